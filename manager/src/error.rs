@@ -27,6 +27,8 @@ pub enum Error {
     MethodNotAllowed,
     #[error("{0}")]
     Conflict(String),
+    #[error("{0}")]
+    PreconditionFailed(String),
     #[error("the request is too large")]
     TooLarge,
     /// Something that an admin configured does not work: a bucket, a source, an identity provider.
@@ -80,6 +82,7 @@ impl Error {
             Self::NotFound(_) => (Status::NOT_FOUND, "not_found", Kind::Invalid),
             Self::MethodNotAllowed => (Status::METHOD_NOT_ALLOWED, "method_not_allowed", Kind::Invalid),
             Self::Conflict(_) => (Status::CONFLICT, "conflict", Kind::Conflict),
+            Self::PreconditionFailed(_) => (Status::PRECONDITION_FAILED, "precondition_failed", Kind::Conflict),
             Self::TooLarge => (Status::PAYLOAD_TOO_LARGE, "too_large", Kind::Exhausted),
             Self::Dependency(_) => (Status::FAILED_DEPENDENCY, "dependency_failed", Kind::Unavailable),
             Self::Throttled => (Status::TOO_MANY_REQUESTS, "throttled", Kind::Exhausted),

@@ -7,10 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import yaml
 from adbc_driver_flightsql import dbapi
+from werkzeug import Request, Response
 
 from harness import ADMIN_PASSWORD, free_port, qod_command, wait_until
 from harness.dist import run
 from harness.manual import PATH, examples
+from manager.rest import web_server
 
 BOB = {"user": "bob", "password": "it's Bob's & été"}
 
@@ -54,6 +56,59 @@ def test_update_changes_only_what_is_given_and_replace_resets_the_rest(cli, ask)
     assert "limits" not in ask("pool", "replace", "spare", "--tenant-db", "sales", "--suspended")
     assert yaml.safe_load(cli("pool", "get", "spare").stdout) == ask("pool", "get", "spare")
     assert "delete pool terminal/spare" in cli("pool", "delete", "spare").stdout
+
+
+def test_a_file_that_was_read_before_another_change_does_not_undo_it(cli, ask, tmp_path):
+    cli("user", "create", "leaver", "--kind", "admin")
+    read, tag = cli("user", "get", "leaver", "--save-etag", tmp_path / "tag").stdout, (tmp_path / "tag").read_text()
+    cli("user", "update", "leaver", "--enabled", "false", "--kind", "user", "--if-match", tag)
+    for words in ["replace", "-f", "-"], ["update", "-f", "-"], ["delete", "--if-match", tag.strip('"\n')]:
+        assert "someone else has changed" in cli("user", *words, "leaver", stdin=read, check=False).stderr
+    assert "someone else" in cli("user", "add-role", "leaver", "reader", "--if-match", tag, check=False).stderr
+    assert not ask("user", "replace", "leaver")["enabled"]
+    assert not ask("user", "update", "leaver", "--unset", "enabled")["enabled"]
+
+    assert ask("user", "replace", "copy", "-f", "-", stdin=read)["kind"] == "admin"
+    assert ask("user", "replace", "leaver", "-f", "-", "--if-match", "*", stdin=read)["enabled"]
+    edited = cli("user", "get", "leaver").stdout + "description: edited\n"
+    assert ask("user", "replace", "leaver", "-f", "-", stdin=edited)["description"] == "edited"
+
+
+@pytest.mark.parametrize(
+    ("words", "theirs", "passes"),
+    [
+        (["update", "--description", "mine"], {"email": "theirs"}, True),
+        (["update", "--description", "mine"], {"description": "theirs"}, False),
+        (["replace", "--description", "mine"], {"email": "theirs"}, False),
+        (["delete"], {"email": "theirs"}, False),
+    ],
+)
+def test_a_change_made_while_a_command_runs_is_not_lost(qod, cli, ask, words, theirs, passes):
+    cli("user", "replace", "raced")
+    writes = []
+
+    @Request.application
+    def proxy(request):
+        if request.method != "GET":
+            writes.append(request.get_json(silent=True))
+            assert qod.api("PATCH", request.path, json=theirs).ok
+        headers = {name: request.headers.get(name) for name in ("If-Match", "Content-Type")}
+        reply = qod.api(request.method, request.path, data=request.get_data(), headers=headers)
+        return Response(reply.content, reply.status_code, {"ETag": reply.headers.get("ETag", "")})
+
+    with web_server(proxy) as url:
+        done = cli("user", *words, "raced", env={"QOD_URL": url}, check=False)
+    assert (done.returncode == 0, "someone else has changed" in done.stderr) == (passes, not passes)
+    assert ask("user", "get", "raced").items() >= ({"description": "mine"} if passes else {}).items() | theirs.items()
+    assert writes[0] in (None, {"username": "raced", "description": "mine"})
+
+
+def test_apply_can_be_held_to_the_export_that_was_edited(cli, tmp_path):
+    exported, tag = cli("export", "--save-etag", tmp_path / "tag").stdout, (tmp_path / "tag").read_text()
+    apply = ["apply", "-", "--tenant", "terminal", "--if-match", tag]
+    assert cli(*apply, stdin=exported).stdout == "No changes.\n"
+    cli("group", "create", "later")
+    assert "someone else has changed" in cli(*apply, stdin=exported, check=False).stderr
 
 
 def test_fields_come_from_a_file_and_flags_override_it(ask, tmp_path):

@@ -123,7 +123,7 @@ def test_a_cookie_carries_the_session_only_beside_the_credentials_that_opened_it
 
 @pytest.mark.parametrize("change", [{"password": "another password"}, {"enabled": False}], ids=["password", "disabled"])
 def test_a_changed_password_or_a_disabled_user_ends_sessions(site, change):
-    site.grant("leaver", {})
+    site.grant("leaver", {}, enabled=True)
     clients = [site.raw("leaver"), site.anonymous(authorization=basic("leaver", PASSWORD))]
     unread = [client.info("SELECT 1") for client in clients]
     site.grant("leaver", {}, **change)

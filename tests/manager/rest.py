@@ -34,13 +34,16 @@ class Rest:
         url = self.server.url + (path if path.startswith("/") else f"{self.base}/{path}".rstrip("/"))
         return self.http.request(method, url, json=body, timeout=120, allow_redirects=False, **options)
 
-    def call(self, method, path, body=None, *, status=None, data=None, **params):
-        reply = self.send(method, path, body, params=params, data=data)
+    def call(self, method, path, body=None, *, status=None, data=None, if_match=None, **params):
+        reply = self.send(method, path, body, params=params, data=data, headers={"If-Match": if_match})
         assert reply.status_code == status if status else reply.ok, (method, path, reply.status_code, reply.text)
         return reply.json() if reply.headers.get("content-type") == "application/json" else reply.text
 
     def get(self, path, **options):
         return self.call("GET", path, **options)
+
+    def etag(self, path):
+        return self.send("GET", path).headers["etag"]
 
     def items(self, path, **params):
         return self.get(path, **params)["items"]
@@ -116,6 +119,14 @@ class Tenant:
 
     def rest(self, user=None, password=None, **options):
         return Rest(self.server, user, password, tenant=self.name, base=self.path, **options)
+
+    def browser(self, user):
+        """A client that has signed in as the console does, as a user whose password is `USER-password`."""
+        browser = Rest(self.server, None, base=self.path)
+        login = {"tenant": self.name, "username": user, "password": f"{user}-password", "cookie": True}
+        browser.post("/api/session", login)
+        browser.http.headers["x-qod-csrf"] = "1"
+        return browser
 
     def sql(self, *statements, **login):
         return self.server.sql(self.name, "bi", *statements, **login)

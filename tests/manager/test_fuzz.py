@@ -65,6 +65,8 @@ def aim(case, tenant, turn):
     parameters, body = case.path_parameters or {}, case.body
     if turn % 3 == 0:
         return
+    for precondition in "If-Match", "If-None-Match":
+        case.headers.pop(precondition, None)
     last = case.path.rsplit("/", 1)[1].strip("{}")
     real = {name: value for name, value in {**NAMES, "tenant": tenant}.items() if name in parameters}
     parameters.update({name: value for name, value in real.items() if (case.method, name) != ("DELETE", last)})

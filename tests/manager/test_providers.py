@@ -50,7 +50,7 @@ class Provider:
 
     def token(self, subject="u-1", client="qod", **claims):
         back = f"{self.url}/back"
-        query = f"client_id={client}&redirect_uri={back}&response_type=code&scope=openid+profile"
+        query = f"client_id={client}&redirect_uri={back}&response_type=code&scope=openid+profile+email"
         claims = {"preferred_username": "dana", "groups": ["analysts"], **claims}
         code = query_of(self.approve(f"{self.url}/oauth2/authorize?{query}", subject, **claims))["code"]
         form = {"grant_type": "authorization_code", "code": code, "redirect_uri": back}
@@ -194,6 +194,30 @@ def test_a_jwt_under_a_shared_secret_or_a_pem_key(tenants, control, algorithm, g
         assert cause in control.login(acme.name, token=token).json()["message"]
     acme.root.patch("users/erin", {"enabled": False})
     assert control.verdict(admitted["handle"]).status_code == 401
+
+
+def test_google_names_a_user_only_by_a_verified_email(tenants, provider):
+    acme = tenants(**{**provider.settings(), "authProvider": "google"})
+    for claims in {"email_verified": False}, {}:
+        token = provider.token("u-2", email="dana@example.com", **claims)
+        assert "not verified" in acme.rest(token=token).refusal(401, "GET", "/api/me")
+    token = provider.token(email="dana@example.com", email_verified=True)
+    assert acme.rest(token=token).get("/api/me")["username"] == "dana@example.com"
+
+
+def test_no_provider_names_a_user_by_an_email_that_it_calls_unverified(tenants):
+    acme, email = tenants(authProvider="jwt", authConfig={"audience": "qod", "secret": SECRET}), "erin@example.com"
+    for source, claims, accepted in [
+        (None, {"email_verified": False}, True),
+        ("email", {}, True),
+        ("email", {"email_verified": "true"}, True),
+        ("email", {"email_verified": False}, False),
+        ("email", {"email_verified": "false"}, False),
+        ("me.email", {"me": {"email": email, "email_verified": False}}, False),
+    ]:
+        acme.root.patch("", {"authConfig": {"usernameClaim": source}})
+        reply = acme.rest(token=sign(SECRET, "HS256", email=email, **claims)).send("GET", "/api/me")
+        assert (reply.ok, "not verified" in reply.text) == (accepted, not accepted), claims
 
 
 def test_a_jwt_under_a_jwks(tenants, provider):

@@ -39,6 +39,52 @@ def test_each_replica_answers_for_the_other(pair):
     assert wait_until(lambda: acme.alice_sql("SELECT count(*) FROM orders"), timeout=20, ignoring=Exception) == [(4,)]
 
 
+REVOKES = {
+    "disabled": lambda acme, _: acme.root.patch("users/boss", {"enabled": False}),
+    "deleted": lambda acme, _: acme.root.delete("users/boss"),
+    "new password": lambda acme, _: acme.root.patch("users/boss", {"password": "new"}),
+    "no admin": lambda acme, _: acme.root.patch("users/boss", {"kind": "user"}),
+    "tenant disabled": lambda acme, _: acme.root.patch("", {"disabled": True}),
+    "token revoked": lambda acme, _: acme.boss.delete(f"/api/me/tokens/{acme.boss.items('/api/me/tokens')[0]['id']}"),
+    "signed out": lambda _, browser: browser.delete("/api/session"),
+}
+
+
+def test_a_revoke_holds_on_every_replica_when_its_reply_arrives(pair):
+    acme = Tenant(pair[0])
+    acme.manifest["tenants"][0]["disabled"], acme.manifest["users"][0]["enabled"] = False, True
+    spared = {"new password": {"token"}, "token revoked": {"cookie", "password"}, "signed out": {"token", "password"}}
+    for name, revoke in REVOKES.items():
+        acme.root.apply(acme.manifest)
+        browser, token = acme.browser("boss"), acme.boss.post("/api/me/tokens", {"name": "t"})["token"]
+        clients = []
+        for server in pair:
+            cookie = Rest(server, None)
+            cookie.http.headers["cookie"] = f"qod_session={browser.http.cookies['qod_session']}"
+            password = Rest(server, "boss", "boss-password", tenant=acme.name)
+            clients.append({"cookie": cookie, "password": password, "token": Rest(server, token=token)})
+
+        def admitted(clients=clients):
+            return [{how for how, client in each.items() if client.send("GET", acme.path).ok} for each in clients]
+
+        assert admitted() == [{"cookie", "password", "token"}] * 2
+        revoke(acme, browser)
+        assert admitted() == [spared.get(name, set())] * 2, name
+
+
+def test_of_two_saves_on_two_replicas_one_passes(pair):
+    acme = Tenant(pair[0])
+    clients = [Rest(server, base=acme.path) for server in pair]
+
+    def save(client, tag):
+        change = {"description": f"{client.server.url} after {tag}"}
+        return client.send("PATCH", "roles/analyst", change, headers={"If-Match": tag}).status_code
+
+    with ThreadPoolExecutor(2) as threads:
+        for _ in range(10):
+            assert sorted(threads.map(save, clients, [c.etag("roles/analyst") for c in clients])) == [200, 412]
+
+
 def test_a_missed_notification_heals(pair):
     first, second = pair
     control = Control(second, first.data)

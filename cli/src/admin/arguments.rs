@@ -87,11 +87,13 @@ pub fn file_argument() -> Arg {
     Arg::new(FILE).short('f').long(FILE).value_name("FILE").value_parser(value_parser!(PathBuf)).help(help)
 }
 
-pub fn read_file(matches: &ArgMatches) -> Result<Value> {
-    let Some(path) = matches.get_one::<PathBuf>(FILE) else { return Ok(json!({})) };
-    let fields = parse_yaml(&files::read(path)?).with_context(|| path.display().to_string())?;
+/// The file's fields, and its text.
+pub fn read_file(matches: &ArgMatches) -> Result<(Value, String)> {
+    let Some(path) = matches.try_get_one::<PathBuf>(FILE).ok().flatten() else { return Ok((json!({}), String::new())) };
+    let text = files::read(path)?;
+    let fields = parse_yaml(&text).with_context(|| path.display().to_string())?;
     ensure!(fields.is_object(), "{} must hold `field: value` pairs", path.display());
-    Ok(fields)
+    Ok((fields, text))
 }
 
 fn parse_yaml(text: &str) -> Result<Value> {

@@ -3,13 +3,14 @@
 use anyhow::{Context, Result};
 use clap::builder::PossibleValuesParser;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, value_parser};
-use reqwest::{Method, RequestBuilder, StatusCode};
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::arguments::{self, FILE, UNSET};
 use super::client::{self, Client};
 use super::commands::Entry;
+use super::conditional::{self, IfMatch, SaveETag, Snapshot};
 use super::operation::{Input, Kind, Operation};
 use super::output::Output;
 
@@ -58,6 +59,12 @@ impl Call {
             let unset = Arg::new(UNSET).long(UNSET).value_name("FIELD").action(ArgAction::Append).value_parser(fields);
             command = command.arg(unset.hide_possible_values(true).help("Reset the field of that flag to its default"));
         }
+        if self.operation.takes_if_match {
+            command = IfMatch::augment_args(command);
+        }
+        if self.operation.returns_etag {
+            command = SaveETag::augment_args(command);
+        }
         client::Options::augment_args(Output::augment_args(command)).about(self.operation.summary.clone())
     }
 
@@ -70,38 +77,73 @@ impl Call {
     pub async fn run(&self, matches: &ArgMatches) -> Result<()> {
         let output = Output::from_arg_matches(matches)?;
         let client = client::Options::from_arg_matches(matches)?.connect()?;
-        let request = self.request(&client, matches)?;
+        let segments = self.segments(&client, matches)?;
+        let request = self.request(&client, &segments, matches)?;
         if self.takes(AFTER) {
             let limit = matches.get_one::<u32>(LIMIT).map_or(usize::MAX, |limit| *limit as usize);
             return output.print(&pages(&client, request, limit).await?.into(), self.entry.columns);
         }
-        match client.send(request).await? {
+        let reply = self.send(&client, &segments, request, matches).await?;
+        if self.operation.returns_etag {
+            SaveETag::from_arg_matches(matches)?.save(&reply)?;
+        }
+        if self.operation.method == Method::GET {
+            output.print_comment(conditional::comment(&reply))?;
+        }
+        match reply {
             reply if reply.status() == StatusCode::NO_CONTENT => output.print_done(),
             reply if self.operation.method == Method::DELETE => output.print_changes(reply.json().await?, false),
             reply => output.print(&reply.json().await?, self.entry.columns),
         }
     }
 
-    fn request(&self, client: &Client, matches: &ArgMatches) -> Result<RequestBuilder> {
+    fn segments<'a>(&'a self, client: &'a Client, matches: &'a ArgMatches) -> Result<Vec<&'a str>> {
         let segment = |template| match parameter_name(template) {
             Some(name) => matches.get_one(&path_id(name)).or(client.tenant.as_ref()).map(String::as_str),
             None => Some(template),
         };
         let segments = self.operation.path.split('/').skip(1).map(segment).collect::<Option<Vec<_>>>();
-        let segments = segments.context("name a tenant with --tenant or QOD_TENANT")?;
-        let mut request = client.request(self.operation.method.clone(), &segments)?;
+        segments.context("name a tenant with --tenant or QOD_TENANT")
+    }
+
+    fn request(&self, client: &Client, segments: &[&str], matches: &ArgMatches) -> Result<RequestBuilder> {
+        let mut request = client.request(self.operation.method.clone(), segments)?;
         for input in self.filters() {
             request =
                 input.value(matches)?.iter().fold(request, |request, value| request.query(&[(&input.keys[0], value)]));
         }
-        Ok(match self.operation.body {
-            Some(_) => request.json(&self.body(matches, segments.last().copied())?),
-            None => request,
-        })
+        Ok(request)
     }
 
-    fn body(&self, matches: &ArgMatches, last_segment: Option<&str>) -> Result<Value> {
-        let mut body = arguments::read_file(matches)?;
+    /// The ETag that it sends is the one given, else the one in the file, else the entry's when the command began.
+    async fn send(
+        &self,
+        client: &Client,
+        segments: &[&str],
+        request: RequestBuilder,
+        matches: &ArgMatches,
+    ) -> Result<Response> {
+        let Operation { method, takes_if_match, is_on_entry, .. } = &self.operation;
+        let (fields, text) = arguments::read_file(matches)?;
+        let mut precondition = IfMatch { etag: None };
+        if *takes_if_match {
+            let in_file = conditional::etag_in_file(&text, client.url_of(segments)?.path());
+            precondition.etag = IfMatch::from_arg_matches(matches)?.etag.or(in_file);
+        }
+        let snapshot = match precondition.etag {
+            None if *takes_if_match && *is_on_entry => Some(Snapshot::read(client, segments).await?),
+            _ => None,
+        };
+        let body = self.operation.body.as_ref().map(|_| self.body(fields, matches, segments.last().copied()));
+        let body = body.transpose()?;
+        let request = body.iter().fold(request, RequestBuilder::json);
+        match snapshot {
+            Some(snapshot) => snapshot.write(request, body.as_ref().filter(|_| *method == Method::PATCH)).await,
+            None => client.send(precondition.add_to(request)).await,
+        }
+    }
+
+    fn body(&self, mut body: Value, matches: &ArgMatches, last_segment: Option<&str>) -> Result<Value> {
         let unset: Vec<&String> = matches.try_get_many(UNSET).ok().flatten().into_iter().flatten().collect();
         for field in self.operation.body.iter().flatten() {
             let value = match self.is_in_path(field) {

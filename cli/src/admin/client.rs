@@ -74,12 +74,17 @@ impl Client {
     }
 
     /// Each segment is escaped, so a name cannot reach another route.
-    pub fn request(&self, method: Method, segments: &[&str]) -> Result<RequestBuilder> {
+    pub fn url_of(&self, segments: &[&str]) -> Result<Url> {
         if let Some(name) = segments.iter().find(|segment| matches!(**segment, "" | "." | "..")) {
             bail!("`{name}` cannot be a name");
         }
         let mut url = self.url.clone();
         url.path_segments_mut().ok().context("the manager's URL has no host")?.pop_if_empty().extend(segments);
+        Ok(url)
+    }
+
+    pub fn request(&self, method: Method, segments: &[&str]) -> Result<RequestBuilder> {
+        let url = self.url_of(segments)?;
         let headers = [
             ("authorization", self.authorization.as_ref().map(Secret::expose)),
             ("x-qod-tenant", self.tenant.as_deref()),
@@ -110,6 +115,7 @@ impl Client {
             bail!("{} answered {status}, and not as a qod manager does", self.url)
         };
         let advice = match (&self.authorization, &self.tenant) {
+            _ if status == StatusCode::PRECONDITION_FAILED => "\nto overwrite what is there, give --if-match '*'",
             _ if status != StatusCode::UNAUTHORIZED => "",
             (Some(header), _) if header.expose().starts_with("Bearer") => "\nrun `qod login`",
             (Some(_), None) => "\nif this user belongs to a tenant, name it with --as-tenant or QOD_USER_TENANT",

@@ -4,6 +4,7 @@ mod arguments;
 mod call;
 mod client;
 mod commands;
+mod conditional;
 mod manifest;
 mod operation;
 mod output;

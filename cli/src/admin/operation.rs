@@ -22,6 +22,10 @@ pub struct Operation {
     pub query: Vec<Input>,
     /// None if it takes no body.
     pub body: Option<Vec<Input>>,
+    pub takes_if_match: bool,
+    pub returns_etag: bool,
+    /// Whether its path is that of one entry of a manifest, rather than of a list or of a part of an entry.
+    pub is_on_entry: bool,
 }
 
 pub struct Input {
@@ -67,8 +71,8 @@ impl Document {
 
     pub fn operation(&self, id: &str) -> Result<Operation> {
         let Route { method, path, spec } = self.route(id)?;
-        let parameters = spec["parameters"].as_array().into_iter().flatten().filter(|each| each["in"] == "query");
-        let query = parameters.map(|parameter| {
+        let parameters = || spec["parameters"].as_array().into_iter().flatten();
+        let query = parameters().filter(|each| each["in"] == "query").map(|parameter| {
             let (name, is_required) = (text(&parameter["name"]), parameter["required"] == true);
             self.input(vec![name], &parameter["schema"], is_required, &parameter["description"])
         });
@@ -81,6 +85,9 @@ impl Document {
             summary: text(&spec["summary"]),
             query: query.collect(),
             body: body.map(|schema| self.fields(&[], self.resolve(schema))),
+            takes_if_match: method != "get" && parameters().any(|each| each["name"] == "If-Match"),
+            returns_etag: members(&spec["responses"]).any(|(_, reply)| reply.pointer("/headers/ETag").is_some()),
+            is_on_entry: self.0["paths"][path].get("patch").is_some(),
         })
     }
 

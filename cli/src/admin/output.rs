@@ -46,6 +46,11 @@ impl Output {
         Ok(())
     }
 
+    /// JSON has no comments.
+    pub fn print_comment(&self, comment: Option<String>) -> Result<()> {
+        Ok(comment.filter(|_| !self.json).map_or(Ok(()), |line| writeln!(stdout(), "{line}"))?)
+    }
+
     pub fn print_done(&self) -> Result<()> {
         Ok(writeln!(stdout(), "{}", if self.json { "null" } else { "Done." })?)
     }

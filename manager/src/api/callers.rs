@@ -69,6 +69,7 @@ impl FromRequestParts<Arc<Service>> for Caller {
         if let Some(guest) = parts.extensions.get::<Guest>() {
             guest.admit(&caller.tenant.name).map_err(|full| Error::Unavailable(full.message))?;
         }
+        parts.extensions.insert(caller.clone());
         Ok(caller)
     }
 }

@@ -4,7 +4,7 @@ use heck::ToLowerCamelCase;
 use qod_protocol::browser::SESSION_COOKIE;
 use utoipa::openapi::path::{Operation, ParameterBuilder, ParameterIn};
 use utoipa::openapi::security::{ApiKey, ApiKeyValue, Http, HttpAuthScheme, SecurityScheme};
-use utoipa::openapi::{Content, Ref, Required, ResponseBuilder};
+use utoipa::openapi::{Content, Ref, RefOr, Required, ResponseBuilder};
 use utoipa::{OpenApi, PartialSchema};
 
 use super::Routes;
@@ -46,7 +46,11 @@ fn complete(path: &str, operation: &mut Operation) {
     let parameter = |name| ParameterBuilder::new().name(name).parameter_in(ParameterIn::Path).required(Required::True);
     let parameters = names.map(|name| parameter(name).schema(Some(String::schema())).build().into());
     operation.parameters.get_or_insert_default().splice(..0, parameters);
-    for (statuses, meaning) in [("4XX", "The request is refused"), ("5XX", "The manager failed")] {
+    let mut failures = vec![("4XX", "The request is refused"), ("5XX", "The manager failed")];
+    if operation.parameters.iter().flatten().any(|given| matches!(given, RefOr::T(given) if given.name == "If-Match")) {
+        failures.push(("412", "A precondition does not hold, and nothing was changed"));
+    }
+    for (statuses, meaning) in failures {
         let error = Content::new(Some(Ref::from_schema_name("ApiError")));
         let response = ResponseBuilder::new().description(meaning).content("application/json", error);
         operation.responses.responses.insert(statuses.into(), response.into());

@@ -1,6 +1,7 @@
 //! Takes a request's input apart: its path, query and body. Each refusal has the one shape.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use axum::Json;
 use axum::extract::{FromRequest, FromRequestParts, Path, Query, Request};
@@ -8,7 +9,9 @@ use axum::http::StatusCode;
 use axum::http::request::Parts;
 use serde::de::DeserializeOwned;
 
+use crate::auth::Caller;
 use crate::error::{Error, Result};
+use crate::service::Service;
 
 /// The parameters of the path, decoded after routing.
 pub struct Names(pub(super) HashMap<String, String>);
@@ -45,12 +48,18 @@ impl<S: Sync, T: DeserializeOwned> FromRequestParts<S> for Params<T> {
 
 pub struct Body<T>(pub T);
 
-impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
+impl<T: DeserializeOwned + Send> FromRequest<Arc<Service>> for Body<T> {
     type Rejection = Error;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self> {
-        let read = Json::from_request(request, state).await;
-        read.map(|Json(body)| Self(body)).map_err(|refusal| body_error(refusal.status(), refusal.body_text()))
+    async fn from_request(mut request: Request, service: &Arc<Service>) -> Result<Self> {
+        let caller = request.extensions_mut().remove::<Caller>();
+        let read = Json::<T>::from_request(request, service).await;
+        let Json(body) = read.map_err(|refusal| body_error(refusal.status(), refusal.body_text()))?;
+        // The caller was checked when the headers came, and may have held the body back until after a revoke.
+        if let Some(caller) = caller {
+            caller.revalidate(&mut *service.store.quick.acquire().await?).await?;
+        }
+        Ok(Self(body))
     }
 }
 

@@ -10,6 +10,7 @@ use super::extract::{Names, Params};
 use super::{Api, Routes};
 use crate::access::Holder;
 use crate::auth::Permit;
+use crate::config::{Preconditions, Tagged};
 use crate::error::{Error, Result};
 use crate::page::{Page, Paging};
 
@@ -61,16 +62,16 @@ macro_rules! holding {
      $add:ident, $remove:ident) => {
         #[utoipa::path(put, tag = concat!($holder, "s"), summary = concat!("Gives a ", $holder, " ", $what),
                     path = concat!("/api/tenants/{tenant}/", $holder, "s/{", $holder, "}/", $path, "/{", $held, "}"),
-                    responses((status = NO_CONTENT)))]
-        async fn $add(permit: Permit, State(api): Api, names: Names) -> Result<StatusCode> {
+                    params(Preconditions), responses((status = NO_CONTENT, headers(("ETag" = String)))))]
+        async fn $add(permit: Permit, api: Api, names: Names, only_if: Preconditions) -> Result<Tagged<StatusCode>> {
             let add = |holder: &mut $Holder| $read(names.get($held)).map(|held| holder.$field.push(held));
-            api.edit(&permit, names.get($holder), add).await.map(|_| StatusCode::NO_CONTENT)
+            Ok(api.edit(&permit, names.get($holder), &only_if, add).await?.map(|_| StatusCode::NO_CONTENT))
         }
 
         #[utoipa::path(delete, tag = concat!($holder, "s"), summary = concat!("Takes from a ", $holder, " ", $what),
                     path = concat!("/api/tenants/{tenant}/", $holder, "s/{", $holder, "}/", $path, "/{", $held, "}"),
-                    responses((status = NO_CONTENT)))]
-        async fn $remove(permit: Permit, State(api): Api, names: Names) -> Result<StatusCode> {
+                    params(Preconditions), responses((status = NO_CONTENT, headers(("ETag" = String)))))]
+        async fn $remove(permit: Permit, api: Api, names: Names, only_if: Preconditions) -> Result<Tagged<StatusCode>> {
             let (name, held) = (names.get($held), $read(names.get($held))?);
             let remove = |holder: &mut $Holder| {
                 // Saying nothing would let a mistyped revoke pass for one that took effect.
@@ -78,7 +79,7 @@ macro_rules! holding {
                 holder.$field.remove(holder.$field.iter().position(|each| *each == held).ok_or_else(absent)?);
                 Ok(())
             };
-            api.edit(&permit, names.get($holder), remove).await.map(|_| StatusCode::NO_CONTENT)
+            Ok(api.edit(&permit, names.get($holder), &only_if, remove).await?.map(|_| StatusCode::NO_CONTENT))
         }
     };
 }

@@ -4,6 +4,7 @@
 
 mod accounts;
 mod callers;
+mod conditional;
 mod databases;
 mod document;
 mod extract;

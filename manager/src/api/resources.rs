@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::extract::State;
+use axum::response::Response;
 use qod_policy::manifest::{Database, Group, Pool, RoleEntry, Source, Tenant, User};
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -9,12 +10,13 @@ use utoipa::ToSchema;
 use utoipa_axum::routes;
 
 use super::callers::Admin;
+use super::conditional::read_reply;
 use super::extract::{Body, Names, Params};
 use super::{Api, Created, Routes, created};
 use crate::auth::Permit;
-use crate::config::{Confirmation, Report};
+use crate::config::{Confirmation, EntryPage, Preconditions, Report, Tagged};
 use crate::error::Result;
-use crate::page::{Page, Paging};
+use crate::page::Paging;
 
 pub fn routes() -> Routes {
     [tenants(), databases(), sources(), pools(), roles(), groups(), users(), superusers()]
@@ -35,52 +37,71 @@ macro_rules! resource {
         }
 
         #[utoipa::path(get, path = $all, tag = stringify!($routes), summary = concat!("Lists each ", $one, " by name"),
-            params(Paging), responses((status = OK, body = Page<$R>)))]
-        async fn $list(lister: $Lister, State(api): Api, Params(paging): Params<Paging>) -> Result<Json<Page<$R>>> {
-            api.list(&lister.into(), &paging).await.map(Json)
+            params(Paging), responses((status = OK, body = EntryPage<$R>)))]
+        async fn $list(lister: $Lister, State(api): Api, paging: Params<Paging>) -> Result<Json<EntryPage<$R>>> {
+            api.list(&lister.into(), &paging.0).await.map(Json)
         }
 
         #[utoipa::path(post, path = $all, tag = stringify!($routes), summary = concat!("Creates a ", $one),
-            request_body = $R, responses((status = CREATED, body = $R)))]
-        async fn $create(permit: Permit, State(api): Api, Body(entry): Body<$R>) -> Result<Created<$R>> {
-            api.create(&permit, entry).await.map(created)
+            request_body = $R, responses((status = CREATED, body = $R, headers(("ETag" = String)))))]
+        async fn $create(permit: Permit, State(api): Api, Body(entry): Body<$R>) -> Result<Tagged<Created<$R>>> {
+            Ok(api.create(&permit, entry).await?.map(created))
         }
 
         #[utoipa::path(get, path = concat!($all, "/{", $one, "}"), tag = stringify!($routes),
-            summary = concat!("Reads a ", $one), responses((status = OK, body = $R)))]
-        async fn $get(permit: Permit, State(api): Api, names: Names) -> Result<Json<$R>> {
-            api.get(&permit, names.get($one)).await.map(Json)
+            summary = concat!("Reads a ", $one), params(Preconditions),
+            responses((status = OK, body = $R, headers(("ETag" = String))), (status = NOT_MODIFIED)))]
+        async fn $get(permit: Permit, State(api): Api, names: Names, only_if: Preconditions) -> Result<Response> {
+            read_reply(&only_if, api.get::<$R>(&permit, names.get($one)).await?.map(Json))
         }
 
         #[utoipa::path(put, path = concat!($all, "/{", $one, "}"), tag = stringify!($routes),
-            summary = concat!("Replaces a ", $one, ", as a manifest would"),
-            request_body = $R, responses((status = OK, body = $R)))]
-        async fn $replace(permit: Permit, State(api): Api, names: Names, Body(entry): Body<$R>) -> Result<Json<$R>> {
-            api.replace(&permit, names.get($one), entry).await.map(Json)
+            summary = concat!("Replaces a ", $one, ", as a manifest would"), params(Preconditions),
+            request_body = $R, responses((status = OK, body = $R, headers(("ETag" = String)))))]
+        async fn $replace(
+            permit: Permit,
+            State(api): Api,
+            names: Names,
+            only_if: Preconditions,
+            Body(entry): Body<$R>,
+        ) -> Result<Tagged<Json<$R>>> {
+            Ok(api.replace(&permit, names.get($one), &only_if, entry).await?.map(Json))
         }
 
         #[utoipa::path(patch, path = concat!($all, "/{", $one, "}"), tag = stringify!($routes),
-            summary = concat!("Changes some settings of a ", $one),
-            request_body = Patch, responses((status = OK, body = $R)))]
-        async fn $update(permit: Permit, State(api): Api, names: Names, Body(patch): Body<Patch>) -> Result<Json<$R>> {
-            api.patch(&permit, names.get($one), patch.0.into()).await.map(Json)
+            summary = concat!("Changes some settings of a ", $one), params(Preconditions),
+            request_body = Patch, responses((status = OK, body = $R, headers(("ETag" = String)))))]
+        async fn $update(
+            permit: Permit,
+            State(api): Api,
+            names: Names,
+            only_if: Preconditions,
+            Body(patch): Body<Patch>,
+        ) -> Result<Tagged<Json<$R>>> {
+            Ok(api.patch::<$R>(&permit, names.get($one), &only_if, patch.0.into()).await?.map(Json))
         }
 
         resource!(@$holds $routes, $R, $all, $one, $delete);
     };
     (@holds_no_data $routes:ident, $R:ident, $all:literal, $one:literal, $delete:ident) => {
         #[utoipa::path(delete, path = concat!($all, "/{", $one, "}"), tag = stringify!($routes),
-            summary = concat!("Deletes a ", $one), responses((status = OK, body = Report)))]
-        async fn $delete(permit: Permit, State(api): Api, names: Names) -> Result<Json<Report>> {
-            api.delete::<$R>(&permit, names.get($one)).await.map(Json)
+            summary = concat!("Deletes a ", $one), params(Preconditions), responses((status = OK, body = Report)))]
+        async fn $delete(permit: Permit, api: Api, names: Names, only_if: Preconditions) -> Result<Json<Report>> {
+            api.delete::<$R>(&permit, names.get($one), &only_if).await.map(Json)
         }
     };
     (@holds_data $routes:ident, $R:ident, $all:literal, $one:literal, $delete:ident) => {
         #[utoipa::path(delete, path = concat!($all, "/{", $one, "}"), tag = stringify!($routes),
             summary = concat!("Deletes a ", $one, " and all that belongs to it. Its data stays unless told otherwise"),
-            params(Confirmation), responses((status = OK, body = Report)))]
-        async fn $delete(permit: Permit, api: Api, names: Names, given: Params<Confirmation>) -> Result<Json<Report>> {
-            api.delete_with_data::<$R>(&permit, names.get($one), given.0).await.map(Json)
+            params(Confirmation, Preconditions), responses((status = OK, body = Report)))]
+        async fn $delete(
+            permit: Permit,
+            api: Api,
+            names: Names,
+            only_if: Preconditions,
+            given: Params<Confirmation>,
+        ) -> Result<Json<Report>> {
+            api.delete_with_data::<$R>(&permit, names.get($one), &only_if, given.0).await.map(Json)
         }
     };
 }

@@ -15,6 +15,7 @@ use super::extract::{Body, Names, Params};
 use super::{Api, Created, Routes, created};
 use crate::access::PolicyCheck;
 use crate::auth::Permit;
+use crate::config::{Preconditions, Tagged};
 use crate::error::{Error, Result};
 use crate::page::{Page, Paging};
 
@@ -68,38 +69,42 @@ macro_rules! rules {
             names: Names,
             at: Params<Paging>,
         ) -> Result<Json<Page<Listed<$Rule>>>> {
-            let rules = api.get::<RoleEntry>(&permit, names.get("role")).await?.$field.into_iter().map(Listed::from);
+            let role = api.get::<RoleEntry>(&permit, names.get("role")).await?.value;
+            let rules = role.$field.into_iter().map(Listed::from);
             at.0.cut(rules.collect(), |listed| listed.id.to_string(), |listed| &listed.text).map(Json)
         }
 
         #[utoipa::path(post, path = concat!("/api/tenants/{tenant}/roles/{role}/", $path), tag = "roles",
                             summary = concat!("Adds a ", $what, " to a role"),
-                            request_body = $Rule, responses((status = CREATED, body = Listed<$Rule>)))]
+                            params(Preconditions), request_body = $Rule,
+                            responses((status = CREATED, body = Listed<$Rule>, headers(("ETag" = String)))))]
         async fn $add(
             permit: Permit,
             api: Api,
             names: Names,
+            only_if: Preconditions,
             Body(rule): Body<$Rule>,
-        ) -> Result<Created<Listed<$Rule>>> {
+        ) -> Result<Tagged<Created<Listed<$Rule>>>> {
             let add = |role: &mut RoleEntry| {
                 role.$field.push(rule.clone());
                 Ok(())
             };
             // It may have been there already, spelt in another letter case.
-            let saved = api.edit(&permit, names.get("role"), add).await?.$field;
-            Ok(created(saved.into_iter().find(|saved| *saved == rule).unwrap_or(rule).into()))
+            let saved = api.edit(&permit, names.get("role"), &only_if, add).await?;
+            Ok(saved.map(|role| created(role.$field.into_iter().find(|saved| *saved == rule).unwrap_or(rule).into())))
         }
 
         #[utoipa::path(delete, path = concat!("/api/tenants/{tenant}/roles/{role}/", $path, "/{id}"), tag = "roles",
-                            summary = concat!("Removes a ", $what, " from a role"), responses((status = NO_CONTENT)))]
-        async fn $remove(permit: Permit, State(api): Api, names: Names) -> Result<StatusCode> {
+                            summary = concat!("Removes a ", $what, " from a role"),
+                            params(Preconditions), responses((status = NO_CONTENT, headers(("ETag" = String)))))]
+        async fn $remove(permit: Permit, api: Api, names: Names, only_if: Preconditions) -> Result<Tagged<StatusCode>> {
             let id = names.id()?;
             let remove = |role: &mut RoleEntry| {
                 let found = role.$field.iter().position(|rule| Listed::from(rule).id == id);
                 role.$field.remove(found.ok_or_else(|| Error::missing($what, id))?);
                 Ok(())
             };
-            api.edit(&permit, names.get("role"), remove).await.map(|_| StatusCode::NO_CONTENT)
+            Ok(api.edit(&permit, names.get("role"), &only_if, remove).await?.map(|_| StatusCode::NO_CONTENT))
         }
     };
 }

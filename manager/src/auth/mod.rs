@@ -8,6 +8,7 @@ mod password;
 mod permit;
 mod provider;
 mod published;
+mod revocation;
 mod token;
 
 use std::net::IpAddr;
@@ -105,6 +106,15 @@ impl Caller {
     pub fn is_admin(&self) -> bool {
         self.is_admin
     }
+
+    /// Refuses a request that is under way if its credential has been revoked, or its caller is no longer an admin.
+    pub async fn revalidate(&self, connection: &mut PgConnection) -> Result<()> {
+        let verified = Verified { user_id: self.id, proof: self.proof, vouched: Vouched::default() };
+        if !recall(connection, verified, self.origin).await?.is_admin && self.is_admin {
+            return Err(Error::Unauthenticated("the user is no longer an admin".into()));
+        }
+        Ok(())
+    }
 }
 
 impl Realm {
@@ -162,14 +172,15 @@ impl Service {
 /// Finds the user that a credential once proved, unless it has since been changed or revoked, or they disabled.
 async fn recall(connection: &mut PgConnection, verified: Verified, origin: Origin) -> Result<Caller> {
     let Verified { user_id, proof, vouched } = verified;
-    let found: Option<(String, Uuid, String, bool, bool)> = sqlx::query_as(
+    let found: Option<(String, Uuid, String, bool, bool, bool)> = sqlx::query_as(
         r#"SELECT u.name, t.id, t.name, u.settings @> '{"kind": "admin"}',
-                  u.settings @> '{"enabled": true}' AND NOT t.settings @> '{"disabled": true}'
-           FROM qodstate_user u JOIN qodstate_tenant t ON t.id = u.tenant_id
-           WHERE u.id = $1 AND ($2 IN (u.password_id, t.provider_id) OR EXISTS (
-               SELECT FROM qodstate_token k
-               WHERE k.id = $2 AND k.user_id = u.id
-                 AND (k.opened_by IS NULL OR k.opened_by IN (u.password_id, t.provider_id))))"#,
+                  u.settings @> '{"enabled": true}' AND NOT t.settings @> '{"disabled": true}',
+                  $2 = ANY(valid.ids) OR EXISTS (
+                      SELECT FROM qodstate_token k
+                      WHERE k.id = $2 AND k.user_id = u.id AND (k.opened_by IS NULL OR k.opened_by = ANY(valid.ids)))
+           FROM qodstate_user u JOIN qodstate_tenant t ON t.id = u.tenant_id,
+                LATERAL (SELECT ARRAY[u.password_id, coalesce(u.provider_id, t.provider_id)]) valid (ids)
+           WHERE u.id = $1"#,
     )
     .bind(user_id)
     .bind(proof.id)
@@ -178,9 +189,9 @@ async fn recall(connection: &mut PgConnection, verified: Verified, origin: Origi
     let refuse = |why: &str| Err(Error::Unauthenticated(why.into()));
     match found {
         _ if proof.expires_at.is_some_and(|end| end <= Utc::now()) => refuse("the token has expired"),
-        None => refuse("the password or token that signed in has been changed or revoked"),
-        Some((.., false)) => refuse("the user or their tenant is disabled"),
-        Some((name, id, tenant, is_admin, true)) => {
+        Some((.., false, _)) => refuse("the user or their tenant is disabled"),
+        None | Some((.., false)) => refuse("the password or token that signed in has been changed or revoked"),
+        Some((name, id, tenant, is_admin, true, true)) => {
             Ok(Caller { id: user_id, name, tenant: TenantKey { id, name: tenant }, vouched, origin, is_admin, proof })
         }
     }

@@ -1,6 +1,6 @@
 //! Verifies a JWT from a tenant's own identity provider, and finds or enrols the user that it names.
 
-use chrono::DateTime;
+use chrono::{DateTime, Utc};
 use jsonwebtoken::errors::ErrorKind;
 use jsonwebtoken::{DecodingKey, Validation};
 use qod_policy::manifest::{AuthConfig, AuthProvider, Findings, Label, User};
@@ -12,6 +12,13 @@ use uuid::Uuid;
 use super::{Proof, Realm, Verified, Vouched};
 use crate::error::{Error, Result};
 use crate::service::Service;
+
+#[derive(sqlx::FromRow)]
+struct ProviderUser {
+    id: Uuid,
+    provider_id: Option<Uuid>,
+    revoked_at: Option<DateTime<Utc>>,
+}
 
 pub fn read_pem(pem: &str) -> Result<DecodingKey> {
     let key = [DecodingKey::from_rsa_pem, DecodingKey::from_ec_pem, DecodingKey::from_ed_pem]
@@ -51,17 +58,16 @@ impl Service {
         if config.hd.is_some() && text("hd") != config.hd.as_deref() || nonce.is_some() && text("nonce") != nonce {
             return Err(refusal("its domain or nonce is not the expected one"));
         }
-        let name = match &config.username_claim {
-            Some(chosen) => text(chosen),
-            None if realm.settings.auth_provider == AuthProvider::Google => text("email"),
-            None => text("preferred_username").or(text("sub")),
-        };
-        let name = name.ok_or_else(|| refusal("it names no user"))?;
-        let user_id = self.enrol(realm, name, text("sub").unwrap_or(name)).await?;
+        let name = username(realm.settings.auth_provider, config, &claims)?;
+        let user = self.enrol(realm, name, text("sub").unwrap_or(name)).await?;
+        let time = |name: &str| DateTime::from_timestamp_micros((claims[name].as_f64()? * 1e6) as i64);
+        if time("iat").or(time("nbf")).zip(user.revoked_at).is_some_and(|(issued, revoked)| issued < revoked) {
+            return Err(refusal("it was issued before the user or their tenant was disabled"));
+        }
 
         let expires_at = claims["exp"].as_f64().and_then(|end| DateTime::from_timestamp(end as i64, 0));
-        let proof = Proof { id: realm.provider_id, expires_at, is_stored_token: false };
-        Ok(Verified { user_id, proof, vouched: vouched(realm.settings.auth_provider, config, &claims) })
+        let proof = Proof { id: user.provider_id.unwrap_or(realm.provider_id), expires_at, is_stored_token: false };
+        Ok(Verified { user_id: user.id, proof, vouched: vouched(realm.settings.auth_provider, config, &claims) })
     }
 
     async fn decode(&self, realm: &Realm, token: &str, audience: &str) -> Result<Value> {
@@ -100,7 +106,7 @@ impl Service {
     }
 
     /// A user whom the provider vouches for exists from their first sign-in, with nothing granted.
-    async fn enrol(&self, realm: &Realm, name: &str, subject: &str) -> Result<Uuid> {
+    async fn enrol(&self, realm: &Realm, name: &str, subject: &str) -> Result<ProviderUser> {
         let mut user = User::new(Label::try_from(name.to_owned()).map_err(refusal)?);
         user.tenant = realm.tenant.name.clone().try_into().ok();
         let mut findings = Findings::default();
@@ -108,24 +114,48 @@ impl Service {
         findings.into_warnings().map_err(refusal)?;
         user.tenant = None;
 
-        let find = "SELECT id FROM qodstate_user WHERE tenant_id = $1 AND name = $2 AND subject = $3";
-        let find = sqlx::query_scalar(find).bind(realm.tenant.id).bind(name).bind(subject);
-        if let Some(id) = find.fetch_optional(&self.store.quick).await? {
-            return Ok(id);
+        let find =
+            "SELECT id, provider_id, revoked_at FROM qodstate_user WHERE tenant_id = $1 AND name = $2 AND subject = $3";
+        let find = sqlx::query_as(find).bind(realm.tenant.id).bind(name).bind(subject);
+        if let Some(known) = find.fetch_optional(&self.store.quick).await? {
+            return Ok(known);
         }
-        let enrol = sqlx::query_scalar(
+        let enrol = sqlx::query_as(
             "INSERT INTO qodstate_user AS u (id, tenant_id, name, subject, settings) VALUES (gen_random_uuid(), $1, $2, $3, $4)
-             ON CONFLICT (tenant_id, name) DO UPDATE SET subject = $3 WHERE coalesce(u.subject, $3) = $3 RETURNING id",
+             ON CONFLICT (tenant_id, name) DO UPDATE SET subject = $3 WHERE coalesce(u.subject, $3) = $3
+             RETURNING id, provider_id, revoked_at",
         );
-        let id = enrol
+        let enrolled = enrol
             .bind(realm.tenant.id)
             .bind(name)
             .bind(subject)
             .bind(Json(user))
             .fetch_optional(&self.store.quick)
             .await?;
-        id.ok_or_else(|| refusal(format_args!("the user `{name}` belongs to another of the provider's subjects")))
+        enrolled.ok_or_else(|| refusal(format_args!("the user `{name}` belongs to another of the provider's subjects")))
     }
+}
+
+/// Anyone can give a provider another's address, so an email that the token calls unverified names nobody.
+fn username<'a>(provider: AuthProvider, config: &AuthConfig, claims: &'a Value) -> Result<&'a str> {
+    let (text, is_google) =
+        (|name: &str| claim(claims, name).and_then(Value::as_str), provider == AuthProvider::Google);
+    let source = match config.username_claim.as_deref() {
+        Some(chosen) => chosen,
+        None if is_google => "email",
+        None if text("preferred_username").is_some() => "preferred_username",
+        None => "sub",
+    };
+    let name = text(source).ok_or_else(|| refusal("it names no user"))?;
+    if source.ends_with("email") {
+        // A nested or namespaced claim has its flag beside it. Cognito writes the flag as text.
+        let flag = claim(claims, &format!("{source}_verified")).or(claims.get("email_verified"));
+        // Google always sends the flag.
+        if flag.map_or(is_google, |flag| *flag != true && *flag != "true") {
+            return Err(refusal("its email, which names the user, is not verified"));
+        }
+    }
+    Ok(name)
 }
 
 fn vouched(provider: AuthProvider, config: &AuthConfig, claims: &Value) -> Vouched {

@@ -135,7 +135,7 @@ impl Service {
         let name =
             sqlx::query_scalar(revoke).bind(id).bind(account.user_id).fetch_optional(change.connection()).await?;
         let name: String = name.ok_or_else(|| Error::missing("token", id))?;
-        change.note(&account.tenant, Action::Delete, "token", &name, vec![format!("- user: {}", account.username)]);
+        change.note_revoked_token(&account.tenant, &account.username, &name);
         change.commit().await.map(drop)
     }
 

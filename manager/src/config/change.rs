@@ -65,6 +65,10 @@ impl<'a> Change<'a> {
             new_policies: BTreeMap::new(),
         };
         change.lock(tenant).await?;
+        if let Some(author) = author {
+            // They may have been revoked by the very change that this one has waited for.
+            author.revalidate(change.connection()).await?;
+        }
         Ok(change)
     }
 
@@ -87,6 +91,14 @@ impl<'a> Change<'a> {
     async fn lock(&mut self, tenant: &TenantKey) -> Result<()> {
         if self.locked.insert(tenant.id) {
             store::lock(self.connection(), tenant.id).await?;
+        }
+        Ok(())
+    }
+
+    /// Keeps all that a permit covers from changing, until this change ends.
+    pub(super) async fn lock_all(&mut self, permit: &Permit) -> Result<()> {
+        for tenant in super::covered_tenants(self.connection(), permit).await? {
+            self.lock(&tenant).await?;
         }
         Ok(())
     }
@@ -115,6 +127,9 @@ impl<'a> Change<'a> {
         let old = find::<R>(self.connection(), tenant, entry.name()).await?;
         let fresh_id = if R::KIND == Tenant::KIND { tenant.id } else { Uuid::new_v4() };
         let (id, old, sealed) = old.map_or((fresh_id, None, None), |old| (old.id, Some(old.entry), old.secret));
+        if let Some(old) = &old {
+            entry.inherit_disabled(old);
+        }
 
         let vault = &self.service.vault;
         let old_secret = sealed.map(|sealed| vault.open(id, &sealed)).transpose()?;

@@ -1,13 +1,14 @@
 //! Reading and changing one entry at a time, as the API does.
 
 use qod_policy::manifest::{Database, Entry, Tenant};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use utoipa::IntoParams;
+use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
 use super::change::document;
-use super::{Change, Report, Resource, Stored, find, find_tenant, key, require, select};
+use super::etag::ETag;
+use super::{Change, Preconditions, Report, Resource, Stored, Tagged, find, find_tenant, key, require, select};
 use crate::auth::{Permit, TenantKey};
 use crate::error::{Error, Result};
 use crate::lake;
@@ -24,8 +25,17 @@ pub struct Confirmation {
     delete_files: Option<bool>,
 }
 
+#[derive(Serialize, ToSchema)]
+pub struct EntryPage<T> {
+    items: Vec<T>,
+    /// The ETag of each item, in the same order.
+    etags: Vec<ETag>,
+    /// Null on the last page.
+    next: Option<String>,
+}
+
 impl Service {
-    pub async fn list<R: Resource>(&self, permit: &Permit, paging: &Paging) -> Result<Page<R>> {
+    pub async fn list<R: Resource>(&self, permit: &Permit, paging: &Paging) -> Result<EntryPage<R>> {
         let every_tenant = R::KIND == Tenant::KIND && permit.tenant().is_system();
         let list = select::<R>(
             r#"($1 OR e.tenant_id = $2) AND e.name > $3 AND strpos(lower(e.name COLLATE "default"), lower($4)) > 0
@@ -34,25 +44,40 @@ impl Service {
         let [after, search] = [&paging.after, &paging.search].map(|text| text.as_deref().unwrap_or_default());
         let list = sqlx::query_as(list).bind(every_tenant).bind(permit.tenant().id).bind(after).bind(search);
         let found: Vec<Stored<R>> = list.bind(paging.fetch()?).fetch_all(&self.store.slow).await?;
-        paging.page(found.into_iter().map(|stored| stored.entry).collect(), |entry: &R| entry.name().into())
+        let Page { items, next } = paging.page(found, |stored| stored.entry.name().into())?;
+        let etags = items.iter().map(|stored| stored.etag(&self.vault)).collect::<Result<_>>()?;
+        Ok(EntryPage { items: items.into_iter().map(|stored| stored.entry).collect(), etags, next })
     }
 
-    pub async fn get<R: Resource>(&self, permit: &Permit, name: &str) -> Result<R> {
-        Ok(require::<R>(&mut *self.store.quick.acquire().await?, permit.tenant(), name).await?.entry)
+    pub async fn get<R: Resource>(&self, permit: &Permit, name: &str) -> Result<Tagged<R>> {
+        require::<R>(&mut *self.store.quick.acquire().await?, permit.tenant(), name).await?.tagged(&self.vault)
     }
 
-    pub async fn create<R: Resource>(&self, permit: &Permit, entry: R) -> Result<R> {
+    pub async fn create<R: Resource>(&self, permit: &Permit, entry: R) -> Result<Tagged<R>> {
         let name = entry.name().to_owned();
         let taken = Error::Conflict(format!("there is already a {} `{name}`", R::KIND));
-        self.revise(permit, &name, |old| if old.is_some() { Err(taken) } else { Ok(entry) }).await
+        let create = |old: Option<R>| if old.is_some() { Err(taken) } else { Ok(entry) };
+        self.revise(permit, &name, &Preconditions::default(), create).await
     }
 
-    pub async fn replace<R: Resource>(&self, permit: &Permit, name: &str, entry: R) -> Result<R> {
-        self.revise(permit, name, |_| Ok(entry)).await
+    pub async fn replace<R: Resource>(
+        &self,
+        permit: &Permit,
+        name: &str,
+        preconditions: &Preconditions,
+        entry: R,
+    ) -> Result<Tagged<R>> {
+        self.revise(permit, name, preconditions, |_| Ok(entry)).await
     }
 
-    pub async fn patch<R: Resource>(&self, permit: &Permit, name: &str, patch: Value) -> Result<R> {
-        self.edit(permit, name, |entry: &mut R| {
+    pub async fn patch<R: Resource>(
+        &self,
+        permit: &Permit,
+        name: &str,
+        preconditions: &Preconditions,
+        patch: Value,
+    ) -> Result<Tagged<R>> {
+        self.edit(permit, name, preconditions, |entry: &mut R| {
             let mut document = document(entry)?;
             json_patch::merge(&mut document, &patch);
             *entry = serde_json::from_value(document).map_err(Error::invalid)?;
@@ -65,28 +90,37 @@ impl Service {
         &self,
         permit: &Permit,
         name: &str,
+        preconditions: &Preconditions,
         edit: impl FnOnce(&mut R) -> Result<()>,
-    ) -> Result<R> {
-        self.revise(permit, name, |old| {
+    ) -> Result<Tagged<R>> {
+        self.revise(permit, name, preconditions, |old| {
             let mut entry = old.ok_or_else(|| Error::missing(R::KIND, name))?;
             edit(&mut entry).map(|()| entry)
         })
         .await
     }
 
-    /// Reads, changes and writes under the tenant's lock, so that edits made at once all take effect.
+    /// Reads, checks, changes and writes under the tenant's lock. So edits made at once all take effect, and of those
+    /// that name one ETag only the first does.
     async fn revise<R: Resource>(
         &self,
         permit: &Permit,
         name: &str,
+        preconditions: &Preconditions,
         revise: impl FnOnce(Option<R>) -> Result<R>,
-    ) -> Result<R> {
+    ) -> Result<Tagged<R>> {
         let mut change = Change::begin(self, permit).await?;
         let tenant = match permit.tenant() {
             system if R::KIND == Tenant::KIND && system.is_system() => change.tenant_or_new(name).await?,
             tenant => tenant.clone(),
         };
-        let entry = revise(find::<R>(change.connection(), &tenant, name).await?.map(|stored| stored.entry))?;
+        let old = find::<R>(change.connection(), &tenant, name).await?;
+        let checked = self.check_preconditions(preconditions, name, old.as_ref());
+        // In RFC 9110's order: a missing target, then the preconditions, then the content.
+        let entry = match revise(old.map(|stored| stored.entry)) {
+            Err(missing @ Error::NotFound(_)) => return Err(missing),
+            revised => checked.and(revised)?,
+        };
         if entry.name() != key::<R>(name) {
             return Err(Error::invalid(format_args!(
                 "the body has another name than the path: a {} cannot be renamed",
@@ -94,13 +128,29 @@ impl Service {
             )));
         }
         change.review_and_save(&tenant, entry).await?;
-        let saved = require::<R>(change.connection(), &tenant, name).await?.entry;
+        let saved = require::<R>(change.connection(), &tenant, name).await?.tagged(&self.vault)?;
         change.commit().await.map(|_| saved)
     }
 
-    pub async fn delete<R: Resource>(&self, permit: &Permit, name: &str) -> Result<Report> {
+    fn check_preconditions<R: Resource>(
+        &self,
+        preconditions: &Preconditions,
+        name: &str,
+        stored: Option<&Stored<R>>,
+    ) -> Result<()> {
+        let current = stored.map(|stored| stored.etag(&self.vault)).transpose()?;
+        preconditions.check(&format!("the {} `{name}`", R::KIND), current.as_ref())
+    }
+
+    pub async fn delete<R: Resource>(
+        &self,
+        permit: &Permit,
+        name: &str,
+        preconditions: &Preconditions,
+    ) -> Result<Report> {
         let mut change = Change::begin(self, permit).await?;
         let stored = require::<R>(change.connection(), permit.tenant(), name).await?;
+        self.check_preconditions(preconditions, name, Some(&stored))?;
         change.delete(permit.tenant(), &stored).await?;
         change.commit().await
     }
@@ -110,6 +160,7 @@ impl Service {
         &self,
         permit: &Permit,
         name: &str,
+        preconditions: &Preconditions,
         given: Confirmation,
     ) -> Result<Report> {
         let is_database = R::KIND == Database::KIND;
@@ -119,6 +170,7 @@ impl Service {
         if !given.confirm.is_some_and(|confirm| confirm.eq_ignore_ascii_case(name)) {
             return Err(Error::invalid(format_args!("a {} holds data: confirm with its name, `{name}`", R::KIND)));
         }
+        self.check_preconditions(preconditions, name, Some(&stored))?;
         let lakes =
             lake::load(self, change.connection(), Some(permit.tenant().id), is_database.then_some(stored.id)).await?;
         change.delete(permit.tenant(), &stored).await?;

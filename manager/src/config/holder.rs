@@ -69,6 +69,9 @@ impl Resource for User {
     }
 
     async fn write(&self, change: &mut Change<'_>, save: Save<'_, Self>) -> Result<()> {
+        if !self.is_enabled() && save.old.is_some_and(Self::is_enabled) {
+            change.revoke_credentials(save.tenant, Some(save.id)).await?;
+        }
         let (connection, mut bare) = (change.connection(), self.clone());
         let (roles, groups, pools) = (take(&mut bare.roles), take(&mut bare.groups), take(&mut bare.pool_grants));
         save.upsert(connection, &bare, None).await?;

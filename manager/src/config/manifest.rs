@@ -6,15 +6,42 @@ use qod_policy::manifest::{Database, Label, Manifest, Slug, Source, Tenant, User
 use qod_protocol::Secret;
 use sqlx::PgConnection;
 
-use super::{Change, Report, Resource, all, find, find_tenant, require};
+use super::etag::ETag;
+use super::{Change, Preconditions, Report, Resource, Tagged, all, covered_tenants, find, find_tenant, require};
 use crate::auth::{Permit, TenantKey};
 use crate::error::{Error, Result};
 use crate::service::Service;
 use crate::vault::random_secret;
 
 impl Service {
-    pub async fn apply(&self, permit: &Permit, manifest: Manifest, dry_run: bool) -> Result<Report> {
+    /// The tag is that of the configuration which this leaves, so a dry run's is that of what it compared with.
+    pub async fn apply(
+        &self,
+        permit: &Permit,
+        manifest: Manifest,
+        preconditions: &Preconditions,
+        dry_run: bool,
+    ) -> Result<Tagged<Report>> {
         let mut change = Change::begin(self, permit).await?;
+        if !preconditions.is_empty() {
+            change.lock_all(permit).await?;
+        }
+        let before = ETag::of_manifest(&self.vault, change.connection(), permit).await?;
+        preconditions.check("the configuration", Some(&before))?;
+        self.save_manifest(&mut change, permit, manifest).await?;
+        if dry_run {
+            return Ok(Tagged { value: change.rehearse().await?, etag: before });
+        }
+        let etag = ETag::of_manifest(&self.vault, change.connection(), permit).await?;
+        Ok(Tagged { value: change.commit().await?, etag })
+    }
+
+    pub(super) async fn save_manifest(
+        &self,
+        change: &mut Change<'_>,
+        permit: &Permit,
+        manifest: Manifest,
+    ) -> Result<()> {
         change.report.warnings = manifest.warnings;
         for mut tenant in manifest.tenants {
             self.require_reach(permit, Some(&tenant.name))?;
@@ -32,10 +59,9 @@ impl Service {
                 change.save(&key, pool).await?;
             }
         }
-        self.save_each(&mut change, permit, manifest.roles).await?;
-        self.save_each(&mut change, permit, manifest.groups).await?;
-        self.save_each(&mut change, permit, manifest.users).await?;
-        if dry_run { change.rehearse().await } else { change.commit().await }
+        self.save_each(change, permit, manifest.roles).await?;
+        self.save_each(change, permit, manifest.groups).await?;
+        self.save_each(change, permit, manifest.users).await
     }
 
     async fn save_each<R: Resource>(&self, change: &mut Change<'_>, permit: &Permit, entries: Vec<R>) -> Result<()> {
@@ -53,11 +79,9 @@ impl Service {
         Ok(())
     }
 
-    pub async fn export(&self, permit: &Permit) -> Result<String> {
+    pub async fn export(&self, permit: &Permit) -> Result<Tagged<String>> {
         let connection = &mut *self.store.snapshot().await?;
-        let tenants =
-            sqlx::query_as("SELECT id, name FROM qodstate_tenant WHERE $1::uuid IS NULL OR id = $1 ORDER BY name");
-        let tenants: Vec<TenantKey> = tenants.bind(permit.only_tenant()).fetch_all(&mut *connection).await?;
+        let tenants = covered_tenants(connection, permit).await?;
         let mut manifest = Manifest::default();
         for key in &tenants {
             manifest.users.extend(all_named(connection, key).await?);
@@ -76,7 +100,8 @@ impl Service {
             let tenant = require::<Tenant>(connection, key, &key.name).await?.entry;
             manifest.tenants.push(Tenant { tenant_dbs: databases, pools: all(connection, key).await?, ..tenant });
         }
-        manifest.to_yaml().map_err(Error::internal)
+        let etag = ETag::of_manifest(&self.vault, connection, permit).await?;
+        Ok(Tagged { value: manifest.to_yaml().map_err(Error::internal)?, etag })
     }
 
     /// Once in an install's life, gives `admin` a password, unless the start-up manifest did. Returns a generated one.

@@ -6,6 +6,7 @@ mod claims;
 mod database;
 mod diff;
 mod edit;
+mod etag;
 mod holder;
 mod manifest;
 mod pool;
@@ -14,6 +15,7 @@ mod reach;
 mod role;
 mod source;
 mod start_up;
+mod start_up_users;
 mod tenant;
 
 use qod_policy::manifest::{Entry, Slug, Tenant};
@@ -26,9 +28,10 @@ use uuid::Uuid;
 
 pub use self::change::{Change, Report};
 pub use self::diff::Action;
-pub use self::edit::Confirmation;
+pub use self::edit::{Confirmation, EntryPage};
+pub use self::etag::{Preconditions, Tagged};
 pub use self::reach::is_internal_host;
-use crate::auth::TenantKey;
+use crate::auth::{Permit, TenantKey};
 use crate::error::{Error, Result};
 use crate::service::Service;
 
@@ -141,6 +144,12 @@ pub async fn all<R: Resource>(connection: &mut PgConnection, tenant: &TenantKey)
 pub async fn find_tenant(connection: &mut PgConnection, name: &str) -> Result<Option<TenantKey>> {
     let find = sqlx::query_as("SELECT id, name FROM qodstate_tenant WHERE name = $1 AND name <> ''");
     Ok(find.bind(key::<Tenant>(name)).fetch_optional(connection).await?)
+}
+
+/// The tenant of a permit or, for a superuser's, every tenant and the system.
+async fn covered_tenants(connection: &mut PgConnection, permit: &Permit) -> Result<Vec<TenantKey>> {
+    let list = sqlx::query_as("SELECT id, name FROM qodstate_tenant WHERE $1::uuid IS NULL OR id = $1 ORDER BY name");
+    Ok(list.bind(permit.only_tenant()).fetch_all(connection).await?)
 }
 
 /// The ids of the entries that another entry names.

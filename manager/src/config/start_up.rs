@@ -7,6 +7,8 @@ use std::collections::{BTreeMap, HashSet};
 
 use qod_policy::manifest::{Manifest, Slug};
 
+use super::Change;
+use super::start_up_users::Declarations;
 use crate::auth::Permit;
 use crate::error::{Error, Result};
 use crate::service::Service;
@@ -19,26 +21,31 @@ impl Service {
         let applied: HashSet<_> = applied.iter().map(Vec::as_slice).collect();
 
         let (mut edited, mut unedited) = (Manifest::default(), Vec::new());
-        let (mut tenants, mut digests) = (Vec::new(), Vec::new());
-        for (tenant, part) in by_tenant(manifest) {
+        let (mut tenants, mut digests, mut declarations) = (Vec::new(), Vec::new(), Vec::new());
+        for (tenant, mut part) in by_tenant(manifest) {
             let digest = self.vault.fingerprint(&[&serde_json::to_string(&part).map_err(Error::internal)?]);
-            if applied.contains(&digest[..]) {
-                unedited.push((tenant, part));
+            let is_unedited = applied.contains(&digest[..]);
+            let connection = &mut *self.store.quick.acquire().await?;
+            let declared =
+                Declarations::drop_applied(&self.vault, connection, &tenant, &mut part.users, is_unedited).await?;
+            if is_unedited {
+                unedited.push((tenant, part, declared));
                 continue;
             }
+            declarations.push(declared);
             edited.append(part);
             tenants.push(tenant);
             digests.push(digest.to_vec());
         }
 
-        self.apply_and_warn(edited).await?;
+        self.apply_and_warn(edited, declarations).await?;
         let note = sqlx::query(
             "UPDATE qodstate_tenant t SET start_up_digest = part.digest
              FROM unnest($1::text[], $2::bytea[]) part (name, digest) WHERE t.name = part.name",
         );
         note.bind(tenants).bind(digests).execute(&self.store.quick).await?;
-        for (tenant, part) in unedited {
-            match self.apply_and_warn(part).await {
+        for (tenant, part, declared) in unedited {
+            match self.apply_and_warn(part, vec![declared]).await {
                 Err(error @ (Error::Invalid(_) | Error::Dependency(_))) => {
                     tracing::error!(tenant, %error, "this tenant's part of the manifest no longer applies");
                 }
@@ -48,9 +55,14 @@ impl Service {
         Ok(())
     }
 
-    async fn apply_and_warn(&self, manifest: Manifest) -> Result<()> {
-        let report = self.apply(&Permit::start_up(), manifest, false).await?;
-        report.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    async fn apply_and_warn(&self, manifest: Manifest, declarations: Vec<Declarations>) -> Result<()> {
+        let permit = Permit::start_up();
+        let mut change = Change::begin(self, &permit).await?;
+        self.save_manifest(&mut change, &permit, manifest).await?;
+        for declared in declarations {
+            declared.record(change.connection()).await?;
+        }
+        change.commit().await?.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         Ok(())
     }
 }

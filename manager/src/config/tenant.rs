@@ -22,7 +22,7 @@ impl Resource for Tenant {
         if !self.tenant_dbs.is_empty() || !self.pools.is_empty() {
             return Err(Error::invalid("databases and pools have routes of their own"));
         }
-        let rationed = |tenant: &Self| (tenant.disabled, tenant.quota.clone());
+        let rationed = |tenant: &Self| (tenant.is_disabled(), tenant.quota.clone());
         change.superuser_only(save.changes(self, rationed), "change a tenant's `disabled` or `quota`")?;
         let config = &self.auth_config;
         if signs_with_secret(self) && save.sealed.is_none() {
@@ -44,14 +44,19 @@ impl Resource for Tenant {
         );
         save.bind(upsert, self).bind(signs_in_anew).execute(change.connection()).await?;
 
-        let ends_passwords = signs_in_anew && self.auth_provider != AuthProvider::Db && !config.allow_passwords;
+        let ends_passwords = self.auth_provider != AuthProvider::Db && !config.allow_passwords;
         let new_subjects = save.changes(self, |tenant| tenant.auth_config.issuer.clone());
         let reset = sqlx::query(
             "UPDATE qodstate_user SET password_id = CASE WHEN $2 THEN gen_random_uuid() ELSE password_id END,
-                 subject = CASE WHEN NOT $3 THEN subject END
-             WHERE tenant_id = $1 AND ($2 OR $3)",
+                 subject = CASE WHEN NOT $3 THEN subject END, provider_id = NULL
+             WHERE tenant_id = $1 AND ($2 OR $3 OR provider_id IS NOT NULL)",
         );
-        reset.bind(save.id).bind(ends_passwords).bind(new_subjects).execute(change.connection()).await?;
+        if signs_in_anew {
+            reset.bind(save.id).bind(ends_passwords).bind(new_subjects).execute(change.connection()).await?;
+        }
+        if self.is_disabled() && save.changes(self, Self::is_disabled) {
+            change.revoke_credentials(save.tenant, None).await?;
+        }
         Ok(())
     }
 }

@@ -176,7 +176,7 @@ pub fn object_store(store: manifest::ObjectStore, secret: Secret) -> ObjectStore
 
 fn source(entry: manifest::Source, secret: Secret) -> Option<Source> {
     let location = match (entry.postgres, entry.sqlite, entry.parquet) {
-        _ if entry.disabled => return None,
+        _ if entry.disabled == Some(true) => return None,
         (Some(manifest::PostgresSource { host, port, database, user, ssl_mode, .. }), ..) => {
             let (database, user) = (database.to_string(), user.to_string());
             SourceLocation::Postgres(PostgresLogin { host, port, database, user, password: secret, ssl_mode })

@@ -1,6 +1,6 @@
 //! Who holds what: roles, groups, users and their pool grants.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 use utoipa::ToSchema;
 
 use super::entry::{Unsupported, drop_blanks, drop_repeats, is_default};
@@ -67,10 +67,10 @@ pub struct User {
     #[serde(default, alias = "role")]
     #[schema(default = "user")]
     pub kind: UserKind,
-    /// A disabled user cannot sign in, and their sessions end.
-    #[serde(default = "User::enabled_by_default")]
+    /// A disabled user cannot sign in, and loses their sessions and API tokens. When absent, it stays as it is.
+    #[serde(default, serialize_with = "true_if_absent")]
     #[schema(default = true)]
-    pub enabled: bool,
+    pub enabled: Option<bool>,
     /// Kept for reference.
     #[serde(default, skip_serializing_if = "is_default")]
     pub email: Option<String>,
@@ -163,7 +163,7 @@ impl User {
             password: None,
             password_hash: None,
             kind: UserKind::User,
-            enabled: true,
+            enabled: None,
             email: None,
             description: None,
             roles: Vec::new(),
@@ -173,9 +173,13 @@ impl User {
         }
     }
 
-    fn enabled_by_default() -> bool {
-        true
+    pub fn is_enabled(&self) -> bool {
+        self.enabled != Some(false)
     }
+}
+
+fn true_if_absent<S: Serializer>(flag: &Option<bool>, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_bool(flag.unwrap_or(true))
 }
 
 impl Entry for User {
@@ -183,6 +187,10 @@ impl Entry for User {
 
     fn name(&self) -> &str {
         &self.username
+    }
+
+    fn inherit_disabled(&mut self, stored: &Self) {
+        self.enabled = self.enabled.or(stored.enabled);
     }
 
     fn review(&mut self, findings: &mut Findings) {

@@ -17,6 +17,9 @@ pub trait Entry {
 
     /// Brings the entry to its canonical form, so that equal meanings compare equal, and notes its faults.
     fn review(&mut self, findings: &mut Findings);
+
+    /// Keeps the entry disabled if the one that it replaces is, unless it says otherwise. Silence never enables.
+    fn inherit_disabled(&mut self, _stored: &Self) {}
 }
 
 /// Errors and warnings, each naming the entry that it is about.
@@ -80,6 +83,10 @@ impl From<Value> for Unsupported {
 
 pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+pub(super) fn is_not_true(flag: &Option<bool>) -> bool {
+    *flag != Some(true)
 }
 
 pub(super) fn drop_blanks<const N: usize>(texts: [&mut Option<String>; N]) {

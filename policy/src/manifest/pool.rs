@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::entry::{Unsupported, drop_blanks, is_default};
+use super::entry::{Unsupported, drop_blanks, is_default, is_not_true};
 use super::{Autoscale, Entry, Findings, Slug};
 use crate::keyword::keyword;
 
@@ -19,9 +19,9 @@ pub struct Pool {
     pub description: Option<String>,
     #[serde(default = "RoleDistribution::one_dual")]
     pub role_distribution: RoleDistribution,
-    /// Refuses every login and stops the nodes.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub disabled: bool,
+    /// Refuses every login and stops the nodes. When absent, it stays as it is.
+    #[serde(default, skip_serializing_if = "is_not_true")]
+    pub disabled: Option<bool>,
     /// Takes the pool to zero now, and whenever it is idle. A statement wakes it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspended: bool,
@@ -160,6 +160,10 @@ impl Entry for Pool {
 
     fn name(&self) -> &str {
         &self.name
+    }
+
+    fn inherit_disabled(&mut self, stored: &Self) {
+        self.disabled = self.disabled.or(stored.disabled);
     }
 
     fn review(&mut self, findings: &mut Findings) {

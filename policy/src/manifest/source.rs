@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::entry::{Unsupported, drop_blanks, is_default};
+use super::entry::{Unsupported, drop_blanks, is_default, is_not_true};
 use super::storage::{is_plain_path, review_catalog_name, review_secret};
 use super::{Entry, Findings, Label, ObjectStore, Slug};
 use crate::Secret;
@@ -21,9 +21,9 @@ pub struct Source {
     pub tenant_db: Option<Slug>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub description: Option<String>,
-    /// Leaves it unattached.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub disabled: bool,
+    /// Leaves it unattached. When absent, it stays as it is.
+    #[serde(default, skip_serializing_if = "is_not_true")]
+    pub disabled: Option<bool>,
     /// It is read-only otherwise.
     #[serde(default, skip_serializing_if = "is_default")]
     pub writable: bool,
@@ -106,6 +106,10 @@ impl Entry for Source {
 
     fn name(&self) -> &str {
         &self.alias
+    }
+
+    fn inherit_disabled(&mut self, stored: &Self) {
+        self.disabled = self.disabled.or(stored.disabled);
     }
 
     fn review(&mut self, findings: &mut Findings) {

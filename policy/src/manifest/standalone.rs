@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Database, Label, Manifest, ManifestError, Slug, User};
+use super::{Database, Label, Manifest, ManifestError, Slug, Tenant, User};
 use crate::{FileTable, Identity, Mention, Role, TableName, Verdict};
 
 impl Manifest {
@@ -18,7 +18,7 @@ impl Manifest {
             named().find(|entry| is_ours(&entry.tenant)).or_else(|| named().find(|entry| entry.tenant.is_none()));
         let entry: &User = found.ok_or_else(|| missing("user", user))?;
         let listed = self.tenants.iter().find(|listed| *listed.name == *tenant);
-        if !entry.enabled || listed.is_some_and(|listed| listed.disabled) {
+        if !entry.is_enabled() || listed.is_some_and(Tenant::is_disabled) {
             return Err(ManifestError(format!("user `{user}` or tenant `{tenant}` is disabled")));
         }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::entry::{drop_blanks, is_default};
+use super::entry::{drop_blanks, is_default, is_not_true};
 use super::{AuthConfig, AuthProvider, Database, Entry, Findings, Pool, Slug};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -15,9 +15,10 @@ pub struct Tenant {
     pub display_name: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub description: Option<String>,
-    /// Refuses every login and stops the tenant's nodes. Only a superuser can change it.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub disabled: bool,
+    /// Refuses every login, revokes its users' sessions and API tokens, and stops its nodes. When absent, it stays as
+    /// it is. Only a superuser can change it.
+    #[serde(default, skip_serializing_if = "is_not_true")]
+    pub disabled: Option<bool>,
     /// How its users sign in.
     #[serde(default)]
     #[schema(default = "db")]
@@ -50,11 +51,21 @@ impl Default for Quota {
     }
 }
 
+impl Tenant {
+    pub fn is_disabled(&self) -> bool {
+        self.disabled == Some(true)
+    }
+}
+
 impl Entry for Tenant {
     const KIND: &'static str = "tenant";
 
     fn name(&self) -> &str {
         &self.name
+    }
+
+    fn inherit_disabled(&mut self, stored: &Self) {
+        self.disabled = self.disabled.or(stored.disabled);
     }
 
     fn review(&mut self, findings: &mut Findings) {

@@ -1,0 +1,134 @@
+"""Only an explicit word enables what is disabled, and nothing that was issued before works again."""
+
+import contextlib
+import http.client
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import jwt
+import pytest
+from adbc_driver_manager import Error
+
+from harness import wait_until
+from manager.rest import Rest, store
+
+SECRET = "a shared secret of thirty-two bytes or more"
+PROVIDER = {"authProvider": "jwt", "authConfig": {"audience": "qod", "secret": SECRET, "allowPasswords": True}}
+# A path, what disables it, and what enables it.
+SWITCHES = {
+    "user": ("users/alice", {"enabled": False}, {"enabled": True}),
+    "tenant": ("", {"disabled": True}, {"disabled": False}),
+}
+
+
+def test_silence_enables_nothing(acme, tmp_path):
+    root, [tenant] = acme.root, acme.manifest["tenants"]
+    source = {"alias": "feed", "tenantDb": "sales", "sqlite": {"path": f"{tmp_path}/f"}}
+    root.post("sources", {**source, "disabled": True})
+    tenant["tenantDbs"][0]["federatedSources"] = [source]
+    entries = {"users/alice": acme.manifest["users"][1], "pools/bi": tenant["pools"][0], "sources/feed": source}
+    root.patch("users/alice", {"enabled": False})
+    for path in "pools/bi", "":
+        root.patch(path, {"disabled": True})
+    before = root.get("/api/manifest", tenant=acme.name)
+    assert (before.count("disabled: true"), before.count("enabled: false")) == (3, 1)
+
+    assert root.apply(acme.manifest, dryRun="true")["changes"] == root.apply(acme.manifest)["changes"] == []
+    for path, entry in {**entries, "": {"name": acme.name}}.items():
+        root.put(path, entry)
+        root.patch(path, {"enabled" if "users" in path else "disabled": None})
+    assert root.get("/api/manifest", tenant=acme.name) == before
+
+    entries["users/alice"]["enabled"] = True
+    for entry in tenant, source, entries["pools/bi"]:
+        entry["disabled"] = False
+    lines = [change["lines"] for change in root.apply(acme.manifest)["changes"]]
+    assert lines == [["- disabled: true"]] * 3 + [["- enabled: false", "+ enabled: true"]]
+    assert acme.alice.get("/api/me")["username"] == "alice"
+
+
+def signed(**claims):
+    return jwt.encode({"sub": "alice", "aud": "qod", "exp": time.time() + 600, **claims}, SECRET)
+
+
+@pytest.mark.parametrize("what", SWITCHES)
+def test_no_credential_from_before_works_after_enabling(tenants, control, what):
+    acme, (path, off, on) = tenants(**PROVIDER), SWITCHES[what]
+    bystander = tenants().browser("alice")
+    from_provider, undated = signed(iat=time.time()), signed()
+    sign_in = {"tenant": acme.name, "token": undated}
+    tokens = [
+        from_provider,
+        Rest(acme.server, None).post("/api/session", sign_in)["token"],
+        acme.browser("alice").http.cookies["qod_session"],
+        acme.alice.post("/api/me/tokens", {"name": "reports"})["token"],
+    ]
+    logins = [control.login(acme.name, token=token) for token in [*tokens, undated]]
+    handles = [login.json()["handle"] for login in [*logins, control.login(acme.name, "alice", "alice-password")]]
+    colleague = acme.browser("boss")
+
+    acme.root.patch(path, off)
+    acme.root.patch(path, on)
+    for token in tokens:
+        acme.rest(token=token).get("/api/me", status=401)
+        assert control.login(acme.name, token=token).status_code == 401
+    for handle in handles:
+        assert control.verdict(handle).status_code == control.post("renew", {"handle": handle}).status_code == 401
+    assert acme.root.items("users/alice/tokens") == []
+    assert acme.root.items("/api/audit", tenant=acme.name, search="delete token reports")
+    assert colleague.send("GET", "/api/me").ok == (what == "user")
+    bystander.get("/api/me")
+
+    acme.browser("alice").get("/api/me")
+    fresh = control.login(acme.name, token=signed(iat=time.time())).json()["handle"]
+    assert control.verdict(fresh).ok
+    acme.root.patch("", {"authConfig": {"audience": "another"}})
+    assert control.verdict(fresh).status_code == 401
+
+
+def test_idle_flight_and_workbench_sessions_stay_ended(live):
+    live.boss.post("users", {"username": "leaver", "password": "leaver-password", "groups": ["analysts"]})
+    browser = live.browser("leaver")
+    script = {**browser.post("/api/workbench/session", {"tenant": live.name, "pool": "bi"}), "sql": "SELECT 1"}
+    assert browser.send("POST", "/api/workbench/statements", {**script, "maxRows": 1}).ok
+    session = live.server.connect(live.name, "bi", "leaver", "leaver-password")
+    cursor = session.cursor()
+    assert cursor.execute("SELECT 1").fetchall() == [(1,)]
+
+    live.boss.patch("users/leaver", {"enabled": False})
+    live.boss.patch("users/leaver", {"enabled": True})
+    assert browser.send("POST", "/api/workbench/statements", {**script, "maxRows": 1}).status_code == 401
+    with pytest.raises(Error, match="UNAUTHENTICATED"):
+        cursor.execute("SELECT 1").fetchall()
+    for handle in (cursor, session):
+        with contextlib.suppress(Error):
+            handle.close()
+    live.boss.delete("users/leaver")
+
+
+@pytest.mark.parametrize("revoke", [{"enabled": False}, {"kind": "user"}], ids=str)
+def test_a_request_whose_body_comes_after_a_revoke_is_refused(acme, revoke):
+    token, body = acme.boss.post("/api/me/tokens", {"name": "t"})["token"], json.dumps({"name": "draft"}).encode()
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", acme.server.http_port, timeout=60)) as held:
+        headers = {"authorization": f"Bearer {token}", "content-type": "application/json", "expect": "100-continue"}
+        held.request("POST", f"{acme.path}/policy-checks", headers={**headers, "content-length": len(body)})
+        # The server asks for the body once it has let the caller in.
+        assert held.sock.recv(100).startswith(b"HTTP/1.1 100")
+        acme.root.patch("users/boss", revoke)
+        held.send(body)
+        assert held.getresponse().status == 401
+
+
+def test_a_change_that_waited_behind_a_revoke_is_refused(acme):
+    with store(acme.server) as postgres, store(acme.server) as observer, ThreadPoolExecutor(1) as threads:
+        [(tenant,)] = postgres.execute("SELECT id FROM qodstate_tenant WHERE name = %s", [acme.name])
+        with postgres.transaction():
+            # As a change on another replica does.
+            postgres.execute("SELECT pg_advisory_xact_lock(%s)", [int.from_bytes(tenant.bytes[8:], signed=True)])
+            waiting = threads.submit(acme.boss.send, "PATCH", "users/boss", {"kind": "admin"})
+            wait_until(lambda: observer.execute("SELECT 1 FROM pg_locks WHERE NOT granted").fetchall())
+            demote = """UPDATE qodstate_user SET settings = settings || '{"kind": "user"}' WHERE tenant_id = %s"""
+            postgres.execute(demote, [tenant])
+        assert "no longer an admin" in waiting.result().text
+    assert acme.root.get("users/boss")["kind"] == "user"
