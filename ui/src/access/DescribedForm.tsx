@@ -5,31 +5,28 @@ import { useForm } from "@mantine/form";
 import { useNavigate } from "react-router";
 
 import { at, http } from "../api/client";
+import { type Tagged, useUpdate } from "../api/entries";
 import { Form } from "../parts/dialogs";
 import { pathTo, useTenant } from "../shell/place";
 
-const ROUTES = {
-  role: ["/api/tenants/{tenant}/roles", "/api/tenants/{tenant}/roles/{role}"],
-  group: ["/api/tenants/{tenant}/groups", "/api/tenants/{tenant}/groups/{group}"],
-} as const;
+const ROUTES = { role: "/api/tenants/{tenant}/roles", group: "/api/tenants/{tenant}/groups" } as const;
 
 export function DescribedForm({
   kind,
   saved,
 }: {
   kind: keyof typeof ROUTES;
-  saved?: { name: string; description?: string | null };
+  saved?: Tagged<{ name: string; description?: string | null }>;
 }) {
   const [tenant, navigate] = [useTenant(), useNavigate()];
   const form = useForm({ initialValues: { name: saved?.name ?? "", description: saved?.description ?? "" } });
-  const save = async () => {
-    const [[all, one], { name, description }] = [ROUTES[kind], form.values];
-    if (saved) return http.PATCH(one, { ...at({ tenant, role: name, group: name }), body: { description } });
-    await http.POST(all, { ...at({ tenant }), body: { name, description } });
-    return navigate(pathTo(tenant, `${kind}s`, name));
+  const update = useUpdate(kind, saved, form.values);
+  const create = async () => {
+    await http.POST(ROUTES[kind], { ...at({ tenant }), body: form.values });
+    return navigate(pathTo(tenant, `${kind}s`, form.values.name));
   };
   return (
-    <Form verb={saved ? "Save" : `Create ${kind}`} save={save}>
+    <Form verb={saved ? "Save" : `Create ${kind}`} save={update ?? create}>
       {!saved && <TextInput label="Name" required data-autofocus {...form.getInputProps("name")} />}
       <TextInput label="Description" {...form.getInputProps("description")} />
     </Form>

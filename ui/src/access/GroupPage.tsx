@@ -3,7 +3,8 @@
 import { SimpleGrid } from "@mantine/core";
 import { useNavigate, useParams } from "react-router";
 
-import { api, at, http } from "../api/client";
+import { http, type Schemas } from "../api/client";
+import { editor, type Tagged, useEntry } from "../api/entries";
 import { Actions, NameLink, Remove } from "../parts/cells";
 import { confirmLoss, openDialog } from "../parts/dialogs";
 import { NamePicker } from "../parts/NamePicker";
@@ -18,10 +19,11 @@ import { holdings, useGiving } from "./holdings";
 export default function GroupPage() {
   const { tenant = "", group: name = "" } = useParams();
   const [navigate, path, held] = [useNavigate(), { tenant, group: name }, holdings(tenant, "group", name)];
-  const saved = api.useQuery("get", "/api/tenants/{tenant}/groups/{group}", at(path));
+  const saved = useEntry("group", name);
   const { give, askToTake } = useGiving();
   const membership = (user: string) => holdings(tenant, "user", user).group(name);
-  const askToDelete = () =>
+  const askToDelete = (group: Tagged<Schemas["Group"]>) => {
+    const { remove } = editor("group", tenant, group);
     confirmLoss(`Delete the group ${name}?`, {
       verb: "Delete",
       losses: [
@@ -29,17 +31,20 @@ export default function GroupPage() {
         "Its list of members is forgotten. The users and roles are kept.",
       ],
       act: async () => {
-        await http.DELETE("/api/tenants/{tenant}/groups/{group}", at(path));
+        await remove();
         await navigate(pathTo(tenant, "groups"));
       },
     });
+  };
   const edit = () => openDialog(`Edit ${name}`, <DescribedForm kind="group" saved={saved.data} />);
   return (
     <Page
       title={name}
       under="Groups"
       about={saved.data?.description}
-      actions={saved.data && <Actions of={name} items={{ "Edit description": edit, Delete: askToDelete }} />}
+      actions={
+        saved.data && <Actions of={name} items={{ "Edit description": edit, Delete: () => askToDelete(saved.data) }} />
+      }
     >
       <Loaded query={saved}>
         {(group) => (

@@ -1,17 +1,19 @@
 // The users who belong to no tenant, and manage all.
 
-import { at, http } from "../api/client";
+import { http, type Schemas } from "../api/client";
+import { editor, type Tagged, withTags } from "../api/entries";
 import { Actions, Named, Status } from "../parts/cells";
 import { confirmLoss, NewButton, openDialog } from "../parts/dialogs";
 import { Page } from "../parts/Page";
 import { Listing } from "../parts/tables";
 import { UserForm } from "./UserForm";
 
-function askToDelete(superuser: string) {
-  confirmLoss(`Delete the superuser ${superuser}?`, {
+function askToDelete(user: Tagged<Schemas["User"]>) {
+  const { remove } = editor("superuser", "", user);
+  confirmLoss(`Delete the superuser ${user.username}?`, {
     verb: "Delete",
     losses: ["Their password and API tokens stop working, and their sessions end."],
-    act: () => http.DELETE("/api/superusers/{superuser}", at({ superuser })),
+    act: () => remove(),
   });
 }
 
@@ -24,7 +26,7 @@ export default function SuperusersPage() {
     >
       <Listing
         of="superusers"
-        read={(query) => http.GET("/api/superusers", { params: { query } })}
+        read={(query) => withTags(http.GET("/api/superusers", { params: { query } }))}
         empty={null}
         columns={{
           Username: (user) => <Named about={user.description}>{user.username}</Named>,
@@ -35,7 +37,7 @@ export default function SuperusersPage() {
               of={user.username}
               items={{
                 Edit: () => openDialog(`Edit ${user.username}`, <UserForm user={user} />),
-                Delete: () => askToDelete(user.username),
+                Delete: () => askToDelete(user),
               }}
             />
           ),

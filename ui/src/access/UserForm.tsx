@@ -5,10 +5,11 @@ import { useForm } from "@mantine/form";
 import { useNavigate } from "react-router";
 
 import { at, http, type Schemas } from "../api/client";
+import { type Tagged, useUpdate } from "../api/entries";
 import { Form } from "../parts/dialogs";
 import { pathTo, useTenant } from "../shell/place";
 
-export function UserForm({ user }: { user?: Schemas["User"] }) {
+export function UserForm({ user }: { user?: Tagged<Schemas["User"]> }) {
   const [tenant, navigate] = [useTenant(), useNavigate()];
   const form = useForm({
     initialValues: {
@@ -20,12 +21,10 @@ export function UserForm({ user }: { user?: Schemas["User"] }) {
       enabled: user?.enabled ?? true,
     },
   });
-  const save = async () => {
-    const { isAdmin, password, ...rest } = form.values;
-    const body = { ...rest, password: password || undefined, kind: isAdmin ? "admin" : "user" } as const;
-    if (user && tenant)
-      return http.PATCH("/api/tenants/{tenant}/users/{user}", { ...at({ tenant, user: user.username }), body });
-    if (user) return http.PATCH("/api/superusers/{superuser}", { ...at({ superuser: user.username }), body });
+  const { isAdmin, password, ...rest } = form.values;
+  const body = { ...rest, password: password || undefined, kind: isAdmin ? "admin" : "user" } as const;
+  const update = useUpdate(tenant ? "user" : "superuser", user, body);
+  const create = async () => {
     if (!tenant) return http.POST("/api/superusers", { body });
     await http.POST("/api/tenants/{tenant}/users", { ...at({ tenant }), body });
     return navigate(pathTo(tenant, "users", body.username));
@@ -34,7 +33,7 @@ export function UserForm({ user }: { user?: Schemas["User"] }) {
     ? "A new one ends the sessions that the old one opened."
     : tenant && "Leave it empty for a user of an identity provider.";
   return (
-    <Form verb={user ? "Save" : "Create user"} save={save}>
+    <Form verb={user ? "Save" : "Create user"} save={update ?? create}>
       <SimpleGrid cols={2}>
         <TextInput
           label="Username"
@@ -65,7 +64,7 @@ export function UserForm({ user }: { user?: Schemas["User"] }) {
       {user && (
         <Switch
           label="Enabled"
-          description="Turning it off ends their sessions and running statements."
+          description="Turning it off ends their sessions and running statements, and revokes their API tokens."
           {...form.getInputProps("enabled", { type: "checkbox" })}
         />
       )}

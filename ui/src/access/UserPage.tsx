@@ -4,7 +4,8 @@ import { Button, SimpleGrid } from "@mantine/core";
 import { FlaskConical } from "lucide-react";
 import { Link, useNavigate, useParams } from "react-router";
 
-import { api, at, http } from "../api/client";
+import { api, at, type Schemas } from "../api/client";
+import { editor, type Tagged, useEntry } from "../api/entries";
 import { Actions } from "../parts/cells";
 import { confirmLoss, openDialog } from "../parts/dialogs";
 import { Page } from "../parts/Page";
@@ -19,10 +20,11 @@ import { UserForm } from "./UserForm";
 export default function UserPage() {
   const { tenant = "", user: name = "" } = useParams();
   const [navigate, names, held] = [useNavigate(), at({ tenant, user: name }), holdings(tenant, "user", name)];
-  const saved = api.useQuery("get", "/api/tenants/{tenant}/users/{user}", names);
+  const saved = useEntry("user", name);
   const permissions = api.useQuery("get", "/api/tenants/{tenant}/users/{user}/permissions", names);
   const user = saved.data;
-  const askToDelete = () =>
+  const askToDelete = (user: Tagged<Schemas["User"]>) => {
+    const { remove } = editor("user", tenant, user);
     confirmLoss(`Delete the user ${name}?`, {
       verb: "Delete",
       losses: [
@@ -30,10 +32,11 @@ export default function UserPage() {
         "Their roles, groups and pool grants are forgotten. The audit log keeps their entries.",
       ],
       act: async () => {
-        await http.DELETE("/api/tenants/{tenant}/users/{user}", names);
+        await remove();
         await navigate(pathTo(tenant, "users"));
       },
     });
+  };
   const facts = user && [
     user.kind === "admin" ? "Admin" : "User",
     !user.enabled && "Disabled",
@@ -58,7 +61,10 @@ export default function UserPage() {
             </Button>
             <Actions
               of={name}
-              items={{ Edit: () => openDialog(`Edit ${name}`, <UserForm user={user} />), Delete: askToDelete }}
+              items={{
+                Edit: () => openDialog(`Edit ${name}`, <UserForm user={user} />),
+                Delete: () => askToDelete(user),
+              }}
             />
           </>
         )

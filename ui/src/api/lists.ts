@@ -3,19 +3,20 @@
 import { useQuery } from "@tanstack/react-query";
 
 import { http } from "./client";
+import { withTags } from "./entries";
 import { type Paging, readAll } from "./paged";
 
 const within = (tenant: string, query: Paging) => ({ params: { path: { tenant }, query } });
 
-export const readTenants = (query: Paging) => http.GET("/api/tenants", { params: { query } });
+export const readTenants = (query: Paging) => withTags(http.GET("/api/tenants", { params: { query } }));
 
 export const lists = (tenant: string) => ({
-  databases: (query: Paging) => http.GET("/api/tenants/{tenant}/databases", within(tenant, query)),
-  sources: (query: Paging) => http.GET("/api/tenants/{tenant}/sources", within(tenant, query)),
-  pools: (query: Paging) => http.GET("/api/tenants/{tenant}/pools", within(tenant, query)),
-  users: (query: Paging) => http.GET("/api/tenants/{tenant}/users", within(tenant, query)),
-  groups: (query: Paging) => http.GET("/api/tenants/{tenant}/groups", within(tenant, query)),
-  roles: (query: Paging) => http.GET("/api/tenants/{tenant}/roles", within(tenant, query)),
+  databases: (query: Paging) => withTags(http.GET("/api/tenants/{tenant}/databases", within(tenant, query))),
+  sources: (query: Paging) => withTags(http.GET("/api/tenants/{tenant}/sources", within(tenant, query))),
+  pools: (query: Paging) => withTags(http.GET("/api/tenants/{tenant}/pools", within(tenant, query))),
+  users: (query: Paging) => withTags(http.GET("/api/tenants/{tenant}/users", within(tenant, query))),
+  groups: (query: Paging) => withTags(http.GET("/api/tenants/{tenant}/groups", within(tenant, query))),
+  roles: (query: Paging) => withTags(http.GET("/api/tenants/{tenant}/roles", within(tenant, query))),
 });
 
 export function useTenants(enabled = true) {

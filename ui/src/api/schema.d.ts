@@ -1392,6 +1392,178 @@ export interface components {
             /** Format: int64 */
             snapshot: number;
         };
+        /** @description A strong entity tag, with its quotes. */
+        ETag: string;
+        EntryPage_Database: {
+            /** @description The ETag of each item, in the same order. */
+            etags: components["schemas"]["ETag"][];
+            items: {
+                /**
+                 * @description An `s3://` prefix or, for a superuser, an absolute folder; within the data folder when absent.
+                 *     It must hold no files at first, and cannot change once the catalog exists.
+                 */
+                dataPath?: string | null;
+                /**
+                 * @description Where sessions start. It is created if need be.
+                 * @default main
+                 */
+                defaultSchema?: string | null;
+                description?: string | null;
+                /** @description The folders and prefixes within which roles may be granted files. Only a superuser can change it. */
+                fileRoots?: string[];
+                /** @description Also the name of its catalog in SQL. */
+                name: components["schemas"]["Slug"];
+                objectStore?: components["schemas"]["ObjectStore"] | null;
+                upkeep?: components["schemas"]["Upkeep"];
+            }[];
+            /** @description Null on the last page. */
+            next?: string | null;
+        };
+        EntryPage_Group: {
+            /** @description The ETag of each item, in the same order. */
+            etags: components["schemas"]["ETag"][];
+            items: {
+                description?: string | null;
+                name: components["schemas"]["Label"];
+                /** @description The pools that they may connect to: `{ pool: NAME }` for one pool, `{}` for all of the tenant's. */
+                poolGrants?: components["schemas"]["PoolGrant"][];
+                /** @description The roles that its members hold. */
+                roles?: components["schemas"]["Label"][];
+            }[];
+            /** @description Null on the last page. */
+            next?: string | null;
+        };
+        EntryPage_Pool: {
+            /** @description The ETag of each item, in the same order. */
+            etags: components["schemas"]["ETag"][];
+            items: {
+                autoscale?: components["schemas"]["Autoscale"];
+                description?: string | null;
+                /** @description Refuses every login and stops the nodes. When absent, it stays as it is. */
+                disabled?: boolean | null;
+                /**
+                 * Format: int32
+                 * @description The pool goes to zero when it has been idle this long.
+                 */
+                idleTimeoutSec?: number | null;
+                limits?: components["schemas"]["PoolLimits"];
+                /**
+                 * Format: int32
+                 * @description The most nodes that it grows to, 128 at most. This is what counts toward the tenant's quota.
+                 */
+                maxNodes?: number | null;
+                /**
+                 * Format: int32
+                 * @description With `maxNodes`, the band within which readonly nodes are added and removed. At 0, an idle pool goes to zero.
+                 */
+                minNodes?: number | null;
+                name: components["schemas"]["Slug"];
+                nodeLimits?: components["schemas"]["NodeLimits"];
+                roleDistribution?: components["schemas"]["RoleDistribution"];
+                /**
+                 * @description `leastLoaded` pays no heed to what nodes have cached.
+                 * @default cacheAware
+                 */
+                routing?: components["schemas"]["RoutingPolicy"];
+                /** @description Takes the pool to zero now, and whenever it is idle. A statement wakes it. */
+                suspended?: boolean;
+                /** @description The database that it serves. */
+                tenantDb: components["schemas"]["Slug"];
+            }[];
+            /** @description Null on the last page. */
+            next?: string | null;
+        };
+        EntryPage_Role: {
+            /** @description The ETag of each item, in the same order. */
+            etags: components["schemas"]["ETag"][];
+            items: {
+                /** @description Its masks and denied columns. */
+                columnPolicies?: components["schemas"]["ColumnPolicy"][];
+                description?: string | null;
+                /** @description Its grants on files. */
+                fileGrants?: components["schemas"]["FileGrant"][];
+                name: components["schemas"]["Label"];
+                /** @description Its grants on tables. */
+                permissions?: components["schemas"]["Grant"][];
+                /** @description Its row filters. */
+                rowPolicies?: components["schemas"]["RowPolicy"][];
+            }[];
+            /** @description Null on the last page. */
+            next?: string | null;
+        };
+        EntryPage_Source: {
+            /** @description The ETag of each item, in the same order. */
+            etags: components["schemas"]["ETag"][];
+            items: {
+                /** @description The name of its catalog in SQL and in grants. */
+                alias: components["schemas"]["Slug"];
+                description?: string | null;
+                /** @description Leaves it unattached. When absent, it stays as it is. */
+                disabled?: boolean | null;
+                parquet?: components["schemas"]["ParquetSource"] | null;
+                postgres?: components["schemas"]["PostgresSource"] | null;
+                sqlite?: components["schemas"]["SqliteSource"] | null;
+                tenantDb?: components["schemas"]["Slug"] | null;
+                /** @description It is read-only otherwise. */
+                writable?: boolean;
+            }[];
+            /** @description Null on the last page. */
+            next?: string | null;
+        };
+        EntryPage_Tenant: {
+            /** @description The ETag of each item, in the same order. */
+            etags: components["schemas"]["ETag"][];
+            items: {
+                authConfig?: components["schemas"]["AuthConfig"];
+                /**
+                 * @description How its users sign in.
+                 * @default db
+                 */
+                authProvider?: components["schemas"]["AuthProvider"];
+                description?: string | null;
+                /**
+                 * @description Refuses every login, revokes its users' sessions and API tokens, and stops its nodes. When absent, it stays as
+                 *     it is. Only a superuser can change it.
+                 */
+                disabled?: boolean | null;
+                /** @description What the console calls it. */
+                displayName?: string | null;
+                name: components["schemas"]["Slug"];
+                quota?: components["schemas"]["Quota"];
+            }[];
+            /** @description Null on the last page. */
+            next?: string | null;
+        };
+        EntryPage_User: {
+            /** @description The ETag of each item, in the same order. */
+            etags: components["schemas"]["ETag"][];
+            items: {
+                description?: string | null;
+                /** @description Kept for reference. */
+                email?: string | null;
+                /**
+                 * @description A disabled user cannot sign in, and loses their sessions and API tokens. When absent, it stays as it is.
+                 * @default true
+                 */
+                enabled?: boolean | null;
+                /** @description The groups that they are in. */
+                groups?: components["schemas"]["Label"][];
+                /**
+                 * @description An `admin` manages its tenant, which gives no access to data. A manifest may also call this `role`.
+                 * @default user
+                 */
+                kind?: components["schemas"]["UserKind"];
+                password?: components["schemas"]["Secret"] | null;
+                passwordHash?: components["schemas"]["Secret"] | null;
+                /** @description The pools that they may connect to: `{ pool: NAME }` for one pool, `{}` for all of the tenant's. */
+                poolGrants?: components["schemas"]["PoolGrant"][];
+                /** @description The roles that they hold directly. */
+                roles?: components["schemas"]["Label"][];
+                username: components["schemas"]["Label"];
+            }[];
+            /** @description Null on the last page. */
+            next?: string | null;
+        };
         /**
          * @description Files under a folder or bucket prefix: `RO` reads them, `RW` and `ALL` also write them.
          *     It counts only where the prefix lies within one of the database's `fileRoots`.
@@ -1656,41 +1828,6 @@ export interface components {
             /** @description Null on the last page. */
             next?: string | null;
         };
-        Page_Database: {
-            items: {
-                /**
-                 * @description An `s3://` prefix or, for a superuser, an absolute folder; within the data folder when absent.
-                 *     It must hold no files at first, and cannot change once the catalog exists.
-                 */
-                dataPath?: string | null;
-                /**
-                 * @description Where sessions start. It is created if need be.
-                 * @default main
-                 */
-                defaultSchema?: string | null;
-                description?: string | null;
-                /** @description The folders and prefixes within which roles may be granted files. Only a superuser can change it. */
-                fileRoots?: string[];
-                /** @description Also the name of its catalog in SQL. */
-                name: components["schemas"]["Slug"];
-                objectStore?: components["schemas"]["ObjectStore"] | null;
-                upkeep?: components["schemas"]["Upkeep"];
-            }[];
-            /** @description Null on the last page. */
-            next?: string | null;
-        };
-        Page_Group: {
-            items: {
-                description?: string | null;
-                name: components["schemas"]["Label"];
-                /** @description The pools that they may connect to: `{ pool: NAME }` for one pool, `{}` for all of the tenant's. */
-                poolGrants?: components["schemas"]["PoolGrant"][];
-                /** @description The roles that its members hold. */
-                roles?: components["schemas"]["Label"][];
-            }[];
-            /** @description Null on the last page. */
-            next?: string | null;
-        };
         Page_Holder: {
             items: {
                 /** @description `user` or `group`. */
@@ -1804,44 +1941,6 @@ export interface components {
             /** @description Null on the last page. */
             next?: string | null;
         };
-        Page_Pool: {
-            items: {
-                autoscale?: components["schemas"]["Autoscale"];
-                description?: string | null;
-                /** @description Refuses every login and stops the nodes. */
-                disabled?: boolean;
-                /**
-                 * Format: int32
-                 * @description The pool goes to zero when it has been idle this long.
-                 */
-                idleTimeoutSec?: number | null;
-                limits?: components["schemas"]["PoolLimits"];
-                /**
-                 * Format: int32
-                 * @description The most nodes that it grows to, 128 at most. This is what counts toward the tenant's quota.
-                 */
-                maxNodes?: number | null;
-                /**
-                 * Format: int32
-                 * @description With `maxNodes`, the band within which readonly nodes are added and removed. At 0, an idle pool goes to zero.
-                 */
-                minNodes?: number | null;
-                name: components["schemas"]["Slug"];
-                nodeLimits?: components["schemas"]["NodeLimits"];
-                roleDistribution?: components["schemas"]["RoleDistribution"];
-                /**
-                 * @description `leastLoaded` pays no heed to what nodes have cached.
-                 * @default cacheAware
-                 */
-                routing?: components["schemas"]["RoutingPolicy"];
-                /** @description Takes the pool to zero now, and whenever it is idle. A statement wakes it. */
-                suspended?: boolean;
-                /** @description The database that it serves. */
-                tenantDb: components["schemas"]["Slug"];
-            }[];
-            /** @description Null on the last page. */
-            next?: string | null;
-        };
         Page_Reader: {
             items: {
                 grant: components["schemas"]["Grant"];
@@ -1849,22 +1948,6 @@ export interface components {
                 role: string;
                 /** @description Null for a group as such, since an identity provider can give it members unknown to the manager. */
                 username?: string | null;
-            }[];
-            /** @description Null on the last page. */
-            next?: string | null;
-        };
-        Page_Role: {
-            items: {
-                /** @description Its masks and denied columns. */
-                columnPolicies?: components["schemas"]["ColumnPolicy"][];
-                description?: string | null;
-                /** @description Its grants on files. */
-                fileGrants?: components["schemas"]["FileGrant"][];
-                name: components["schemas"]["Label"];
-                /** @description Its grants on tables. */
-                permissions?: components["schemas"]["Grant"][];
-                /** @description Its row filters. */
-                rowPolicies?: components["schemas"]["RowPolicy"][];
             }[];
             /** @description Null on the last page. */
             next?: string | null;
@@ -1882,70 +1965,6 @@ export interface components {
                 tenant: string;
                 username: string;
                 wire: components["schemas"]["Wire"];
-            }[];
-            /** @description Null on the last page. */
-            next?: string | null;
-        };
-        Page_Source: {
-            items: {
-                /** @description The name of its catalog in SQL and in grants. */
-                alias: components["schemas"]["Slug"];
-                description?: string | null;
-                /** @description Leaves it unattached. */
-                disabled?: boolean;
-                parquet?: components["schemas"]["ParquetSource"] | null;
-                postgres?: components["schemas"]["PostgresSource"] | null;
-                sqlite?: components["schemas"]["SqliteSource"] | null;
-                tenantDb?: components["schemas"]["Slug"] | null;
-                /** @description It is read-only otherwise. */
-                writable?: boolean;
-            }[];
-            /** @description Null on the last page. */
-            next?: string | null;
-        };
-        Page_Tenant: {
-            items: {
-                authConfig?: components["schemas"]["AuthConfig"];
-                /**
-                 * @description How its users sign in.
-                 * @default db
-                 */
-                authProvider?: components["schemas"]["AuthProvider"];
-                description?: string | null;
-                /** @description Refuses every login and stops the tenant's nodes. Only a superuser can change it. */
-                disabled?: boolean;
-                /** @description What the console calls it. */
-                displayName?: string | null;
-                name: components["schemas"]["Slug"];
-                quota?: components["schemas"]["Quota"];
-            }[];
-            /** @description Null on the last page. */
-            next?: string | null;
-        };
-        Page_User: {
-            items: {
-                description?: string | null;
-                /** @description Kept for reference. */
-                email?: string | null;
-                /**
-                 * @description A disabled user cannot sign in, and their sessions end.
-                 * @default true
-                 */
-                enabled?: boolean;
-                /** @description The groups that they are in. */
-                groups?: components["schemas"]["Label"][];
-                /**
-                 * @description An `admin` manages its tenant, which gives no access to data. A manifest may also call this `role`.
-                 * @default user
-                 */
-                kind?: components["schemas"]["UserKind"];
-                password?: components["schemas"]["Secret"] | null;
-                passwordHash?: components["schemas"]["Secret"] | null;
-                /** @description The pools that they may connect to: `{ pool: NAME }` for one pool, `{}` for all of the tenant's. */
-                poolGrants?: components["schemas"]["PoolGrant"][];
-                /** @description The roles that they hold directly. */
-                roles?: components["schemas"]["Label"][];
-                username: components["schemas"]["Label"];
             }[];
             /** @description Null on the last page. */
             next?: string | null;
@@ -1983,8 +2002,8 @@ export interface components {
         Pool: {
             autoscale?: components["schemas"]["Autoscale"];
             description?: string | null;
-            /** @description Refuses every login and stops the nodes. */
-            disabled?: boolean;
+            /** @description Refuses every login and stops the nodes. When absent, it stays as it is. */
+            disabled?: boolean | null;
             /**
              * Format: int32
              * @description The pool goes to zero when it has been idle this long.
@@ -2229,8 +2248,8 @@ export interface components {
             /** @description The name of its catalog in SQL and in grants. */
             alias: components["schemas"]["Slug"];
             description?: string | null;
-            /** @description Leaves it unattached. */
-            disabled?: boolean;
+            /** @description Leaves it unattached. When absent, it stays as it is. */
+            disabled?: boolean | null;
             parquet?: components["schemas"]["ParquetSource"] | null;
             postgres?: components["schemas"]["PostgresSource"] | null;
             sqlite?: components["schemas"]["SqliteSource"] | null;
@@ -2250,8 +2269,11 @@ export interface components {
              */
             authProvider?: components["schemas"]["AuthProvider"];
             description?: string | null;
-            /** @description Refuses every login and stops the tenant's nodes. Only a superuser can change it. */
-            disabled?: boolean;
+            /**
+             * @description Refuses every login, revokes its users' sessions and API tokens, and stops its nodes. When absent, it stays as
+             *     it is. Only a superuser can change it.
+             */
+            disabled?: boolean | null;
             /** @description What the console calls it. */
             displayName?: string | null;
             name: components["schemas"]["Slug"];
@@ -2326,10 +2348,10 @@ export interface components {
             /** @description Kept for reference. */
             email?: string | null;
             /**
-             * @description A disabled user cannot sign in, and their sessions end.
+             * @description A disabled user cannot sign in, and loses their sessions and API tokens. When absent, it stays as it is.
              * @default true
              */
-            enabled?: boolean;
+            enabled?: boolean | null;
             /** @description The groups that they are in. */
             groups?: components["schemas"]["Label"][];
             /**
@@ -2488,7 +2510,12 @@ export interface operations {
                 /** @description When absent, every tenant that the caller manages. */
                 tenant?: string;
             };
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path?: never;
             cookie?: never;
         };
@@ -2496,10 +2523,26 @@ export interface operations {
         responses: {
             200: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/yaml": unknown;
+                };
+            };
+            304: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -2530,7 +2573,12 @@ export interface operations {
                 /** @description Checks all and reports the difference, but changes nothing. */
                 dryRun?: boolean;
             };
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path?: never;
             cookie?: never;
         };
@@ -2542,10 +2590,20 @@ export interface operations {
         responses: {
             200: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["ChangeReport"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -3293,7 +3351,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_User"];
+                    "application/json": components["schemas"]["EntryPage_User"];
                 };
             };
             /** @description The request is refused */
@@ -3331,6 +3389,7 @@ export interface operations {
         responses: {
             201: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
@@ -3360,7 +3419,12 @@ export interface operations {
     getSuperuser: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 superuser: string;
             };
@@ -3370,10 +3434,26 @@ export interface operations {
         responses: {
             200: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["User"];
+                };
+            };
+            304: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -3399,7 +3479,12 @@ export interface operations {
     replaceSuperuser: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 superuser: string;
             };
@@ -3413,10 +3498,20 @@ export interface operations {
         responses: {
             200: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["User"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -3442,7 +3537,12 @@ export interface operations {
     deleteSuperuser: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 superuser: string;
             };
@@ -3456,6 +3556,15 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["ChangeReport"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -3481,7 +3590,12 @@ export interface operations {
     updateSuperuser: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 superuser: string;
             };
@@ -3495,10 +3609,20 @@ export interface operations {
         responses: {
             200: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["User"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -3542,7 +3666,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_Tenant"];
+                    "application/json": components["schemas"]["EntryPage_Tenant"];
                 };
             };
             /** @description The request is refused */
@@ -3580,6 +3704,7 @@ export interface operations {
         responses: {
             201: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
@@ -3609,7 +3734,12 @@ export interface operations {
     getTenant: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
             };
@@ -3619,10 +3749,26 @@ export interface operations {
         responses: {
             200: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["Tenant"];
+                };
+            };
+            304: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -3648,7 +3794,12 @@ export interface operations {
     replaceTenant: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
             };
@@ -3662,10 +3813,20 @@ export interface operations {
         responses: {
             200: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["Tenant"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -3696,7 +3857,12 @@ export interface operations {
                 /** @description Also drops the catalog, and deletes the files that it names under the data path. */
                 deleteFiles?: boolean;
             };
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
             };
@@ -3710,6 +3876,15 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["ChangeReport"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -3735,7 +3910,12 @@ export interface operations {
     updateTenant: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
             };
@@ -3749,10 +3929,20 @@ export interface operations {
         responses: {
             200: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["Tenant"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -3798,7 +3988,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_Database"];
+                    "application/json": components["schemas"]["EntryPage_Database"];
                 };
             };
             /** @description The request is refused */
@@ -3838,6 +4028,7 @@ export interface operations {
         responses: {
             201: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
@@ -3867,7 +4058,12 @@ export interface operations {
     getDatabase: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 database: string;
@@ -3878,10 +4074,26 @@ export interface operations {
         responses: {
             200: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["Database"];
+                };
+            };
+            304: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -3907,7 +4119,12 @@ export interface operations {
     replaceDatabase: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 database: string;
@@ -3922,10 +4139,20 @@ export interface operations {
         responses: {
             200: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["Database"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -3956,7 +4183,12 @@ export interface operations {
                 /** @description Also drops the catalog, and deletes the files that it names under the data path. */
                 deleteFiles?: boolean;
             };
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 database: string;
@@ -3971,6 +4203,15 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["ChangeReport"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -3996,7 +4237,12 @@ export interface operations {
     updateDatabase: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 database: string;
@@ -4011,10 +4257,20 @@ export interface operations {
         responses: {
             200: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["Database"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -4315,7 +4571,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_Group"];
+                    "application/json": components["schemas"]["EntryPage_Group"];
                 };
             };
             /** @description The request is refused */
@@ -4355,6 +4611,7 @@ export interface operations {
         responses: {
             201: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
@@ -4384,7 +4641,12 @@ export interface operations {
     getGroup: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 group: string;
@@ -4395,10 +4657,26 @@ export interface operations {
         responses: {
             200: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["Group"];
+                };
+            };
+            304: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -4424,7 +4702,12 @@ export interface operations {
     replaceGroup: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 group: string;
@@ -4439,10 +4722,20 @@ export interface operations {
         responses: {
             200: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["Group"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -4468,7 +4761,12 @@ export interface operations {
     deleteGroup: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 group: string;
@@ -4483,6 +4781,15 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["ChangeReport"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -4508,7 +4815,12 @@ export interface operations {
     updateGroup: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 group: string;
@@ -4523,10 +4835,20 @@ export interface operations {
         responses: {
             200: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["Group"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -4599,7 +4921,12 @@ export interface operations {
     addGroupPoolGrant: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 group: string;
@@ -4611,9 +4938,19 @@ export interface operations {
         responses: {
             204: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
+                };
             };
             /** @description The request is refused */
             "4XX": {
@@ -4638,7 +4975,12 @@ export interface operations {
     removeGroupPoolGrant: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 group: string;
@@ -4650,9 +4992,19 @@ export interface operations {
         responses: {
             204: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
+                };
             };
             /** @description The request is refused */
             "4XX": {
@@ -4677,7 +5029,12 @@ export interface operations {
     addGroupRole: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 group: string;
@@ -4689,9 +5046,19 @@ export interface operations {
         responses: {
             204: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
+                };
             };
             /** @description The request is refused */
             "4XX": {
@@ -4716,7 +5083,12 @@ export interface operations {
     removeGroupRole: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 group: string;
@@ -4728,9 +5100,19 @@ export interface operations {
         responses: {
             204: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
+                };
             };
             /** @description The request is refused */
             "4XX": {
@@ -4818,7 +5200,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_Pool"];
+                    "application/json": components["schemas"]["EntryPage_Pool"];
                 };
             };
             /** @description The request is refused */
@@ -4858,6 +5240,7 @@ export interface operations {
         responses: {
             201: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
@@ -4887,7 +5270,12 @@ export interface operations {
     getPool: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 pool: string;
@@ -4898,10 +5286,26 @@ export interface operations {
         responses: {
             200: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["Pool"];
+                };
+            };
+            304: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -4927,7 +5331,12 @@ export interface operations {
     replacePool: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 pool: string;
@@ -4942,10 +5351,20 @@ export interface operations {
         responses: {
             200: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["Pool"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -4971,7 +5390,12 @@ export interface operations {
     deletePool: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 pool: string;
@@ -4986,6 +5410,15 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["ChangeReport"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -5011,7 +5444,12 @@ export interface operations {
     updatePool: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 pool: string;
@@ -5026,10 +5464,20 @@ export interface operations {
         responses: {
             200: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["Pool"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -5113,7 +5561,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_Role"];
+                    "application/json": components["schemas"]["EntryPage_Role"];
                 };
             };
             /** @description The request is refused */
@@ -5153,6 +5601,7 @@ export interface operations {
         responses: {
             201: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
@@ -5182,7 +5631,12 @@ export interface operations {
     getRole: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 role: string;
@@ -5193,10 +5647,26 @@ export interface operations {
         responses: {
             200: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["Role"];
+                };
+            };
+            304: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -5222,7 +5692,12 @@ export interface operations {
     replaceRole: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 role: string;
@@ -5237,10 +5712,20 @@ export interface operations {
         responses: {
             200: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["Role"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -5266,7 +5751,12 @@ export interface operations {
     deleteRole: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 role: string;
@@ -5281,6 +5771,15 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["ChangeReport"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -5306,7 +5805,12 @@ export interface operations {
     updateRole: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 role: string;
@@ -5321,10 +5825,20 @@ export interface operations {
         responses: {
             200: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["Role"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -5397,7 +5911,12 @@ export interface operations {
     addColumnPolicy: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 role: string;
@@ -5412,10 +5931,20 @@ export interface operations {
         responses: {
             201: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["Listed_ColumnPolicy"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -5441,7 +5970,12 @@ export interface operations {
     removeColumnPolicy: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 role: string;
@@ -5453,9 +5987,19 @@ export interface operations {
         responses: {
             204: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
+                };
             };
             /** @description The request is refused */
             "4XX": {
@@ -5527,7 +6071,12 @@ export interface operations {
     addFileGrant: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 role: string;
@@ -5542,10 +6091,20 @@ export interface operations {
         responses: {
             201: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["Listed_FileGrant"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -5571,7 +6130,12 @@ export interface operations {
     removeFileGrant: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 role: string;
@@ -5583,9 +6147,19 @@ export interface operations {
         responses: {
             204: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
+                };
             };
             /** @description The request is refused */
             "4XX": {
@@ -5657,7 +6231,12 @@ export interface operations {
     addGrant: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 role: string;
@@ -5672,10 +6251,20 @@ export interface operations {
         responses: {
             201: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["Listed_Grant"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -5701,7 +6290,12 @@ export interface operations {
     removeGrant: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 role: string;
@@ -5713,9 +6307,19 @@ export interface operations {
         responses: {
             204: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
+                };
             };
             /** @description The request is refused */
             "4XX": {
@@ -5834,7 +6438,12 @@ export interface operations {
     addRowPolicy: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 role: string;
@@ -5849,10 +6458,20 @@ export interface operations {
         responses: {
             201: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["Listed_RowPolicy"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -5878,7 +6497,12 @@ export interface operations {
     removeRowPolicy: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 role: string;
@@ -5890,9 +6514,19 @@ export interface operations {
         responses: {
             204: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
+                };
             };
             /** @description The request is refused */
             "4XX": {
@@ -5937,7 +6571,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_Source"];
+                    "application/json": components["schemas"]["EntryPage_Source"];
                 };
             };
             /** @description The request is refused */
@@ -5977,6 +6611,7 @@ export interface operations {
         responses: {
             201: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
@@ -6006,7 +6641,12 @@ export interface operations {
     getSource: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 source: string;
@@ -6017,10 +6657,26 @@ export interface operations {
         responses: {
             200: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["Source"];
+                };
+            };
+            304: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -6046,7 +6702,12 @@ export interface operations {
     replaceSource: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 source: string;
@@ -6061,10 +6722,20 @@ export interface operations {
         responses: {
             200: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["Source"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -6090,7 +6761,12 @@ export interface operations {
     deleteSource: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 source: string;
@@ -6105,6 +6781,15 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["ChangeReport"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -6130,7 +6815,12 @@ export interface operations {
     updateSource: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 source: string;
@@ -6145,10 +6835,20 @@ export interface operations {
         responses: {
             200: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["Source"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -6194,7 +6894,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Page_User"];
+                    "application/json": components["schemas"]["EntryPage_User"];
                 };
             };
             /** @description The request is refused */
@@ -6234,6 +6934,7 @@ export interface operations {
         responses: {
             201: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
@@ -6263,7 +6964,12 @@ export interface operations {
     getUser: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 user: string;
@@ -6274,10 +6980,26 @@ export interface operations {
         responses: {
             200: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["User"];
+                };
+            };
+            304: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -6303,7 +7025,12 @@ export interface operations {
     replaceUser: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 user: string;
@@ -6318,10 +7045,20 @@ export interface operations {
         responses: {
             200: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["User"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -6347,7 +7084,12 @@ export interface operations {
     deleteUser: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 user: string;
@@ -6362,6 +7104,15 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["ChangeReport"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -6387,7 +7138,12 @@ export interface operations {
     updateUser: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 user: string;
@@ -6402,10 +7158,20 @@ export interface operations {
         responses: {
             200: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content: {
                     "application/json": components["schemas"]["User"];
+                };
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
                 };
             };
             /** @description The request is refused */
@@ -6431,7 +7197,12 @@ export interface operations {
     addUserGroup: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 user: string;
@@ -6443,9 +7214,19 @@ export interface operations {
         responses: {
             204: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
+                };
             };
             /** @description The request is refused */
             "4XX": {
@@ -6470,7 +7251,12 @@ export interface operations {
     removeUserGroup: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 user: string;
@@ -6482,9 +7268,19 @@ export interface operations {
         responses: {
             204: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
+                };
             };
             /** @description The request is refused */
             "4XX": {
@@ -6549,7 +7345,12 @@ export interface operations {
     addUserPoolGrant: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 user: string;
@@ -6561,9 +7362,19 @@ export interface operations {
         responses: {
             204: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
+                };
             };
             /** @description The request is refused */
             "4XX": {
@@ -6588,7 +7399,12 @@ export interface operations {
     removeUserPoolGrant: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 user: string;
@@ -6600,9 +7416,19 @@ export interface operations {
         responses: {
             204: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
+                };
             };
             /** @description The request is refused */
             "4XX": {
@@ -6627,7 +7453,12 @@ export interface operations {
     addUserRole: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 user: string;
@@ -6639,9 +7470,19 @@ export interface operations {
         responses: {
             204: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
+                };
             };
             /** @description The request is refused */
             "4XX": {
@@ -6666,7 +7507,12 @@ export interface operations {
     removeUserRole: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description Goes ahead only if the resource's ETag is one of these or, with `*`, if the resource exists. */
+                "If-Match"?: string;
+                /** @description Goes ahead only if the resource's ETag is none of these or, with `*`, if the resource does not exist. */
+                "If-None-Match"?: string;
+            };
             path: {
                 tenant: string;
                 user: string;
@@ -6678,9 +7524,19 @@ export interface operations {
         responses: {
             204: {
                 headers: {
+                    ETag?: string;
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            /** @description A precondition does not hold, and nothing was changed */
+            412: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ApiError"];
+                };
             };
             /** @description The request is refused */
             "4XX": {

@@ -4,13 +4,14 @@ import { Fieldset, NumberInput, SimpleGrid, Switch, TagsInput, TextInput } from 
 import { useForm } from "@mantine/form";
 
 import { at, http, type Schemas } from "../api/client";
+import { type Tagged, useUpdate } from "../api/entries";
 import { Form, withoutBlanks } from "../parts/dialogs";
 import { useMe, useTenant } from "../shell/place";
 import { NO_STORE, ObjectStoreFields } from "./ObjectStoreFields";
 
 type Database = Schemas["Database"];
 
-export function DatabaseForm({ database }: { database?: Database }) {
+export function DatabaseForm({ database }: { database?: Tagged<Database> }) {
   const [me, tenant] = [useMe(), useTenant()];
   const form = useForm({
     initialValues: {
@@ -31,14 +32,11 @@ export function DatabaseForm({ database }: { database?: Database }) {
   });
   const { dataPath, fileRoots, objectStore } = form.values;
   const inBucket = !!database?.objectStore || [dataPath, ...fileRoots].some((path) => path?.startsWith("s3://"));
-  const save = () => {
-    const body = withoutBlanks<Database>({ ...form.values, objectStore: inBucket ? objectStore : null });
-    return database
-      ? http.PUT("/api/tenants/{tenant}/databases/{database}", { ...at({ tenant, database: database.name }), body })
-      : http.POST("/api/tenants/{tenant}/databases", { ...at({ tenant }), body });
-  };
+  const body = withoutBlanks<Database>({ ...form.values, objectStore: inBucket ? objectStore : null });
+  const update = useUpdate("database", database, body);
+  const create = () => http.POST("/api/tenants/{tenant}/databases", { ...at({ tenant }), body });
   return (
-    <Form verb={database ? "Save" : "Create database"} save={save}>
+    <Form verb={database ? "Save" : "Create database"} save={update ?? create}>
       <SimpleGrid cols={2}>
         <TextInput label="Name" required data-autofocus disabled={!!database} {...form.getInputProps("name")} />
         <TextInput label="Default schema" placeholder="main" {...form.getInputProps("defaultSchema")} />

@@ -4,7 +4,8 @@ import { Text } from "@mantine/core";
 import { useNavigate } from "react-router";
 
 import { tell, useChange, warn } from "../api/change";
-import { api, at, body, http } from "../api/client";
+import { api, at, http, type Schemas } from "../api/client";
+import { editor, type Tagged } from "../api/entries";
 import { lists, usePools } from "../api/lists";
 import { Actions, Dim, Mono, Named, Names, Status } from "../parts/cells";
 import { NewButton, openDialog } from "../parts/dialogs";
@@ -24,10 +25,10 @@ export default function DatabasesPage() {
     await http.POST("/api/tenants/{tenant}/databases/{database}/upkeep", at({ tenant, database }));
     tell(`Upkeep of ${database} is done`);
   });
-  const askToDelete = (database: string) => {
+  const askToDelete = (entry: Tagged<Schemas["Database"]>) => {
+    const [database, opened] = [entry.name, editor("database", tenant, entry)];
     const remove = async (query: { confirm: string; deleteFiles: boolean }) => {
-      const params = { path: { tenant, database }, query };
-      warn((await body(http.DELETE("/api/tenants/{tenant}/databases/{database}", { params }))).warnings);
+      warn((await opened.remove(query)).warnings);
     };
     const losses = [
       "It can no longer be queried, and the sources attached to it are removed.",
@@ -59,7 +60,7 @@ export default function DatabasesPage() {
                 Edit: () => openDialog(`Edit ${database.name}`, <DatabaseForm database={database} />),
                 "Browse tables": () => void navigate(`${pathTo(tenant, "tables")}?database=${database.name}`),
                 "Run upkeep now": () => upkeep.mutate(database.name),
-                Delete: () => askToDelete(database.name),
+                Delete: () => askToDelete(database),
               }}
             />
           ),

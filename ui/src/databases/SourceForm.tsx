@@ -15,6 +15,7 @@ import { useForm } from "@mantine/form";
 import { useState } from "react";
 
 import { at, http, type Schemas } from "../api/client";
+import { type Tagged, useUpdate } from "../api/entries";
 import { useDatabases } from "../api/lists";
 import { Remove } from "../parts/cells";
 import { Form, withoutBlanks } from "../parts/dialogs";
@@ -30,7 +31,7 @@ export function kindOf(source?: Source): keyof typeof KINDS {
   return source?.sqlite ? "sqlite" : source?.parquet ? "parquet" : "postgres";
 }
 
-export function SourceForm({ source }: { source?: Source }) {
+export function SourceForm({ source }: { source?: Tagged<Source> }) {
   const tenant = useTenant();
   const databases = useDatabases(tenant).data?.map(({ name }) => name) ?? [];
   const [kind, setKind] = useState<string>(kindOf(source));
@@ -52,20 +53,17 @@ export function SourceForm({ source }: { source?: Source }) {
   });
   const { postgres, sqlite, parquet, ...shared } = form.values;
   const tenantDb = shared.tenantDb || databases[0];
-  const save = () => {
-    const tables = Object.fromEntries(parquet.tables.map(({ name, path }) => [name, path]));
-    const location = {
-      postgres: { postgres },
-      sqlite: { sqlite },
-      parquet: { parquet: { ...parquet, tables }, writable: false },
-    }[kind];
-    const body = withoutBlanks<Source>({ ...shared, tenantDb, ...location });
-    return source
-      ? http.PUT("/api/tenants/{tenant}/sources/{source}", { ...at({ tenant, source: source.alias }), body })
-      : http.POST("/api/tenants/{tenant}/sources", { ...at({ tenant }), body });
-  };
+  const tables = Object.fromEntries(parquet.tables.map(({ name, path }) => [name, path]));
+  const location = {
+    postgres: { postgres },
+    sqlite: { sqlite },
+    parquet: { parquet: { ...parquet, tables }, writable: false },
+  }[kind];
+  const body = withoutBlanks<Source>({ ...shared, tenantDb, ...location });
+  const update = useUpdate("source", source, body);
+  const create = () => http.POST("/api/tenants/{tenant}/sources", { ...at({ tenant }), body });
   return (
-    <Form verb={source ? "Save" : "Create source"} save={save}>
+    <Form verb={source ? "Save" : "Create source"} save={update ?? create}>
       <SegmentedControl
         aria-label="Kind"
         data={Object.entries(KINDS).map(([value, label]) => ({ value, label }))}

@@ -1,6 +1,7 @@
 // A tenant's federated sources.
 
-import { at, http, type Schemas } from "../api/client";
+import type { Schemas } from "../api/client";
+import { editor, type Tagged } from "../api/entries";
 import { lists } from "../api/lists";
 import { Actions, Mono, Named, Status } from "../parts/cells";
 import { confirmLoss, NewButton, openDialog } from "../parts/dialogs";
@@ -18,15 +19,17 @@ function location({ postgres, sqlite, parquet }: Schemas["Source"]) {
 
 export default function SourcesPage() {
   const tenant = useTenant();
-  const askToDelete = ({ alias, tenantDb }: Schemas["Source"]) =>
+  const askToDelete = (source: Tagged<Schemas["Source"]>) => {
+    const [{ alias, tenantDb }, { remove }] = [source, editor("source", tenant, source)];
     confirmLoss(`Delete the source ${alias}?`, {
       verb: "Delete",
       losses: [
         `Queries and views that name ${alias} stop working, and the nodes of ${tenantDb} restart.`,
         "Its stored password or key is forgotten. The data in the source is not touched.",
       ],
-      act: () => http.DELETE("/api/tenants/{tenant}/sources/{source}", at({ tenant, source: alias })),
+      act: () => remove(),
     });
+  };
   return (
     <Page
       title="Sources"

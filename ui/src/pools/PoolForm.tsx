@@ -4,6 +4,7 @@ import { Fieldset, NumberInput, Select, SimpleGrid, Switch, Text, TextInput } fr
 import { type GetInputPropsReturnType, useForm } from "@mantine/form";
 
 import { at, http, type Schemas } from "../api/client";
+import { type Tagged, useUpdate } from "../api/entries";
 import { useDatabases } from "../api/lists";
 import { Form, withoutBlanks } from "../parts/dialogs";
 import { useMe, useTenant } from "../shell/place";
@@ -40,7 +41,7 @@ function Size({ field }: { field: (role: string) => GetInputPropsReturnType }) {
   );
 }
 
-export function PoolForm({ pool }: { pool?: Pool }) {
+export function PoolForm({ pool }: { pool?: Tagged<Pool> }) {
   const [me, tenant] = [useMe(), useTenant()];
   const databases = useDatabases(tenant).data?.map(({ name }) => name) ?? [];
   const form = useForm({
@@ -56,14 +57,11 @@ export function PoolForm({ pool }: { pool?: Pool }) {
     },
   });
   const tenantDb = form.values.tenantDb || databases[0];
-  const save = () => {
-    const body = withoutBlanks<Pool>({ ...form.values, tenantDb });
-    return pool
-      ? http.PUT("/api/tenants/{tenant}/pools/{pool}", { ...at({ tenant, pool: pool.name }), body })
-      : http.POST("/api/tenants/{tenant}/pools", { ...at({ tenant }), body });
-  };
+  const body = withoutBlanks<Pool>({ ...form.values, tenantDb });
+  const update = useUpdate("pool", pool, body);
+  const create = () => http.POST("/api/tenants/{tenant}/pools", { ...at({ tenant }), body });
   return (
-    <Form verb={pool ? "Save" : "Create pool"} save={save}>
+    <Form verb={pool ? "Save" : "Create pool"} save={update ?? create}>
       <SimpleGrid cols={2}>
         <TextInput label="Name" required data-autofocus disabled={!!pool} {...form.getInputProps("name")} />
         <Select
@@ -104,11 +102,9 @@ export function PoolForm({ pool }: { pool?: Pool }) {
   );
 }
 
-export function ScaleForm({ pool }: { pool: Pool }) {
-  const names = at({ tenant: useTenant(), pool: pool.name });
+export function ScaleForm({ pool }: { pool: Tagged<Pool> }) {
   const form = useForm({ initialValues: { ...pool.roleDistribution } });
-  const save = () =>
-    http.PATCH("/api/tenants/{tenant}/pools/{pool}", { ...names, body: { roleDistribution: form.values } });
+  const save = useUpdate("pool", pool, { roleDistribution: form.values })!;
   return (
     <Form verb="Scale" save={save}>
       <Size field={(role) => form.getInputProps(role)} />

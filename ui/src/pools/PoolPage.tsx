@@ -3,7 +3,7 @@
 import { Button } from "@mantine/core";
 import { useParams } from "react-router";
 
-import { api, at } from "../api/client";
+import { useEntry } from "../api/entries";
 import { useNodes } from "../api/lists";
 import { Page, Section } from "../parts/Page";
 import { Empty, Loaded } from "../parts/states";
@@ -14,7 +14,7 @@ import { Snippets } from "./Snippets";
 
 export default function PoolPage() {
   const { tenant = "", pool: name = "" } = useParams();
-  const saved = api.useQuery("get", "/api/tenants/{tenant}/pools/{pool}", at({ tenant, pool: name }));
+  const saved = useEntry("pool", name);
   const [nodes, actions] = [useNodes(tenant), usePoolActions()];
   return (
     <Page

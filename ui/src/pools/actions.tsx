@@ -3,7 +3,8 @@
 import { useNavigate } from "react-router";
 
 import { useChange } from "../api/change";
-import { at, http, type Schemas } from "../api/client";
+import type { Schemas } from "../api/client";
+import { editor, type Tagged } from "../api/entries";
 import { confirmLoss, openDialog } from "../parts/dialogs";
 import { pathTo, useTenant } from "../shell/place";
 import { PoolForm, ScaleForm } from "./PoolForm";
@@ -13,28 +14,27 @@ const STOPPING =
 
 export function usePoolActions() {
   const [tenant, navigate] = [useTenant(), useNavigate()];
-  const patch = (pool: string, body: Partial<Schemas["Pool"]>) =>
-    http.PATCH("/api/tenants/{tenant}/pools/{pool}", { ...at({ tenant, pool }), body });
-  const resume = useChange((pool: string) => patch(pool, { suspended: false }));
+  const toggle = useChange((change: () => Promise<unknown>) => change());
 
-  return (pool: Schemas["Pool"]): Record<string, () => void> => {
-    const { name } = pool;
+  return (pool: Tagged<Schemas["Pool"]>): Record<string, () => void> => {
+    const [{ name }, { patch, remove }] = [pool, editor("pool", tenant, pool)];
+    const resume = () => toggle.mutate(() => patch({ suspended: false }));
     const suspend = () =>
       confirmLoss(`Suspend the pool ${name}?`, {
         verb: "Suspend",
         losses: ["Its nodes stop now, and whenever it is idle. The next statement waits for them to start."],
-        act: () => patch(name, { suspended: true }),
+        act: () => patch({ suspended: true }),
       });
     return {
       Scale: () => openDialog(`Scale ${name}`, <ScaleForm pool={pool} />),
       Edit: () => openDialog(`Edit ${name}`, <PoolForm pool={pool} />),
-      ...(pool.suspended ? { Resume: () => resume.mutate(name) } : { Suspend: suspend }),
+      ...(pool.suspended ? { Resume: resume } : { Suspend: suspend }),
       Drain: () =>
         confirmLoss(`Drain the pool ${name}?`, {
           verb: "Drain",
           losses: ["It goes down to no nodes, and serves nothing until it is scaled up again.", STOPPING],
           act: () =>
-            patch(name, { roleDistribution: { dual: 0, readonly: 0, writeonly: 0 }, minNodes: null, maxNodes: null }),
+            patch({ roleDistribution: { dual: 0, readonly: 0, writeonly: 0 }, minNodes: null, maxNodes: null }),
         }),
       Delete: () =>
         confirmLoss(`Delete the pool ${name}?`, {
@@ -45,7 +45,7 @@ export function usePoolActions() {
             `The database ${pool.tenantDb} and its data are kept.`,
           ],
           act: async () => {
-            await http.DELETE("/api/tenants/{tenant}/pools/{pool}", at({ tenant, pool: name }));
+            await remove();
             await navigate(pathTo(tenant, "pools"));
           },
         }),

@@ -7,7 +7,8 @@ import { useNavigate, useParams } from "react-router";
 
 import { DescribedForm } from "../access/DescribedForm";
 import { Trial } from "../access/Trial";
-import { api, at, http, type Schemas } from "../api/client";
+import type { Schemas } from "../api/client";
+import { editor, type Tagged, useEntry, withoutTag } from "../api/entries";
 import { Actions } from "../parts/cells";
 import { confirmLoss, openDialog } from "../parts/dialogs";
 import { count } from "../parts/format";
@@ -29,8 +30,8 @@ const EDITORS = {
 };
 
 export default function RolePage() {
-  const { tenant = "", role = "" } = useParams();
-  const saved = api.useQuery("get", "/api/tenants/{tenant}/roles/{role}", at({ tenant, role }));
+  const { role = "" } = useParams();
+  const saved = useEntry("role", role);
   if (saved.data) return <RoleEditor saved={saved.data} />;
   return (
     <Page title={role} under="Roles">
@@ -39,13 +40,14 @@ export default function RolePage() {
   );
 }
 
-function RoleEditor({ saved }: { saved: Schemas["Role"] }) {
+function RoleEditor({ saved }: { saved: Tagged<Schemas["Role"]> }) {
   const [tenant, navigate] = [useTenant(), useNavigate()];
   const [{ tab = "permissions" }, setUrl] = useUrlState();
   const [isTrying, trial] = useDisclosure();
-  const draft = useDraft(saved);
+  const draft = useDraft(withoutTag(saved));
   const policies = rulesOf(saved, "rowPolicies").length + rulesOf(saved, "columnPolicies").length;
-  const askToDelete = () =>
+  const askToDelete = () => {
+    const { remove } = editor("role", tenant, saved);
     confirmLoss(`Delete the role ${saved.name}?`, {
       verb: "Delete",
       losses: [
@@ -54,10 +56,11 @@ function RoleEditor({ saved }: { saved: Schemas["Role"] }) {
           `Its ${count(policies, "policy", "policies")} no longer apply, so a holder who reads those tables through another role may see more.`,
       ],
       act: async () => {
-        await http.DELETE("/api/tenants/{tenant}/roles/{role}", at({ tenant, role: saved.name }));
+        await remove();
         await navigate(pathTo(tenant, "roles"), { state: "discard" });
       },
     });
+  };
   return (
     <Page
       title={saved.name}

@@ -6,7 +6,7 @@ import { useMutation } from "@tanstack/react-query";
 import { useBlocker } from "react-router";
 
 import { refresh, tell } from "../api/change";
-import { at, body, http } from "../api/client";
+import { editor, mergePatch, readEntry } from "../api/entries";
 import { count } from "../parts/format";
 import { Problem } from "../parts/states";
 import { useTenant } from "../shell/place";
@@ -14,13 +14,14 @@ import type { Draft } from "./draft";
 import { subject } from "./rules";
 
 export function SaveBar({ draft, onTry }: { draft: Draft; onTry: () => void }) {
-  const names = at({ tenant: useTenant(), role: draft.role.name });
+  const tenant = useTenant();
   const isDirty = draft.edits.length > 0;
   // In one request, so that a new grant is never in force without the policy that came with it.
   const saving = useMutation({
     mutationFn: async () => {
-      const latest = await body(http.GET("/api/tenants/{tenant}/roles/{role}", names));
-      await http.PUT("/api/tenants/{tenant}/roles/{role}", { ...names, body: draft.applyTo(latest) });
+      // A draft is what to add and remove, so the version that it depends on is the one to which it is applied.
+      const latest = await readEntry("role", tenant, draft.role.name);
+      await editor("role", tenant, latest).patch(mergePatch(latest, draft.applyTo(latest)));
       await refresh();
       draft.forget(draft.edits);
       tell("Saved, and in force");

@@ -7,6 +7,7 @@ import { useState } from "react";
 
 import { refresh, tell, useChange } from "../api/change";
 import { body, http, type Schemas } from "../api/client";
+import { etagOf, isStale } from "../api/entries";
 import { only } from "../api/lists";
 import { Dim, Status } from "../parts/cells";
 import { download } from "../parts/download";
@@ -16,30 +17,41 @@ import { Empty, Problem } from "../parts/states";
 import { useTenant } from "../shell/place";
 
 const SHOWN = 200;
+const STALE = {
+  message: "Someone else changed the configuration after the preview, so nothing was done. Preview again.",
+};
 const TONES = { create: "good", update: "waiting", delete: "bad" } as const;
 const COLOURS: Record<string, string> = { "+": "var(--good)", "-": "var(--mantine-color-error)" };
 
 export default function ManifestPage() {
   const tenant = useTenant();
   const [text, setText] = useState("");
-  const post = (yaml: string, dryRun: boolean) =>
-    body(
-      http.POST("/api/manifest", {
-        params: { query: { ...only(tenant), dryRun } },
-        headers: { "content-type": "application/yaml" },
-        body: yaml,
-        bodySerializer: String,
-      }),
-    );
-  const preview = useMutation({ mutationFn: (yaml: string) => post(yaml, true) });
+  const post = (yaml: string, dryRun: boolean, etag?: string) =>
+    http.POST("/api/manifest", {
+      params: { query: { ...only(tenant), dryRun }, header: { "If-Match": etag } },
+      headers: { "content-type": "application/yaml" },
+      body: yaml,
+      bodySerializer: String,
+    });
+  const preview = useMutation({
+    mutationFn: async (yaml: string) => {
+      const { data, response } = await post(yaml, true);
+      return { ...data!, etag: etagOf(response) };
+    },
+  });
   const apply = useMutation({
-    mutationFn: (yaml: string) => post(yaml, false),
+    mutationFn: (yaml: string) => body(post(yaml, false, preview.data?.etag)),
     onSuccess: (report) => {
       tell(`Applied ${count(report.changes.length, "change")}`);
       preview.reset();
       return refresh();
     },
+    onError: (error) => isStale(error) && preview.reset(),
   });
+  const showPreview = () => {
+    apply.reset();
+    preview.mutate(text);
+  };
   const save = useChange(async () => {
     const reply = await http.GET("/api/manifest", { params: { query: only(tenant) }, parseAs: "text" });
     download(`${tenant || "qod"}.yaml`, reply.data ?? "", "application/yaml");
@@ -88,9 +100,9 @@ export default function ManifestPage() {
             value={text}
             onChange={(event) => edit(event.target.value)}
           />
-          <Problem error={preview.error ?? apply.error} />
+          <Problem error={preview.error ?? (isStale(apply.error) ? STALE : apply.error)} />
           <Group justify="flex-end">
-            <Button disabled={!text.trim()} loading={preview.isPending} onClick={() => preview.mutate(text)}>
+            <Button disabled={!text.trim()} loading={preview.isPending} onClick={showPreview}>
               Preview changes
             </Button>
           </Group>

@@ -14,8 +14,8 @@ import {
 import { useForm } from "@mantine/form";
 import { useNavigate } from "react-router";
 
-import { tell } from "../api/change";
-import { at, body, http, type Schemas } from "../api/client";
+import { body, http, type Schemas } from "../api/client";
+import { type Tagged, useUpdate } from "../api/entries";
 import { Form, withoutBlanks } from "../parts/dialogs";
 import { pathTo, useMe } from "../shell/place";
 
@@ -44,7 +44,7 @@ const NO_PROVIDER = {
 const NO_CLAIMS = { usernameClaim: "", groupsClaim: "", rolesClaim: "", allowPasswords: false };
 
 /** With no tenant, it creates one. */
-export function TenantForm({ tenant }: { tenant?: Tenant }) {
+export function TenantForm({ tenant, onSaved }: { tenant?: Tagged<Tenant>; onSaved?: () => void }) {
   const [me, navigate] = [useMe(), useNavigate()];
   const form = useForm({
     initialValues: {
@@ -59,20 +59,14 @@ export function TenantForm({ tenant }: { tenant?: Tenant }) {
     },
   });
   const { authProvider, authConfig } = form.values;
-  const save = async () => {
-    const entry = withoutBlanks<Tenant>({ ...form.values, authConfig: authProvider === "db" ? null : authConfig });
-    if (tenant) return http.PUT("/api/tenants/{tenant}", { ...at({ tenant: tenant.name }), body: entry });
-    return navigate(pathTo((await body(http.POST("/api/tenants", { body: entry }))).name));
-  };
+  const dropsProvider = authProvider === "db" && tenant?.authProvider !== "db";
+  const entry = withoutBlanks<Tenant>({ ...form.values, authConfig: dropsProvider ? null : authConfig });
+  const update = useUpdate("tenant", tenant, entry);
+  const create = async () => navigate(pathTo((await body(http.POST("/api/tenants", { body: entry }))).name));
   const setting = (name: keyof typeof authConfig) => form.getInputProps(`authConfig.${name}`);
   const isJwt = authProvider === "jwt";
   return (
-    <Form
-      verb={tenant ? "Save" : "Create tenant"}
-      save={save}
-      inPage={!!tenant}
-      onSaved={tenant && (() => tell("Settings saved"))}
-    >
+    <Form verb={tenant ? "Save" : "Create tenant"} save={update ?? create} inPage={!!tenant} onSaved={onSaved}>
       <SimpleGrid cols={2}>
         <TextInput
           label="Name"
@@ -141,7 +135,7 @@ export function TenantForm({ tenant }: { tenant?: Tenant }) {
           </SimpleGrid>
           <Switch
             label="Disabled"
-            description="Refuses every login and stops the tenant's nodes."
+            description="Refuses every login, revokes all sessions and API tokens, and stops the tenant's nodes."
             {...form.getInputProps("disabled", { type: "checkbox" })}
           />
         </Fieldset>
