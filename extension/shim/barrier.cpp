@@ -222,9 +222,9 @@ bool IsWidening(const BoundCastExpression &cast) {
 	       GetTypeIdSize(from.InternalType()) < GetTypeIdSize(to.InternalType());
 }
 
-bool IsTextSearch(const BoundFunctionExpression &call) {
-	static const unordered_set<string> searches {"prefix", "suffix", "contains", "~~", "!~~"};
-	return searches.count(call.function.name) && call.children[0]->return_type == LogicalType::VARCHAR;
+bool IsPlainTextFunction(const BoundFunctionExpression &call) {
+	static const unordered_set<string> names {"prefix", "suffix", "contains", "~~", "!~~", "lower", "upper"};
+	return names.count(call.function.name) && call.children[0]->return_type == LogicalType::VARCHAR;
 }
 
 } // namespace
@@ -250,7 +250,7 @@ bool IsLeakproof(const Expression &expression) {
 		leakproof = IsWidening(expression.Cast<BoundCastExpression>());
 		break;
 	case ExpressionClass::BOUND_FUNCTION:
-		leakproof = IsTextSearch(expression.Cast<BoundFunctionExpression>());
+		leakproof = IsPlainTextFunction(expression.Cast<BoundFunctionExpression>());
 		break;
 	default:
 		break;

@@ -17,6 +17,8 @@ struct qod_answer {
 
 namespace duckdb {
 class Binder;
+class ColumnDefinition;
+class TableCatalogEntry;
 } // namespace duckdb
 
 namespace qod {
@@ -30,7 +32,7 @@ extern qod_judge judge;
 // The principal lives here, on the connection, where no SQL can change it.
 class Session : public ClientContextState {
 public:
-	Session(const void *guard, bool standalone);
+	Session(ClientContext &context, const void *guard, bool standalone);
 	~Session() override;
 	static shared_ptr<Session> Of(ClientContext &context);
 	static constexpr const char *KEY = "qod";
@@ -39,11 +41,14 @@ public:
 	Answer Ask(qod_topic topic, qod_kind kind, qod_use use, const Words &words) const;
 	Answer Ask(qod_topic topic, const Words &words = {}) const;
 	void Require(qod_kind kind, const string &name) const;
-	void Require(CatalogEntry &entry, qod_use use) const;
-	bool Sees(const Words &table) const;
+	void Require(CatalogEntry &entry, qod_use use);
+	void Require(qod_kind kind, qod_use use, const Words &object);
+	// Asks on behalf of stored SQL that the statement does not name.
+	void RequireForStoredSQL(qod_topic topic, qod_kind kind, const string &name) const;
+	bool Sees(const Words &object, qod_kind kind = QOD_TABLE) const;
 	void RequireFile(ClientContext &context, const string &path, qod_use use) const;
 	// Reports each entry that the binder resolves from now on.
-	void Watch(Binder &binder, qod_use use = QOD_READ) const;
+	void Watch(Binder &binder, qod_use use = QOD_READ);
 
 	// A plan never outlives the verdict, or the moment, that it was made under.
 	RebindQueryInfo OnExecutePrepared(ClientContext &, PreparedStatementCallbackInfo &, RebindQueryInfo) override;
@@ -52,8 +57,10 @@ public:
 	bool CanRequestRebind() override;
 	RebindQueryInfo OnPlanningError(ClientContext &, SQLStatement &statement, ErrorData &) override;
 
+	ClientContext &context;
 	const void *const guard;
 	const bool standalone;
+	const string home_schema;
 
 	// The rest is about the statement that is being bound.
 	idx_t depth = 0;
@@ -61,6 +68,15 @@ public:
 	bool explaining = false;
 	qod_asker asker = QOD_FOR_USER;
 	bool has_barrier = false;
+	string text;
+	// It has looked up a table whose defaults the user may not see.
+	bool hides_defaults = false;
+	// For catalog_hooks.cpp: qod is looking for itself; the statement looks up schemas as it runs; the name that was
+	// last missed where a grant covers it; and the stored schema that was last looked into, if the lookup ended there.
+	bool finds_everything = false;
+	bool sets_search_path = false;
+	string missing_name;
+	Words last_schema;
 	// The one suggestion that an error may make.
 	string suggestion;
 	// The views that are granted but read what is not, once a listing of columns has looked.
@@ -124,6 +140,27 @@ extern thread_local bool binding;
 // resolution.cpp
 BoundStatement BindThroughGates(Session &session, Binder &parent, SQLStatement &statement);
 
+// catalog_hooks.cpp
+optional_ptr<CatalogEntry> FindBuiltIn(ClientContext &context, CatalogType type, const string &name);
+void PutBuiltInsFirst(DatabaseInstance &instance);
+void HookAttachedCatalogs(ClientContext &context);
+
+// current_user.cpp
+void InstallCurrentUser(DatabaseInstance &instance);
+
+// dependencies.cpp
+// Whether a policy, given as its catalog, schema and SQL, could read the object, through views and macros too. The
+// object need not exist yet.
+bool PolicyReads(Session &session, const Words &policy, const Words &object, bool is_macro);
+bool NamesWhatIsHidden(Session &session, CatalogEntry &view);
+
+// identity.cpp
+bool HasDefault(const ColumnDefinition &column);
+// These return a handle, which is good until the next statement.
+string Identify(const Session &session, TableCatalogEntry &table, qod_use use = QOD_READ);
+string Identify(const Session &session, const Words &name, const vector<string> &columns);
+void RequireNewName(const Session &session, const Words &name, optional_ptr<TableCatalogEntry> renamed);
+
 // targets.cpp
 void RequireTargets(Session &session, Binder &binder, SQLStatement &statement);
 
@@ -131,6 +168,8 @@ void RequireTargets(Session &session, Binder &binder, SQLStatement &statement);
 // Finds an entry as DuckDB would, and reports it. Whether it exists shows only if a grant covers its name.
 optional_ptr<CatalogEntry> Resolve(Session &session, ClientContext &context, CatalogType type, Words name, qod_use use,
                                    OnEntryNotFound if_missing = OnEntryNotFound::THROW_EXCEPTION);
+// Where an object of this name would be created.
+Words Complete(ClientContext &context, Words name);
 // Binds a view as its reader would. DuckDB's own descriptions of a view bind it unwatched.
 void RequireBeneath(Session &session, ClientContext &context, CatalogEntry &view);
 void FindUnreadableViews(Session &session, ClientContext &context);

@@ -4,6 +4,7 @@
 #include "duckdb/catalog/catalog_entry/pragma_function_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/scalar_function_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
+#include "duckdb/catalog/catalog_entry/table_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/table_function_catalog_entry.hpp"
 #include "duckdb/execution/expression_executor.hpp"
 #include "duckdb/parser/qualified_name.hpp"
@@ -46,6 +47,10 @@ void RequireCall(ClientContext &context, TableFunctionBindInput &input) {
 		return;
 	}
 	auto &name = input.table_function.name;
+	// The statement has been bound, so this is in something that it did not name, such as a view that is being listed.
+	if (session->depth == 0) {
+		session->RequireForStoredSQL(QOD_ENGINE, QOD_TABLE_FUNCTION, name);
+	}
 	session->Require(QOD_TABLE_FUNCTION, name);
 	session->Watch(*input.binder);
 	auto rule = Classify(QOD_TABLE_FUNCTION, name);
@@ -73,26 +78,49 @@ void RequireCall(ClientContext &context, TableFunctionBindInput &input) {
 	}
 }
 
-// Where a listing's keys and private columns lie. Only its bind callback knows, so that fills it in.
+// A listing's columns, and where its keys lie. Only its bind callback knows, so that fills it in.
 struct ListingColumns {
 	std::once_flag known;
-	idx_t count = 0;
-	vector<idx_t> keys, hidden;
+	vector<string> names;
+	vector<idx_t> keys;
 
-	void Learn(const string &function, const vector<string> &names) {
-		auto rule = Classify(QOD_TABLE_FUNCTION, function);
-		auto places = [&](qod_part part) {
-			vector<idx_t> found;
-			for (auto &column : rule.All(part)) {
-				found.push_back(NumericCast<idx_t>(std::find(names.begin(), names.end(), column) - names.begin()));
+	void Learn(const string &function, const vector<string> &all) {
+		names = all;
+		keys = PlacesOf(Classify(QOD_TABLE_FUNCTION, function).All(QOD_KEY_COLUMN));
+	}
+
+	vector<idx_t> PlacesOf(const vector<string> &wanted) const {
+		vector<idx_t> places;
+		for (auto &name : wanted) {
+			if (auto found = std::find(names.begin(), names.end(), name); found != names.end()) {
+				places.push_back(NumericCast<idx_t>(found - names.begin()));
 			}
-			return found;
-		};
-		count = names.size();
-		keys = places(QOD_KEY_COLUMN);
-		hidden = places(QOD_PRIVATE_COLUMN);
+		}
+		return places;
 	}
 };
+
+// `words` are the listing function and the row's keys.
+Answer AskOfRow(Session &session, const Words &words) {
+	auto answer = session.Ask(QOD_LISTED_ROW, words);
+	auto &views = session.unreadable_views;
+	if (words[0] == COLUMNS && views && views->count(Words(words.begin() + 1, words.end()))) {
+		return {{{QOD_HIDE, ""}}};
+	}
+	if (!answer.Has(QOD_ASK_OF_TABLE) && !answer.Has(QOD_IF_VIEW_READS_HIDDEN)) {
+		return answer;
+	}
+	auto entry = Catalog::GetEntry(session.context, words[1], words[2], {CatalogType::TABLE_ENTRY, words[3]},
+	                               OnEntryNotFound::RETURN_NULL);
+	if (!entry) {
+		return {{{QOD_HIDE, ""}}};
+	}
+	if (entry->type == CatalogType::TABLE_ENTRY) {
+		return session.Ask(QOD_LISTED_TABLE,
+		                   {words[0], Identify(session, entry->Cast<TableCatalogEntry>(), QOD_DESCRIBE)});
+	}
+	return answer.Has(QOD_IF_VIEW_READS_HIDDEN) && NamesWhatIsHidden(session, *entry) ? answer : Answer();
+}
 
 void FilterRows(Session &session, const string &function, const ListingColumns &columns, DataChunk &rows) {
 	SelectionVector shown(rows.size());
@@ -107,17 +135,11 @@ void FilterRows(Session &session, const string &function, const ListingColumns &
 			words.push_back(value.IsNull() ? "" : value.ToString());
 		}
 		if (words != previous) {
-			answer = session.Ask(QOD_LISTED_ROW, words);
-			auto &views = session.unreadable_views;
-			if (function == COLUMNS && views && views->count(Words(words.begin() + 1, words.end()))) {
-				answer.parts.emplace_back(QOD_HIDE, "");
-			}
+			answer = AskOfRow(session, words);
 			previous = std::move(words);
 		}
-		if (answer.Has(QOD_REDACT)) {
-			for (auto column : columns.hidden) {
-				FlatVector::SetNull(rows.data[column], row, true);
-			}
+		for (auto column : columns.PlacesOf(answer.All(QOD_PRIVATE_COLUMN))) {
+			FlatVector::SetNull(rows.data[column], row, true);
 		}
 		if (!answer.Has(QOD_HIDE)) {
 			shown.set_index(count++, row);
@@ -139,7 +161,7 @@ void GuardListing(TableFunction &function) {
 	// The filter needs the keys, whichever columns the query wants.
 	if (std::exchange(function.projection_pushdown, false)) {
 		Intercept(function.init_global, name, [&columns](auto start, auto &context, auto &input) {
-			vector<column_t> all(columns.count);
+			vector<column_t> all(columns.names.size());
 			std::iota(all.begin(), all.end(), 0);
 			TableFunctionInitInput whole(input.bind_data, all, {}, nullptr);
 			return start(context, whole);

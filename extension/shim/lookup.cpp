@@ -2,6 +2,7 @@
 // near, so qod makes its own.
 #include "duckdb/catalog/catalog_entry/index_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
+#include "duckdb/catalog/catalog_entry/table_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_search_path.hpp"
 #include "duckdb/function/replacement_scan.hpp"
 #include "duckdb/main/client_data.hpp"
@@ -12,9 +13,6 @@
 
 namespace qod {
 
-namespace {
-
-// Where an object of this name would be created.
 Words Complete(ClientContext &context, Words name) {
 	auto &path = *ClientData::Get(context).catalog_search_path;
 	auto &catalog = name[0], &schema = name[1];
@@ -26,6 +24,10 @@ Words Complete(ClientContext &context, Words name) {
 	schema = schema.empty() ? path.GetDefaultSchema(context, catalog) : schema;
 	return name;
 }
+
+namespace {
+
+constexpr double SAME_WORD_MISSPELT = 0.87;
 
 // The nearest name that the user may see.
 string Suggest(Session &session, ClientContext &context, CatalogType type, const Words &name) {
@@ -63,13 +65,24 @@ unique_ptr<TableRef> MissingTable(ClientContext &context, ReplacementScanInput &
 }
 
 bool IsBuiltIn(ClientContext &context, const string &name) {
-	auto &system = Catalog::GetSystemCatalog(context);
-	for (auto type : {CatalogType::SCALAR_FUNCTION_ENTRY, CatalogType::TABLE_FUNCTION_ENTRY, CatalogType::TYPE_ENTRY}) {
-		if (system.GetEntry(context, DEFAULT_SCHEMA, {type, name}, OnEntryNotFound::RETURN_NULL)) {
-			return true;
-		}
+	return FindBuiltIn(context, CatalogType::SCALAR_FUNCTION_ENTRY, name) ||
+	       FindBuiltIn(context, CatalogType::TABLE_FUNCTION_ENTRY, name) ||
+	       FindBuiltIn(context, CatalogType::TYPE_ENTRY, name);
+}
+
+// What was not found may be hidden (catalog_hooks.cpp), so the answer goes by the grants alone: a refusal where none
+// covers the name, or else the nearest built-in name. DuckDB's own suggestion would depend on what is hidden.
+string RefuseOrSuggest(Session &session, ClientContext &context, CatalogType type, const string &name) {
+	auto is_function = type == CatalogType::SCALAR_FUNCTION_ENTRY || type == CatalogType::TABLE_FUNCTION_ENTRY;
+	auto place = session.last_schema;
+	auto built_in = Suggest(session, context, type, {SYSTEM_CATALOG, DEFAULT_SCHEMA, name});
+	built_in = StringUtil::SimilarityRating(built_in, name) < SAME_WORD_MISSPELT ? "" : built_in;
+	if (!place.empty()) {
+		session.Ask(QOD_OBJECT, is_function ? QOD_MACRO : QOD_TABLE, QOD_DESCRIBE, With(place, name));
+	} else if (!is_function && built_in.empty()) {
+		session.Ask(QOD_OBJECT, QOD_TABLE, QOD_DESCRIBE, Complete(context, {"", "", name}));
 	}
-	return false;
+	return built_in;
 }
 
 } // namespace
@@ -92,7 +105,7 @@ optional_ptr<CatalogEntry> Resolve(Session &session, ClientContext &context, Cat
 		if (!session.Sees(table)) {
 			ReportMissing(session, context, type, name, OnEntryNotFound::THROW_EXCEPTION);
 		}
-		session.Ask(QOD_OBJECT, QOD_TABLE, use, table);
+		session.Require(Catalog::GetEntry<TableCatalogEntry>(context, table[0], table[1], table[2]), use);
 	} else {
 		session.Require(*entry, use);
 	}
@@ -141,15 +154,26 @@ void RethrowCleaned(Session &session, ClientContext &context, const ErrorData &e
 		throw PermissionException(error.RawMessage());
 	}
 	auto details = error.ExtraInfo();
-	if (error.Type() != ExceptionType::CATALOG || !details.count("candidates")) {
+	if (error.Type() != ExceptionType::CATALOG) {
 		error.Throw();
 	}
-	auto suggested = details["candidates"];
-	if (suggested == session.suggestion || IsBuiltIn(context, suggested)) {
+	auto told = [&](const string &key) { return details.count(key) ? details[key] : string(); };
+	auto suggested = told("candidates");
+	auto message = error.RawMessage().substr(0, error.RawMessage().rfind("\nDid you mean"));
+	for (auto type : {CatalogType::SCALAR_FUNCTION_ENTRY, CatalogType::TABLE_FUNCTION_ENTRY, CatalogType::TYPE_ENTRY,
+	                  CatalogType::SEQUENCE_ENTRY}) {
+		if (told("error_subtype") == "MISSING_ENTRY" && told("type") == CatalogTypeToString(type)) {
+			suggested = RefuseOrSuggest(session, context, type, told("name"));
+			details.erase("candidates");
+			throw CatalogException(details,
+			                       message + (suggested.empty() ? "" : "\nDid you mean \"" + suggested + "\"?"));
+		}
+	}
+	if (suggested.empty() || suggested == session.suggestion || IsBuiltIn(context, suggested)) {
 		error.Throw();
 	}
 	details.erase("candidates");
-	throw CatalogException(details, error.RawMessage().substr(0, error.RawMessage().rfind("\nDid you mean")));
+	throw CatalogException(details, message);
 }
 
 } // namespace qod

@@ -1,9 +1,12 @@
 // Gate 3: reports every operator, table and file of the bound plan, then has the policies put in.
 #include "duckdb/common/type_visitor.hpp"
 #include "duckdb/planner/binder.hpp"
+#include "duckdb/planner/expression/bound_constant_expression.hpp"
+#include "duckdb/planner/expression/bound_function_expression.hpp"
 #include "duckdb/planner/expression/bound_subquery_expression.hpp"
 #include "duckdb/planner/expression_iterator.hpp"
 #include "duckdb/planner/logical_operator_visitor.hpp"
+#include "duckdb/planner/operator/logical_column_data_get.hpp"
 #include "duckdb/planner/operator/logical_copy_to_file.hpp"
 #include "duckdb/planner/operator/logical_delete.hpp"
 #include "duckdb/planner/operator/logical_dependent_join.hpp"
@@ -17,7 +20,7 @@ namespace qod {
 
 namespace {
 
-// Grants and policies go by today's names, and time travel by those of its day.
+// Grants go by today's names, and time travel by those of its day. With no ids, so do the policies on columns.
 bool StillHasItsName(ClientContext &context, TableCatalogEntry &table) {
 	auto &catalog = table.ParentCatalog();
 	if (!catalog.SupportsTimeTravel()) {
@@ -28,8 +31,48 @@ bool StillHasItsName(ClientContext &context, TableCatalogEntry &table) {
 	if (!today || today->type != CatalogType::TABLE_ENTRY) {
 		return false;
 	}
-	return !IsDuckLake(catalog) ||
-	       static_cast<DuckLakeTable &>(*today).table_id == static_cast<DuckLakeTable &>(table).table_id;
+	if (IsDuckLake(catalog)) {
+		return static_cast<DuckLakeTable &>(*today).table_id == static_cast<DuckLakeTable &>(table).table_id;
+	}
+	return today->Cast<TableCatalogEntry>().GetColumns().GetColumnNames() == table.GetColumns().GetColumnNames();
+}
+
+unique_ptr<Protection> RequireTable(Session &session, const Words &table, const string &handle) {
+	if (session.explaining && session.asker != QOD_FOR_POLICY) {
+		session.Ask(QOD_EXPLAIN, {handle});
+	}
+	return make_uniq<Protection>(session, table, handle);
+}
+
+// The writer runs a column's default without having named it.
+void RequireDefault(Session &session, const Expression &value) {
+	if (value.GetExpressionClass() == ExpressionClass::BOUND_FUNCTION) {
+		auto &call = value.Cast<BoundFunctionExpression>();
+		session.RequireForStoredSQL(QOD_ENGINE, QOD_SCALAR, call.function.name);
+		if (call.function.name == "current_setting") {
+			auto &name = call.children[0]->Cast<BoundConstantExpression>().value;
+			session.RequireForStoredSQL(QOD_SETTING, QOD_NO_KIND, name.ToString());
+		}
+	}
+	ExpressionIterator::EnumerateChildren(value, [&](const Expression &child) { RequireDefault(session, child); });
+}
+
+// Makes NULL the column of a table's description that has the defaults. It is the fifth, in each form of that.
+void HideDefaults(Binder &binder, Plan &description) {
+	constexpr idx_t DEFAULTS = 4;
+	auto get = description->type == LogicalOperatorType::LOGICAL_GET ? &description->Cast<LogicalGet>() : nullptr;
+	auto &index = get ? get->table_index : description->Cast<LogicalColumnDataGet>().table_index;
+	auto outer_index = std::exchange(index, binder.GenerateTableIndex());
+	description->ResolveOperatorTypes();
+	vector<unique_ptr<Expression>> columns;
+	for (auto &type : description->types) {
+		auto place = columns.size();
+		auto is_hidden = (get ? get->GetColumnIds()[place].GetPrimaryIndex() : place) == DEFAULTS;
+		columns.push_back(is_hidden ? make_uniq<BoundConstantExpression>(Value(type)) : Refer(type, {index, place}));
+	}
+	Plan projection = make_uniq<LogicalProjection>(outer_index, std::move(columns));
+	projection->AddChild(std::move(description));
+	description = std::move(projection);
 }
 
 class Survey {
@@ -49,17 +92,25 @@ public:
 		case LogicalOperatorType::LOGICAL_GET:
 			Scan(plan);
 			break;
+		case LogicalOperatorType::LOGICAL_CHUNK_GET: // the result of DESCRIBE, which is no more to be cached than the
+		                                             // pragma's
+			session.Require(QOD_TABLE_FUNCTION, "pragma_show");
+			descriptions.push_back(&plan);
+			break;
+		case LogicalOperatorType::LOGICAL_CREATE_TABLE:
+			created = op.children.empty() ? nullptr : &op.Cast<LogicalCreateTable>();
+			break;
 		case LogicalOperatorType::LOGICAL_INSERT:
-			Write(plan, op.Cast<LogicalInsert>());
+			Write(plan, op.Cast<LogicalInsert>(), op.Cast<LogicalInsert>().bound_defaults);
 			break;
 		case LogicalOperatorType::LOGICAL_UPDATE:
-			Write(plan, op.Cast<LogicalUpdate>());
+			Write(plan, op.Cast<LogicalUpdate>(), op.Cast<LogicalUpdate>().bound_defaults);
 			break;
 		case LogicalOperatorType::LOGICAL_DELETE:
-			Write(plan, op.Cast<LogicalDelete>());
+			Write(plan, op.Cast<LogicalDelete>(), {});
 			break;
 		case LogicalOperatorType::LOGICAL_MERGE_INTO:
-			Write(plan, op.Cast<LogicalMergeInto>());
+			Write(plan, op.Cast<LogicalMergeInto>(), op.Cast<LogicalMergeInto>().bound_defaults);
 			break;
 		case LogicalOperatorType::LOGICAL_COPY_TO_FILE:
 			CopyTo(op.Cast<LogicalCopyToFile>());
@@ -74,18 +125,24 @@ public:
 	}
 
 	void Protect() {
+		for (idx_t i = 0; i < descriptions.size() && session.hides_defaults; i++) {
+			HideDefaults(binder, *descriptions[i]);
+		}
 		std::function<void()> check_new_rows;
 		if (write) {
 			check_new_rows = PrepareWrite(session, binder, *write_protection, *written, **write, scans, references);
 		}
 		for (idx_t i = 0; i < scans.size(); i++) {
-			ProtectScan(session, binder, scan_protections[i], *scans[i], references);
+			ProtectScan(session, binder, *scan_protections[i], *scans[i], references);
 		}
 		if (write) {
 			check_new_rows();
 		}
 		if (write && returns_rows) {
 			ProtectReturning(session, binder, *write_protection, *written, *write, references);
+		}
+		if (created) {
+			CheckCreatedRows(session, binder, *created);
 		}
 	}
 
@@ -112,52 +169,37 @@ private:
 		ExpressionIterator::EnumerateChildren(expression, [&](Expression &child) { Visit(child); });
 	}
 
-	Protection Require(const Words &table, qod_use use) {
-		session.Ask(QOD_OBJECT, QOD_TABLE, use, table);
-		if (session.explaining) {
-			session.Ask(QOD_EXPLAIN, table);
-		}
-		return Protection(session, table);
-	}
-
 	void Scan(Plan &plan) {
 		auto &get = plan->Cast<LogicalGet>();
-		Words name;
-		if (auto table = get.GetTable()) {
-			name = NameOf(*table);
-			if (!StillHasItsName(binder.context, *table)) {
-				session.Ask(QOD_FORMER_NAME, name);
+		auto protection = RequireScan(session, get);
+		if (get.function.name == "ducklake_scan" && get.GetTable()) {
+			auto &scan = static_cast<DuckLakeScan &>(*get.function.function_info);
+			session.Ask(QOD_SNAPSHOT, {to_string(scan.snapshot_id)});
+			if (get.GetTable() == inserted_into && !scan.IsTimeTravel()) {
+				RequireNoNewRows(session, binder.context, *inserted_into);
 			}
-			if (get.function.name == "ducklake_scan") {
-				auto &scan = static_cast<DuckLakeScan &>(*get.function.function_info);
-				session.Ask(QOD_SNAPSHOT, {to_string(scan.snapshot_id)});
-				if (table == inserted_into && !scan.IsTimeTravel()) {
-					RequireNoNewRows(session, binder.context, *table);
-				}
-			}
-		} else {
-			session.Require(QOD_TABLE_FUNCTION, get.function.name);
-			if (get.function.name == "read_parquet" && get.parameters.size() == 1) {
-				name = session.Ask(QOD_FILE_TABLE, {get.parameters[0].ToString()}).All(QOD_TEXT);
+		} else if (get.function.name == "pragma_table_info" || get.function.name == "pragma_show") {
+			if (!get.GetColumnIds().empty()) {
+				descriptions.push_back(&plan);
 			}
 		}
-		if (name.empty()) {
-			return;
-		}
-		auto protection = Require(name, QOD_READ);
-		if (!protection.IsEmpty()) {
+		if (protection && !protection->IsEmpty()) {
 			scans.push_back(&plan);
 			scan_protections.push_back(std::move(protection));
 		}
 	}
 
 	template <class Operator>
-	void Write(Plan &plan, Operator &op) {
-		auto protection = Require(NameOf(op.table), QOD_WRITE);
+	void Write(Plan &plan, Operator &op, const vector<unique_ptr<Expression>> &defaults) {
+		session.Require(QOD_TABLE, QOD_WRITE, NameOf(op.table));
+		auto protection = RequireTable(session, NameOf(op.table), Identify(session, op.table));
+		for (auto &value : defaults) {
+			RequireDefault(session, *value);
+		}
 		if (op.type == LogicalOperatorType::LOGICAL_INSERT || op.type == LogicalOperatorType::LOGICAL_MERGE_INTO) {
 			inserted_into = op.table;
 		}
-		if (protection.IsEmpty()) {
+		if (protection->IsEmpty()) {
 			return;
 		}
 		if (write) {
@@ -166,7 +208,7 @@ private:
 		write = &plan;
 		written = op.table;
 		returns_rows = op.return_chunk;
-		write_protection = make_uniq<Protection>(std::move(protection));
+		write_protection = std::move(protection);
 	}
 
 	void CopyTo(LogicalCopyToFile &copy) {
@@ -190,10 +232,12 @@ private:
 	unordered_set<const Expression *> seen;
 	References references;
 	optional_ptr<TableCatalogEntry> inserted_into;
+	optional_ptr<LogicalCreateTable> created;
+	vector<Plan *> descriptions;
 
 	// Only what is under a policy.
 	vector<Plan *> scans;
-	vector<Protection> scan_protections;
+	vector<unique_ptr<Protection>> scan_protections;
 	Plan *write = nullptr;
 	optional_ptr<TableCatalogEntry> written;
 	unique_ptr<Protection> write_protection;
@@ -201,6 +245,27 @@ private:
 };
 
 } // namespace
+
+unique_ptr<Protection> RequireScan(Session &session, LogicalGet &get) {
+	Words name;
+	auto table = get.GetTable();
+	if (table) {
+		name = NameOf(*table);
+		if (!StillHasItsName(session.context, *table)) {
+			session.Ask(QOD_FORMER_NAME, name);
+		}
+	} else {
+		session.Require(QOD_TABLE_FUNCTION, get.function.name);
+		if (get.function.name == "read_parquet" && get.parameters.size() == 1) {
+			name = session.Ask(QOD_FILE_TABLE, {get.parameters[0].ToString()}).All(QOD_TEXT);
+		}
+	}
+	if (name.empty()) {
+		return nullptr;
+	}
+	session.Ask(QOD_OBJECT, QOD_TABLE, QOD_READ, name);
+	return RequireTable(session, name, table ? Identify(session, *table) : Identify(session, name, get.names));
+}
 
 void EachExpression(LogicalOperator &op, const std::function<void(unique_ptr<Expression> &)> &visit) {
 	LogicalOperatorVisitor::EnumerateExpressions(op, [&](unique_ptr<Expression> *each) { visit(*each); });

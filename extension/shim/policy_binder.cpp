@@ -21,14 +21,10 @@ namespace qod {
 namespace {
 
 unique_ptr<CatalogSearchPath> PathBeside(ClientContext &context, const Words &table) {
-	auto path = make_uniq<CatalogSearchPath>(context, vector<CatalogSearchEntry> {{table[0], table[1]}});
-	// DuckDB puts the temporary catalog just before the default entry, and has no way to leave it out.
-	auto &first = *(const_cast<CatalogSearchEntry *>(&path->GetDefault()) - 1);
-	first = CatalogSearchEntry(SYSTEM_CATALOG, DEFAULT_SCHEMA);
-	return path;
+	return make_uniq<CatalogSearchPath>(context, vector<CatalogSearchEntry> {{table[0], table[1]}});
 }
 
-// While this lives, the connection has no settings, variables, search path or parameters of its own.
+// While this lives, the connection has no settings, variables, search path, parameters or temporary objects.
 class NeutralSession {
 public:
 	NeutralSession(Session &session, Binder &binder, const Protection &protection)
@@ -105,6 +101,8 @@ public:
 		}
 	}
 
+	bool can_fail = false;
+
 private:
 	// An error would quote the stored value, so it becomes NULL: the row is hidden, or the mask is blank.
 	void Hush(unique_ptr<Expression> &expression) {
@@ -130,6 +128,7 @@ private:
 		default:
 			if (!IsLeakproof(*expression)) {
 				expression = Sealed(std::move(expression), OnError::REFUSE, table);
+				can_fail = true;
 			}
 		}
 	}
@@ -144,6 +143,8 @@ private:
 	void SealSubquery(LogicalOperator &op) {
 		if (op.type == LogicalOperatorType::LOGICAL_SAMPLE) { // its result must not be cached
 			Session::Of(context)->Require(QOD_OPERATOR, NameOf(op.type));
+		} else if (op.type == LogicalOperatorType::LOGICAL_GET) {
+			RequireScan(*Session::Of(context), op.Cast<LogicalGet>());
 		}
 		SealExpressions(op);
 		for (auto &child : op.children) {
@@ -169,8 +170,14 @@ unique_ptr<ParsedExpression> AnyOf(const vector<string> &filters) {
 
 } // namespace
 
-Protection::Protection(Session &session, Words name) : table(std::move(name)) {
-	auto answer = session.Ask(QOD_PROTECTION, table);
+Protection::Protection(Session &session, Words name, string identified)
+    : table(std::move(name)), handle(std::move(identified)) {
+	auto answer = session.Ask(QOD_PROTECTION, {handle});
+	table_alias = StringUtil::Join(answer.All(QOD_TABLE_ALIAS), "");
+	auto aliases = answer.All(QOD_COLUMN_ALIAS);
+	for (auto &column : answer.All(QOD_ALIASED_COLUMN)) {
+		column_aliases.emplace(column, aliases[column_aliases.size()]);
+	}
 	filters = answer.All(QOD_FILTER);
 	values = answer.All(QOD_VALUE);
 	auto sql = answer.All(QOD_MASK);
@@ -190,6 +197,17 @@ bool Protection::Covers(const string &column) const {
 	return masks.count(column) || withheld.count(column);
 }
 
+const string &Protection::TableAlias() const {
+	return table_alias.empty() ? table[2] : table_alias;
+}
+
+vector<string> Protection::ColumnAliases(vector<string> names) const {
+	for (auto &name : names) {
+		name = column_aliases.count(name) ? column_aliases.at(name) : name;
+	}
+	return names;
+}
+
 unique_ptr<ParsedExpression> ParsePolicy(const string &sql) {
 	auto list = Parser::ParseExpressionList("(" + sql + "\n)");
 	if (list.size() != 1) {
@@ -198,9 +216,9 @@ unique_ptr<ParsedExpression> ParsePolicy(const string &sql) {
 	return std::move(list[0]);
 }
 
-unique_ptr<LogicalProjection> BindPolicies(Session &session, Binder &parent, const Protection &protection, Plan source,
-                                           const std::function<void(BindContext &)> &describe,
-                                           const vector<Column> &masked, Filters filters) {
+BoundPolicies BindPolicies(Session &session, Binder &parent, const Protection &protection, Plan source,
+                           const std::function<void(BindContext &)> &describe, const vector<Column> &masked,
+                           Filters filters) {
 	auto &context = parent.context;
 	try {
 		NeutralSession neutral(session, parent, protection);
@@ -233,8 +251,9 @@ unique_ptr<LogicalProjection> BindPolicies(Session &session, Binder &parent, con
 			throw BinderException("A policy is one expression");
 		}
 		plan->expressions.pop_back();
-		Hardener(context, protection.table, bottom).Harden(*plan);
-		return unique_ptr_cast<LogicalOperator, LogicalProjection>(std::move(plan));
+		Hardener hardener(context, protection.table, bottom);
+		hardener.Harden(*plan);
+		return {unique_ptr_cast<LogicalOperator, LogicalProjection>(std::move(plan)), hardener.can_fail};
 	} catch (const std::exception &error) {
 		// The error quotes the policy, so the user gets the refusal that answers this.
 		session.Ask(QOD_BROKEN_POLICY, With(protection.table, ErrorData(error).Message()));

@@ -165,7 +165,7 @@ bool qod_add_procedure(qod_instance *instance, qod_text name, size_t arguments, 
 
 bool qod_rehearse(qod_context *context, const void *guard, qod_text sql, qod_answer *out) {
 	return AtBorder(out, [&] {
-		auto session = make_shared_ptr<Session>(guard, false);
+		auto session = make_shared_ptr<Session>(Context(context), guard, false);
 		Impersonation impersonation(Context(context), session);
 		Scoped<bool> no_wrapping(binding, true);
 		Parser parser(Context(context).GetParserOptions());

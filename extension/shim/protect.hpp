@@ -4,6 +4,7 @@
 #include "duckdb/catalog/catalog_entry/table_catalog_entry.hpp"
 #include "duckdb/planner/bind_context.hpp"
 #include "duckdb/planner/expression/bound_columnref_expression.hpp"
+#include "duckdb/planner/operator/logical_create_table.hpp"
 #include "duckdb/planner/operator/logical_get.hpp"
 #include "duckdb/planner/operator/logical_projection.hpp"
 #include "gates.hpp"
@@ -14,13 +15,19 @@ using Plan = unique_ptr<LogicalOperator>;
 
 // One table's policies, as Rust has resolved them for the principal.
 struct Protection {
-	Protection(Session &session, Words table);
+	Protection(Session &session, Words table, string handle);
 
 	bool IsEmpty() const;
 	// Masked or withheld.
 	bool Covers(const string &column) const;
+	// What the policies' SQL calls the table, and these columns of it.
+	const string &TableAlias() const;
+	vector<string> ColumnAliases(vector<string> names) const;
 
 	Words table;
+	string handle;
+	string table_alias;
+	case_insensitive_map_t<string> column_aliases;
 	vector<string> filters;
 	case_insensitive_map_t<string> masks;
 	case_insensitive_set_t withheld;
@@ -38,17 +45,24 @@ struct Column {
 // policy_binder.cpp
 enum class Filters { IGNORE, DROP_ROWS, AS_COLUMN };
 unique_ptr<ParsedExpression> ParsePolicy(const string &sql);
+struct BoundPolicies {
+	// It has an expression for each of `masked`, and with AS_COLUMN one more: whether the row passes.
+	unique_ptr<LogicalProjection> projection;
+	// A subquery in it may fail on some row, which refuses the statement.
+	bool can_fail;
+};
 // Binds a protection's SQL over `source`, whose columns `describe` puts in scope. Nothing in the session bears on it.
-// The result has an expression for each of `masked`, and with AS_COLUMN one more: whether the row passes.
-unique_ptr<LogicalProjection> BindPolicies(Session &session, Binder &binder, const Protection &protection, Plan source,
-                                           const std::function<void(BindContext &)> &describe,
-                                           const vector<Column> &masked, Filters filters);
+BoundPolicies BindPolicies(Session &session, Binder &binder, const Protection &protection, Plan source,
+                           const std::function<void(BindContext &)> &describe, const vector<Column> &masked,
+                           Filters filters);
 
 // sealed.cpp
 enum class OnError { GIVE_NULL, REFUSE };
 unique_ptr<Expression> Sealed(unique_ptr<Expression> expression, OnError on_error, const Words &table);
 
 // plan.cpp
+// Reports the table that a scan reads, and returns its policies; NULL if it reads no table.
+unique_ptr<Protection> RequireScan(Session &session, LogicalGet &get);
 void EachExpression(LogicalOperator &op, const std::function<void(unique_ptr<Expression> &)> &visit);
 
 // barrier.cpp
@@ -80,6 +94,9 @@ void ProtectReturning(Session &session, Binder &binder, const Protection &protec
 std::function<void()> PrepareWrite(Session &session, Binder &binder, const Protection &protection,
                                    TableCatalogEntry &table, LogicalOperator &write, const vector<Plan *> &scans,
                                    References &references);
+
+// Checks the rows of a CREATE TABLE AS like those of an INSERT.
+void CheckCreatedRows(Session &session, Binder &binder, LogicalCreateTable &create);
 
 inline unique_ptr<Expression> Refer(const LogicalType &type, ColumnBinding binding) {
 	return make_uniq<BoundColumnRefExpression>(type, binding);

@@ -24,28 +24,40 @@ typedef struct qod_instance qod_instance; /* a duckdb::DatabaseInstance */
 typedef struct qod_context qod_context;   /* a duckdb::ClientContext */
 typedef struct qod_answer qod_answer;     /* a qod::Answer */
 
-/* The comments give each question's words. A table is three words: catalog, schema and name. */
+/* The comments give each question's words. A table is three words: catalog, schema and name. A handle is one, which
+ * QOD_IDENTIFY has given. A lake is two, its oid and its catalog version, which are empty for any other catalog. */
 typedef enum {
-	QOD_BEGIN,         /* a statement is about to be bound */
-	QOD_FINISH,        /* its plan has passed the gates */
-	QOD_COMMIT,        /* a transaction is about to commit */
-	QOD_PIN,           /* the statement leaves state on the connection */
-	QOD_ENGINE,        /* the name of a statement type, a plan operator or a built-in function */
-	QOD_SETTING,       /* its name */
-	QOD_OBJECT,        /* its catalog, schema and name */
-	QOD_COLUMN,        /* table, column */
-	QOD_RENAME,        /* table, new name */
-	QOD_RENAME_COLUMN, /* table, column */
-	QOD_EXPLAIN,       /* table */
+	QOD_BEGIN,        /* a statement is about to be bound */
+	QOD_FINISH,       /* its plan has passed the gates */
+	QOD_COMMIT,       /* a transaction is about to commit */
+	QOD_PIN,          /* the statement leaves state on the connection */
+	QOD_ENGINE,       /* the name of a statement type, a plan operator or a built-in function */
+	QOD_USER,         /* answered with the principal's name */
+	QOD_SETTING,      /* its name; answered with QOD_RESTRICTED if a search path may name only visible schemas */
+	QOD_OBJECT,       /* its catalog, schema and name; answered with the policies that must not read it */
+	QOD_POLICY_INPUT, /* the same, if one of them does */
+	QOD_SHADOW,       /* a stored object that has, or is to get, a built-in's name */
+	QOD_RENAME,       /* table, new name */
+	QOD_NEW_NAME,     /* the name that a table is to take, lake, the table's uuid if it exists */
+	/* table, lake, uuid, then for each column its name, its field id and whether it has a default; answered with a
+	 * handle. QOD_READ is for its rows, QOD_DESCRIBE for its definition, and QOD_ALTER for a change of its names. */
+	QOD_IDENTIFY,
+	QOD_COLUMN,        /* handle, column */
+	QOD_REDEFINE,      /* handle */
+	QOD_RENAME_TABLE,  /* handle, new name */
+	QOD_RENAME_COLUMN, /* handle, column */
+	QOD_DROP_COLUMN,   /* handle, column */
+	QOD_EXPLAIN,       /* handle */
 	QOD_FORMER_NAME,   /* table */
 	QOD_SNAPSHOT,      /* the id of the snapshot that a scan of a DuckLake table reads */
 	QOD_QUOTING_WRITE, /* table; an error from the write could quote a masked or withheld column */
 	QOD_FILE,          /* a path, then the files that its wildcards match */
 	QOD_FILE_TABLE,    /* a path; answered with the table that it is, as three QOD_TEXT, or with nothing */
-	QOD_PROTECTION,    /* table */
+	QOD_PROTECTION,    /* handle */
 	QOD_BROKEN_POLICY, /* table, the binder's error */
 	QOD_BAD_NEW_ROW,   /* table */
 	QOD_LISTED_ROW,    /* the listing function, then the row's keys */
+	QOD_LISTED_TABLE,  /* the listing function, handle */
 	/* Of a DuckLake. */
 	QOD_STORED_TEXT,   /* texts that go into its catalog */
 	QOD_COLUMN_TYPE,   /* the name of a type in a new column */
@@ -73,8 +85,7 @@ typedef enum {
 	QOD_TYPE,
 	QOD_SEQUENCE,
 	QOD_STORED_COLUMN,
-	QOD_VIRTUAL_COLUMN,
-	QOD_FORMER_COLUMN
+	QOD_VIRTUAL_COLUMN
 } qod_kind;
 
 typedef enum {
@@ -89,6 +100,8 @@ typedef enum {
 typedef enum {
 	QOD_FOR_USER,
 	QOD_FOR_POLICY,
+	/* Stored SQL that the statement does not name. */
+	QOD_FOR_STORED_SQL,
 	/* The shim wants to know what the user could do; the statement does not do it. */
 	QOD_FOR_PROBE
 } qod_asker;
@@ -115,9 +128,16 @@ typedef enum {
 	QOD_MASK,
 	QOD_WITHHELD_COLUMN,
 	QOD_VALUE,
-	/* To QOD_LISTED_ROW. */
+	/* What the SQL calls the table and, in the same way as the masks, its columns, where that is not their name. */
+	QOD_TABLE_ALIAS,
+	QOD_ALIASED_COLUMN,
+	QOD_COLUMN_ALIAS,
+	/* To QOD_LISTED_ROW and QOD_LISTED_TABLE. */
 	QOD_HIDE,
-	QOD_REDACT,
+	QOD_PRIVATE_COLUMN,
+	QOD_ASK_OF_TABLE,
+	/* The private columns are so only if the view names something hidden. */
+	QOD_IF_VIEW_READS_HIDDEN,
 	/* To `classify`: what a function's guard has to report besides the call. */
 	QOD_NO_GUARD,
 	QOD_OPENS_FILES,
@@ -125,8 +145,7 @@ typedef enum {
 	QOD_NAMES_CATALOG,
 	QOD_NAMES_SETTING,
 	QOD_LISTING,
-	QOD_KEY_COLUMN,
-	QOD_PRIVATE_COLUMN
+	QOD_KEY_COLUMN
 } qod_part;
 
 void qod_answer_add(qod_answer *answer, qod_part part, qod_text text);
@@ -151,6 +170,7 @@ typedef struct {
 /* Take a duckdb_database and a duckdb_connection. */
 qod_instance *qod_instance_of(void *database);
 qod_context *qod_context_of(void *connection);
+qod_instance *qod_instance_of_context(qod_context *context);
 
 /* Hooks gates 2 and 3 into the planner. They do nothing on a connection that is not confined. */
 bool qod_install(qod_instance *instance, const qod_judge *judge, qod_answer *out);

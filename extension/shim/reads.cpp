@@ -49,7 +49,8 @@ void Cover(Session &session, Binder &binder, const Protection &protection, Plan 
 			masked.push_back(columns[i]);
 		}
 	}
-	auto projection = BindPolicies(session, binder, protection, std::move(source), describe, masked, filters);
+	auto [projection, can_fail] =
+	    BindPolicies(session, binder, protection, std::move(source), describe, masked, filters);
 	auto masks = std::move(projection->expressions);
 	auto next_mask = masks.begin();
 	auto hides_rows = filters == Filters::DROP_ROWS && !protection.filters.empty();
@@ -63,7 +64,11 @@ void Cover(Session &session, Binder &binder, const Protection &protection, Plan 
 			output.push_back(make_uniq<BoundConstantExpression>(Value(column.type)));
 		} else {
 			auto stored = Refer(column.type, column.binding);
-			output.push_back(hides_rows ? Opaque(std::move(stored)) : std::move(stored));
+			// No condition crosses two barriers. One that did could ask which hidden row makes the policy fail.
+			for (auto barriers = hides_rows ? 1 + can_fail : 0; barriers > 0; barriers--) {
+				stored = Opaque(std::move(stored));
+			}
+			output.push_back(std::move(stored));
 		}
 	}
 	for (idx_t i = 0; i < columns.size() && !uses.carried.empty(); i++) {
@@ -91,12 +96,6 @@ void RefuseRulesForGeneratedColumns(Session &session, const Protection &protecti
 	}
 }
 
-// A name that has moved may have been given to another column.
-bool IsStillThere(TableCatalogEntry &today, idx_t place, const string &name) {
-	return place < today.GetColumns().LogicalColumnCount() &&
-	       StringUtil::CIEquals(today.GetColumn(LogicalIndex(place)).Name(), name);
-}
-
 idx_t &OutputIndex(LogicalOperator &write) {
 	switch (write.type) {
 	case LogicalOperatorType::LOGICAL_INSERT:
@@ -115,11 +114,8 @@ idx_t &OutputIndex(LogicalOperator &write) {
 void ProtectScan(Session &session, Binder &binder, const Protection &protection, Plan &scan, References &references) {
 	auto &get = scan->Cast<LogicalGet>();
 	auto table = get.GetTable();
-	optional_ptr<TableCatalogEntry> today;
 	if (table) {
 		RefuseRulesForGeneratedColumns(session, protection, *table);
-		today = Catalog::GetEntry<TableCatalogEntry>(binder.context, protection.table[0], protection.table[1],
-		                                             protection.table[2]);
 	}
 	Uses uses(references, get.table_index);
 	auto outer_index = std::exchange(get.table_index, binder.GenerateTableIndex());
@@ -131,10 +127,8 @@ void ProtectScan(Session &session, Binder &binder, const Protection &protection,
 		used.push_back(!uses.OnlyCarried(columns.size()));
 		// DuckLake adds a second copy of each column that it carries, which nothing refers to.
 		if (uses.carried.empty() || uses.users_columns.count(columns.size())) {
-			auto stored =
-			    !today || IsStillThere(*today, id.GetPrimaryIndex(), name) ? QOD_STORED_COLUMN : QOD_FORMER_COLUMN;
-			session.Ask(QOD_COLUMN, id.IsVirtualColumn() ? QOD_VIRTUAL_COLUMN : stored, QOD_READ,
-			            With(protection.table, name));
+			auto kind = id.IsVirtualColumn() ? QOD_VIRTUAL_COLUMN : QOD_STORED_COLUMN;
+			session.Ask(QOD_COLUMN, kind, QOD_READ, {protection.handle, name});
 		}
 		columns.push_back({name, get.GetColumnType(id), {get.table_index, columns.size()}, id.IsVirtualColumn()});
 	}
@@ -147,10 +141,11 @@ void ProtectScan(Session &session, Binder &binder, const Protection &protection,
 	Cover(session, binder, protection, scan, outer_index, columns, used, uses, Filters::DROP_ROWS,
 	      [&](BindContext &scope) {
 		      auto &ids = get.GetMutableColumnIds();
+		      auto names = protection.ColumnAliases(get.names);
 		      if (table) {
-			      scope.AddBaseTable(get.table_index, "", get.names, get.returned_types, ids, *table);
+			      scope.AddBaseTable(get.table_index, protection.table_alias, names, get.returned_types, ids, *table);
 		      } else {
-			      scope.AddBaseTable(get.table_index, protection.table[2], get.names, get.returned_types, ids,
+			      scope.AddBaseTable(get.table_index, protection.table[2], names, get.returned_types, ids,
 				                     protection.table[2]);
 		      }
 	      });
@@ -177,7 +172,7 @@ void ProtectReturning(Session &session, Binder &binder, const Protection &protec
 		auto is_virtual = i >= names.size();
 		used.push_back(uses.users_columns.count(i));
 		if (used.back() && !is_virtual) {
-			session.Ask(QOD_COLUMN, QOD_STORED_COLUMN, QOD_READ, With(protection.table, names[i]));
+			session.Ask(QOD_COLUMN, QOD_STORED_COLUMN, QOD_READ, {protection.handle, names[i]});
 		}
 		columns.push_back({is_virtual ? "" : names[i], write->types[i], {index, i}, is_virtual});
 	}

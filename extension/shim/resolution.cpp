@@ -16,7 +16,8 @@ namespace qod {
 namespace {
 
 // The planner does this for an error that it sees itself: the statement is bound again once the values are known.
-BoundStatement BindOrAwaitParameters(Binder &binder, const SQLStatement &statement, const std::function<BoundStatement()> &bind) {
+BoundStatement BindOrAwaitParameters(Binder &binder, const SQLStatement &statement,
+                                     const std::function<BoundStatement()> &bind) {
 	try {
 		return bind();
 	} catch (const std::exception &error) {
@@ -37,8 +38,8 @@ BoundStatement BindOrAwaitParameters(Binder &binder, const SQLStatement &stateme
 	return unknown;
 }
 
-// PREPARE and EXECUTE plan their body while they bind, with this library's planner. That one is given a placeholder, and
-// the body's plan takes its place afterwards, so that it is the host that flattens its subqueries.
+// PREPARE and EXECUTE plan their body while they bind, with this library's planner. That one is given a placeholder,
+// and the body's plan takes its place afterwards, so that it is the host that flattens its subqueries.
 struct DeferredPlan {
 	ClientContext &context;
 	unique_ptr<LogicalOperator> plan;
@@ -127,9 +128,14 @@ BoundStatement BindThroughGates(Session &session, Binder &parent, SQLStatement &
 		session.restricted = session.Ask(QOD_BEGIN).Has(QOD_RESTRICTED);
 		session.has_barrier = false;
 		session.unreadable_views.reset();
+		session.hides_defaults = session.sets_search_path = false;
+		session.missing_name.clear();
+		session.last_schema.clear();
+		HookAttachedCatalogs(parent.context);
 		DisableInlining(parent.context);
 	}
 	Scoped<idx_t> depth(session.depth, session.depth + 1);
+	Scoped<string> text(session.text, statement.query);
 	auto subject = &statement;
 	while (subject->type == StatementType::EXPLAIN_STATEMENT) {
 		session.Require(QOD_STATEMENT, NameOf(subject->type));
@@ -180,6 +186,8 @@ bool qod_install(qod_instance *instance, const qod_judge *given, qod_answer *out
 		planner.post_bind_function = RefuseWhatMissedTheGates;
 		PlannerExtension::Register(config, planner);
 		InstallBarrier(config);
+		PutBuiltInsFirst(Instance(instance));
+		InstallCurrentUser(Instance(instance));
 		KeepFilesInDoubt(config);
 		HookScans(Instance(instance));
 		HookListDistances(Instance(instance));

@@ -1,7 +1,10 @@
 // A confined connection's session: turns DuckDB's objects into questions for Rust.
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
+#include "duckdb/catalog/catalog_entry/table_catalog_entry.hpp"
+#include "duckdb/catalog/catalog_search_path.hpp"
 #include "duckdb/common/enum_util.hpp"
 #include "duckdb/main/capi/capi_internal.hpp"
+#include "duckdb/main/client_data.hpp"
 #include "duckdb/planner/binder.hpp"
 #include "gates.hpp"
 
@@ -25,7 +28,9 @@ namespace qod {
 
 qod_judge judge;
 
-Session::Session(const void *guard, bool standalone) : guard(guard), standalone(standalone) {
+Session::Session(ClientContext &context, const void *guard, bool standalone)
+    : context(context), guard(guard), standalone(standalone),
+      home_schema(ClientData::Get(context).catalog_search_path->GetDefault().schema) {
 }
 
 Session::~Session() {
@@ -45,12 +50,19 @@ static Answer Consult(const void *guard, qod_question question, const Words &wor
 	return answer;
 }
 
-Answer Session::Ask(qod_topic topic, qod_kind kind, qod_use use, const Words &words) const {
-	auto answer = Consult(guard, {topic, kind, use, asker, nullptr, 0}, words);
+static Answer ThrowIfRefused(Answer answer) {
 	for (auto &refusal : answer.All(QOD_REFUSAL)) {
 		throw PermissionException(refusal);
 	}
 	return answer;
+}
+
+Answer Session::Ask(qod_topic topic, qod_kind kind, qod_use use, const Words &words) const {
+	return ThrowIfRefused(Consult(guard, {topic, kind, use, asker, nullptr, 0}, words));
+}
+
+void Session::RequireForStoredSQL(qod_topic topic, qod_kind kind, const string &name) const {
+	ThrowIfRefused(Consult(guard, {topic, kind, QOD_READ, QOD_FOR_STORED_SQL, nullptr, 0}, {name}));
 }
 
 Answer Session::Ask(qod_topic topic, const Words &words) const {
@@ -87,7 +99,7 @@ static qod_kind KindOf(CatalogType type, bool built_in) {
 	}
 }
 
-void Session::Require(CatalogEntry &entry, qod_use use) const {
+void Session::Require(CatalogEntry &entry, qod_use use) {
 	auto kind = KindOf(entry.type, entry.ParentCatalog().IsSystemCatalog());
 	auto is_function =
 	    kind == QOD_SCALAR || kind == QOD_AGGREGATE || kind == QOD_BUILT_IN_MACRO || kind == QOD_TABLE_FUNCTION;
@@ -96,12 +108,41 @@ void Session::Require(CatalogEntry &entry, qod_use use) const {
 	} else if (kind == QOD_TYPE && entry.internal) { // each catalog repeats the built-in types
 		Ask(QOD_OBJECT, kind, use, {SYSTEM_CATALOG, DEFAULT_SCHEMA, entry.name});
 	} else {
-		Ask(QOD_OBJECT, kind, use, NameOf(entry));
+		Require(kind, use, NameOf(entry));
+	}
+	if (kind == QOD_TABLE && restricted && asker == QOD_FOR_USER && depth > 0) {
+		auto &table = entry.Cast<TableCatalogEntry>();
+		if (use == QOD_ALTER) {
+			Ask(QOD_REDEFINE, {Identify(*this, table, QOD_DESCRIBE)});
+		}
+		for (auto &column : table.GetColumns().Logical()) {
+			if (HasDefault(column)) {
+				hides_defaults |= Ask(QOD_LISTED_TABLE, {"duckdb_columns", Identify(*this, table, QOD_DESCRIBE)})
+				                      .Has(QOD_PRIVATE_COLUMN);
+				break;
+			}
+		}
+	}
+	// `x.upper()` finds such a macro in a schema `x` before it takes `x` for a column, so only its whole name will do.
+	if (entry.type == CatalogType::MACRO_ENTRY && kind == QOD_MACRO && use == QOD_DESCRIBE &&
+	    FindBuiltIn(context, entry.type, entry.name) &&
+	    !StringUtil::Contains(StringUtil::Lower(StringUtil::Replace(text, "\"", "")),
+	                          StringUtil::Lower(StringUtil::Join(NameOf(entry), ".")))) {
+		Ask(QOD_SHADOW, kind, use, NameOf(entry));
 	}
 }
 
-bool Session::Sees(const Words &table) const {
-	return !Consult(guard, {QOD_OBJECT, QOD_TABLE, QOD_DESCRIBE, QOD_FOR_PROBE, nullptr, 0}, table).Has(QOD_REFUSAL);
+void Session::Require(qod_kind kind, qod_use use, const Words &object) {
+	auto policies = Ask(QOD_OBJECT, kind, use, object).All(QOD_TEXT);
+	for (idx_t i = 0; i < policies.size(); i += 3) {
+		if (PolicyReads(*this, {policies[i], policies[i + 1], policies[i + 2]}, object, kind == QOD_MACRO)) {
+			Ask(QOD_POLICY_INPUT, kind, use, object);
+		}
+	}
+}
+
+bool Session::Sees(const Words &object, qod_kind kind) const {
+	return !Consult(guard, {QOD_OBJECT, kind, QOD_DESCRIBE, QOD_FOR_PROBE, nullptr, 0}, object).Has(QOD_REFUSAL);
 }
 
 void Session::RequireFile(ClientContext &context, const string &path, qod_use use) const {
@@ -115,7 +156,7 @@ void Session::RequireFile(ClientContext &context, const string &path, qod_use us
 	}
 }
 
-void Session::Watch(Binder &binder, qod_use use) const {
+void Session::Watch(Binder &binder, qod_use use) {
 	binder.SetCatalogLookupCallback([this, use](CatalogEntry &entry) {
 		// Whether a table is read or written shows only in the plan. A view or a sequence leaves no trace there.
 		if (entry.type == CatalogType::VIEW_ENTRY) {
@@ -222,9 +263,13 @@ qod_context *qod_context_of(void *connection) {
 	return reinterpret_cast<qod_context *>(static_cast<Connection *>(connection)->context.get());
 }
 
+qod_instance *qod_instance_of_context(qod_context *context) {
+	return reinterpret_cast<qod_instance *>(Context(context).db.get());
+}
+
 bool qod_confine(qod_context *context, const void *guard, bool standalone, qod_answer *out) {
 	return AtBorder(out, [&] {
-		auto session = make_shared_ptr<Session>(guard, standalone);
+		auto session = make_shared_ptr<Session>(Context(context), guard, standalone);
 		if (Session::Of(Context(context))) {
 			throw PermissionException("access denied: this connection is already logged in");
 		}

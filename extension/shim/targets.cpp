@@ -2,6 +2,7 @@
 // that DuckDB binds on binders of its own.
 #include "duckdb/catalog/catalog_entry/scalar_macro_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
+#include "duckdb/catalog/catalog_entry/table_catalog_entry.hpp"
 #include "duckdb/catalog/dependency_manager.hpp"
 #include "duckdb/function/scalar_macro_function.hpp"
 #include "duckdb/main/database_manager.hpp"
@@ -78,7 +79,8 @@ private:
 			session.Ask(QOD_PIN);
 			return;
 		}
-		session.Ask(QOD_SETTING, QOD_NO_KIND, set.scope == SetScope::GLOBAL ? QOD_ALTER : QOD_WRITE, {set.name});
+		auto use = set.scope == SetScope::GLOBAL ? QOD_ALTER : QOD_WRITE;
+		session.sets_search_path = session.Ask(QOD_SETTING, QOD_NO_KIND, use, {set.name}).Has(QOD_RESTRICTED);
 		// Left to itself, DuckDB sets some settings for every connection.
 		if (set.scope == SetScope::AUTOMATIC && (session.restricted || !session.standalone)) {
 			set.scope = SetScope::SESSION;
@@ -92,6 +94,7 @@ private:
 		case CatalogType::TABLE_ENTRY: {
 			auto &table = info.Cast<CreateTableInfo>();
 			NewEntry(info, QOD_TABLE, table.table);
+			RequireNewName(session, {info.catalog, info.schema, table.table}, nullptr);
 			for (auto &column : table.columns.Logical()) {
 				LookUpIn(column);
 			}
@@ -99,7 +102,10 @@ private:
 				LookUpIn(*constraint, {info.catalog, info.schema, table.table});
 			}
 			LookUpIn(table.partition_keys);
-			return LookUpIn(table.sort_keys);
+			for (auto &key : table.sort_keys) {
+				SortKey(*key);
+			}
+			return;
 		}
 		case CatalogType::VIEW_ENTRY:
 			return View(info.Cast<CreateViewInfo>());
@@ -128,13 +134,44 @@ private:
 
 	void NewEntry(CreateInfo &info, qod_kind kind, const string &name) {
 		binder.SearchSchema(info);
-		session.Ask(QOD_OBJECT, kind, QOD_CREATE, {info.catalog, info.schema, name});
+		NewName(kind, info.type, {info.catalog, info.schema, name});
 		if (Replaces(info)) {
 			auto existing =
 			    Catalog::GetEntry(context, info.catalog, info.schema, {info.type, name}, OnEntryNotFound::RETURN_NULL);
-			if (existing) {
+			if (existing && !existing->internal) {
 				session.Require(*existing, QOD_ALTER);
 			}
+		}
+	}
+
+	void NewName(qod_kind kind, CatalogType type, const Words &name) {
+		session.Require(kind, QOD_CREATE, name);
+		if (FindBuiltIn(context, type, name[2])) {
+			session.Ask(QOD_SHADOW, kind, QOD_CREATE, name);
+		}
+	}
+
+	// The entry that a DROP or an ALTER acts on. With IF EXISTS, DuckDB looks for a missing one again as it runs, when
+	// nothing is hidden from it, so the statement is held to the one place that a grant is known to cover.
+	optional_ptr<CatalogEntry> Target(CatalogType type, string &catalog, string &schema, const string &name,
+	                                  OnEntryNotFound if_missing) {
+		auto entry = Resolve(session, context, type, {catalog, schema, name}, QOD_ALTER, if_missing);
+		if (!entry && session.restricted) {
+			Binder::BindSchemaOrCatalog(context, catalog, schema);
+			auto place = Complete(context, {catalog, schema, name});
+			catalog = place[0];
+			schema = place[1];
+		}
+		return entry;
+	}
+
+	// Whoever writes to the table, and upkeep, would run a sort key's code without having named it.
+	void SortKey(const ParsedExpression &key) {
+		expanded.clear();
+		LookUpIn(key);
+		auto is_stored = [](const CatalogEntry *macro) { return !macro->internal; };
+		if (key.HasSubquery() || std::any_of(expanded.begin(), expanded.end(), is_stored)) {
+			Unusual("SORTED BY with a macro or a subquery");
 		}
 	}
 
@@ -150,6 +187,20 @@ private:
 	void Schema(string &catalog, const string &schema, qod_use use) {
 		catalog = catalog.empty() ? DatabaseManager::GetDefaultDatabase(context) : catalog;
 		session.Ask(QOD_OBJECT, QOD_SCHEMA, use, {catalog, schema, ""});
+		auto dropped = use == QOD_ALTER && session.restricted
+		                   ? Catalog::GetSchema(context, catalog, schema, OnEntryNotFound::RETURN_NULL)
+		                   : nullptr;
+		vector<reference<CatalogEntry>> contents;
+		for (auto type : {CatalogType::TABLE_ENTRY, CatalogType::MACRO_ENTRY, CatalogType::TABLE_MACRO_ENTRY}) {
+			if (dropped) {
+				dropped->Scan(context, type, [&](CatalogEntry &entry) { contents.push_back(entry); });
+			}
+		}
+		for (auto &entry : contents) {
+			if (!entry.get().internal) {
+				session.Require(entry, QOD_ALTER);
+			}
+		}
 	}
 
 	void Drop(DropInfo &info) {
@@ -162,8 +213,7 @@ private:
 		case CatalogType::SECRET_ENTRY:
 			return Unusual("DROP SECRET");
 		default:
-			Words name {info.catalog, info.schema, info.name};
-			return Dependents(Resolve(session, context, info.type, name, QOD_ALTER, info.if_not_found).get());
+			return Dependents(Target(info.type, info.catalog, info.schema, info.name, info.if_not_found).get());
 		}
 	}
 
@@ -173,6 +223,7 @@ private:
 		if (!manager || dropped->temporary) {
 			return;
 		}
+		Scoped<bool> unrestricted(session.finds_everything, true);
 		auto is_schema = dropped->type == CatalogType::SCHEMA_ENTRY;
 		vector<reference<CatalogEntry>> dependents;
 		manager->Scan(context, [&](CatalogEntry &object, CatalogEntry &dependent, const DependencyDependentFlags &) {
@@ -195,8 +246,7 @@ private:
 			return Unusual(info.type == AlterType::ALTER_DATABASE ? "ALTER DATABASE" : "ALTER SEQUENCE");
 		}
 		auto type = info.type == AlterType::SET_COLUMN_COMMENT ? CatalogType::TABLE_ENTRY : info.GetCatalogType();
-		auto entry =
-		    Resolve(session, context, type, {info.catalog, info.schema, info.name}, QOD_ALTER, info.if_not_found);
+		auto entry = Target(type, info.catalog, info.schema, info.name, info.if_not_found);
 		if (entry && info.type == AlterType::ALTER_VIEW) {
 			Rename(*entry, info.Cast<RenameViewInfo>().new_view_name);
 		} else if (entry && info.type == AlterType::ALTER_TABLE) {
@@ -209,11 +259,11 @@ private:
 		case AlterTableType::RENAME_TABLE:
 			return Rename(table, info.Cast<RenameTableInfo>().new_table_name);
 		case AlterTableType::RENAME_COLUMN:
-			session.Ask(QOD_RENAME_COLUMN, With(NameOf(table), info.Cast<RenameColumnInfo>().old_name));
-			return;
+			return AskOfColumn(QOD_RENAME_COLUMN, table, info.Cast<RenameColumnInfo>().old_name);
 		case AlterTableType::RENAME_FIELD:
-			session.Ask(QOD_RENAME_COLUMN, With(NameOf(table), info.GetColumnName()));
-			return;
+			return AskOfColumn(QOD_RENAME_COLUMN, table, info.GetColumnName());
+		case AlterTableType::REMOVE_COLUMN:
+			return AskOfColumn(QOD_DROP_COLUMN, table, info.Cast<RemoveColumnInfo>().removed_column);
 		case AlterTableType::ADD_COLUMN:
 			return LookUpIn(info.Cast<AddColumnInfo>().new_column);
 		case AlterTableType::ADD_FIELD:
@@ -224,7 +274,7 @@ private:
 			return LookUpIn(info.Cast<SetPartitionedByInfo>().partition_keys);
 		case AlterTableType::SET_SORTED_BY:
 			for (auto &order : info.Cast<SetSortedByInfo>().orders) {
-				LookUpIn(order.expression);
+				SortKey(*order.expression);
 			}
 			return;
 		// These three read the rows, and their errors tell of them.
@@ -236,7 +286,6 @@ private:
 			return session.Require(table, QOD_READ);
 		case AlterTableType::SET_NOT_NULL:
 			return session.Require(table, QOD_READ);
-		case AlterTableType::REMOVE_COLUMN:
 		case AlterTableType::REMOVE_FIELD:
 		case AlterTableType::DROP_NOT_NULL:
 			return;
@@ -248,6 +297,20 @@ private:
 	void Rename(CatalogEntry &entry, const string &to) {
 		auto kind = entry.type == CatalogType::VIEW_ENTRY ? QOD_VIEW : QOD_TABLE;
 		session.Ask(QOD_RENAME, kind, QOD_ALTER, With(NameOf(entry), to));
+		auto name = NameOf(entry);
+		name[2] = to;
+		NewName(kind, CatalogType::TABLE_ENTRY, name);
+		if (kind == QOD_TABLE) {
+			auto &table = entry.Cast<TableCatalogEntry>();
+			session.Ask(QOD_RENAME_TABLE, {Identify(session, table, QOD_ALTER), to});
+			RequireNewName(session, name, table);
+		}
+	}
+
+	void AskOfColumn(qod_topic topic, CatalogEntry &table, const string &column) {
+		if (table.type == CatalogType::TABLE_ENTRY) {
+			session.Ask(topic, {Identify(session, table.Cast<TableCatalogEntry>(), QOD_ALTER), column});
+		}
 	}
 
 	// A form of statement that is in no allowlist.

@@ -20,6 +20,25 @@ unique_ptr<Expression> Constant(bool value) {
 	return make_uniq<BoundConstantExpression>(Value::BOOLEAN(value));
 }
 
+// Puts a projection with the same columns over `rows`, and returns what tells, in that, if a row is visible. `indexes`
+// are the table index of `rows`, and the one that the projection is to have.
+unique_ptr<Expression> PassesFilters(Session &session, Binder &binder, const Protection &protection, Plan &rows,
+                                     pair<idx_t, idx_t> indexes, const vector<string> &names,
+                                     const vector<LogicalType> &types) {
+	auto describe = [&](BindContext &scope) {
+		scope.AddGenericBinding(indexes.first, protection.TableAlias(), protection.ColumnAliases(names), types);
+	};
+	auto over = BindPolicies(session, binder, protection, std::move(rows), describe, {}, Filters::AS_COLUMN).projection;
+	auto passes = std::move(over->expressions[0]);
+	over->expressions.clear();
+	for (idx_t i = 0; i < types.size(); i++) {
+		over->expressions.push_back(Refer(types[i], {indexes.first, i}));
+	}
+	over->table_index = indexes.second;
+	rows = std::move(over);
+	return passes;
+}
+
 // A write and its input, which is a projection. For UPDATE and MERGE, that ends in the ids of the rows to change.
 class Write {
 public:
@@ -141,7 +160,7 @@ private:
 	}
 
 	void RequireAssigned(const ColumnDefinition &column) {
-		session.Ask(QOD_COLUMN, QOD_STORED_COLUMN, QOD_WRITE, With(protection.table, column.Name()));
+		session.Ask(QOD_COLUMN, QOD_STORED_COLUMN, QOD_WRITE, {protection.handle, column.Name()});
 	}
 
 	void RequireInserted(const physical_index_vector_t<idx_t> &places) {
@@ -252,17 +271,7 @@ private:
 		for (auto &column : table.GetColumns().Physical()) {
 			names[row[column.Physical().index]] = column.Name();
 		}
-		auto describe = [&](BindContext &scope) { scope.AddGenericBinding(inner_index, table.name, names, types); };
-		auto input =
-		    BindPolicies(session, binder, protection, std::move(op.children[0]), describe, {}, Filters::AS_COLUMN);
-		auto passes = std::move(input->expressions[0]);
-		input->expressions.clear();
-		for (idx_t i = 0; i < types.size(); i++) {
-			input->expressions.push_back(Refer(types[i], {inner_index, i}));
-		}
-		input->table_index = outer_index;
-		op.children[0] = std::move(input);
-		return passes;
+		return PassesFilters(session, binder, protection, op.children[0], {inner_index, outer_index}, names, types);
 	}
 
 	Session &session;
@@ -284,6 +293,32 @@ std::function<void()> PrepareWrite(Session &session, Binder &binder, const Prote
 	auto write = make_shared_ptr<Write>(session, binder, protection, table, op, references);
 	write->Prepare(scans);
 	return [write] { write->CheckNewRows(); };
+}
+
+void CheckCreatedRows(Session &session, Binder &binder, LogicalCreateTable &create) {
+	auto &table = create.info->Base();
+	Words name {create.schema.catalog.GetName(), create.schema.name, table.table};
+	auto names = table.columns.GetColumnNames();
+	auto types = table.columns.GetColumnTypes();
+	Protection protection(session, name, Identify(session, name, names));
+	for (auto &column : protection.withheld) {
+		session.Ask(QOD_COLUMN, QOD_STORED_COLUMN, QOD_WRITE, {protection.handle, column});
+	}
+	if (protection.filters.empty()) {
+		return;
+	}
+	auto &rows = create.children[0];
+	auto given = rows->GetColumnBindings();
+	Expressions values;
+	for (idx_t i = 0; i < types.size(); i++) {
+		values.push_back(Refer(types[i], given[i]));
+	}
+	auto index = binder.GenerateTableIndex();
+	Plan input = make_uniq<LogicalProjection>(index, std::move(values));
+	input->AddChild(std::move(rows));
+	rows = std::move(input);
+	auto passes = PassesFilters(session, binder, protection, rows, {index, binder.GenerateTableIndex()}, names, types);
+	rows->expressions[0] = Checked(std::move(rows->expressions[0]), std::move(passes), name);
 }
 
 } // namespace qod

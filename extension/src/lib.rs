@@ -11,6 +11,7 @@ use duckdb::ffi::duckdb_database;
 /// What `LOAD qod` does. No connection is confined by it.
 fn load(database: duckdb_database) -> Result<(), String> {
     let instance = ffi::Instance::of(database);
+    lake::history::forget_all();
     instance.install_gates()?;
     functions::register(instance)?;
     if node::register(database) { Ok(()) } else { Err("cannot add the node's functions".to_owned()) }

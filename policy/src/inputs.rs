@@ -1,7 +1,7 @@
 //! What a statement's result depends on, besides its text, its parameters and the session's settings.
 
 use crate::surface::{self, Class, Kind};
-use crate::{Name, Place, Request};
+use crate::{Name, Place, Request, TableUse};
 
 /// Gathered while a statement binds, from what it and the policies on its tables ask for.
 #[derive(Clone, Debug, Default)]
@@ -37,7 +37,7 @@ impl Inputs {
             Request::Engine(kind, name) => self.changing |= surface::classify(*kind, name) != Some(Class::Open),
             Request::Object(object, _) if object.place == Place::Stored => self.catalog.add(&object.name.catalog),
             Request::Object(object, _) if object.place == Place::BuiltIn => {}
-            Request::Column(..) => {}
+            Request::Table(_, TableUse::Column(..)) => {}
             _ => self.changing = true,
         }
     }

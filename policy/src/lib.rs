@@ -12,16 +12,18 @@ mod request;
 mod role;
 mod secret;
 pub mod surface;
+mod table;
 mod template;
 mod verdict;
 
-pub use decision::{Basis, ColumnRule, Decision, Listing, Protection, Refusal, Shown, within};
+pub use decision::{Basis, ColumnRule, Decision, Listing, PolicySql, Protection, Refusal, Shown, within};
 pub use inputs::Inputs;
 pub use name::{
     METADATA_CATALOG_PREFIX, Name, Pattern, TableName, TablePattern, metadata_catalog, quote_identifier, quote_literal,
 };
-pub use request::{Action, ColumnKind, FileUse, Object, ObjectKind, Place, Request, SettingUse};
+pub use request::{Action, ColumnKind, FileUse, Object, ObjectKind, Place, Request, SettingUse, TableUse};
 pub use role::{ColumnAction, ColumnPolicy, FileGrant, Grant, Role, RowPolicy, Verb};
 pub use secret::Secret;
+pub use table::{Column, Table, original_of};
 pub use template::{Template, TemplateError};
 pub use verdict::{FileTable, Identity, Mention, Verdict};

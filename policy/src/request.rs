@@ -1,7 +1,9 @@
 //! What a statement asks for, as the engine reports it while it binds.
 
+use std::sync::Arc;
+
 use crate::surface::Kind;
-use crate::{Name, TableName};
+use crate::{Name, Table, TableName};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Request {
@@ -9,18 +11,34 @@ pub enum Request {
     Engine(Kind, String),
     Setting(String, SettingUse),
     Object(Object, Action),
-    /// The user's own SQL reads or assigns this column.
-    Column(TableName, Name, ColumnKind),
+    /// What policies may forbid on a table that grants allow.
+    Table(Arc<Table>, TableUse),
     Rename {
         from: Object,
         to: Name,
     },
-    RenameColumn(TableName, Name),
-    /// The statement is an EXPLAIN, and its plan holds this table.
-    Explain(TableName),
+    /// A table is to take this name. Each of the others is an earlier name of a table that has had it, and is now unused.
+    Succeed(TableName, Vec<Name>),
+    /// A stored object is to take the name of a built-in one, or has it and is about to stand in for that.
+    Shadow(Object),
+    /// The statement changes something that one of the user's own policies reads.
+    PolicyInput(Object),
     /// Time travel has found a table under a name that is now another's, or nobody's.
     FormerName(TableName),
     File(String, FileUse),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum TableUse {
+    /// The user's own SQL reads or assigns this column.
+    Column(Name, ColumnKind),
+    /// The statement is an EXPLAIN, and its plan holds the table.
+    Explain,
+    /// Alter, drop or replace.
+    Redefine,
+    Rename(Name),
+    RenameColumn(Name),
+    DropColumn(Name),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -69,8 +87,6 @@ pub enum ColumnKind {
     Stored,
     /// Made by the scan, such as `filename`.
     Virtual,
-    /// Found by time travel, and no longer in the table under this name.
-    Former,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -31,6 +31,8 @@ impl Role {
             if [tables.catalog, tables.schema, tables.table].into_iter().any(partial) {
                 faults.push(format!("{tables}: catalog, schema and table are each a whole name or `*`"));
             }
+            let parts = [tables.catalog, tables.schema, tables.table].map(Pattern::as_str);
+            faults.extend(parts.into_iter().filter_map(padded).map(|fault| format!("{tables}: {fault}")));
         }
         for (tables, sql) in self.policies() {
             if let Some(Err(error)) = sql.map(Template::parse) {
@@ -38,6 +40,7 @@ impl Role {
             }
         }
         for policy in &self.column_policies {
+            faults.extend(padded(policy.column.as_str()).map(|fault| format!("{}: {fault}", policy.tables())));
             let fault = match (policy.action, &policy.transform_sql) {
                 _ if matches!(policy.column.as_str(), "" | "*") => "it must name one column",
                 (ColumnAction::Mask, None) => "a mask needs transformSql",
@@ -55,6 +58,11 @@ impl Role {
         }
         faults
     }
+}
+
+/// Such a name is all but certainly a slip, and would match nothing.
+fn padded(name: &str) -> Option<String> {
+    (name.trim() != name).then(|| format!("the name `{name}` starts or ends with a space"))
 }
 
 /// `RO` reads, `RW` reads and writes, `DDL` creates, alters and drops, `ALL` does all.

@@ -1,5 +1,6 @@
 //! A policy's SQL with its `${…}` placeholders, which become parameters so that no value is ever read as SQL.
 
+use crate::surface::{self, Kind};
 use crate::{Identity, Name};
 
 /// The parameters are called `$qod_0`, `$qod_1` and so on.
@@ -74,6 +75,21 @@ impl<'a> Template<'a> {
             Token::QuotedName(quoted) => Some(quoted[1..quoted.len() - 1].replace("\"\"", "\"").into()),
             _ => None,
         })
+    }
+
+    /// False only if it has no subquery and calls nothing but built-in functions.
+    pub fn may_read_stored_objects(&self) -> bool {
+        let is_built_in = |word: &str| {
+            word.eq_ignore_ascii_case("in")
+                || [Kind::Scalar, Kind::Macro].iter().any(|kind| surface::classify(*kind, word).is_some())
+        };
+        let tokens: Vec<_> = self.0.iter().filter(|token| !matches!(token, Token::Blank(_))).collect();
+        let calls_another = tokens.windows(2).any(|pair| match pair {
+            [Token::Word(word), Token::Other("(")] => !is_built_in(word),
+            [Token::QuotedName(_), Token::Other("(")] => true,
+            _ => false,
+        });
+        calls_another || self.names().any(|word| ["from", "table", "select"].iter().any(|start| word.is(start)))
     }
 
     /// The SQL with a parameter for each value, which is appended to `values`.
@@ -248,6 +264,13 @@ mod tests {
             assert!(matches!(error(sql), TemplateError::Unsupported(_)), "{sql}");
         }
         assert_eq!(render("date'2020-01-01' < $$)$$ /* e' */ OR a IN${groups}").1.len(), 2);
+    }
+
+    #[test]
+    fn a_subquery_or_a_macro_may_read_stored_objects() {
+        let may_read = |sql| Template::parse(sql).unwrap().may_read_stored_objects();
+        assert!(["a IN (FROM t)", "allowed (a)", "\"b\"(a)", "a.allowed()"].into_iter().all(may_read));
+        assert!(!["lower(a) IN (${roles})", "a = 'from f(x)'"].into_iter().any(may_read));
     }
 
     #[test]

@@ -29,9 +29,12 @@ pub struct Verdict {
     /// The tables of Parquet sources. The engine holds each as a view over its files.
     #[serde(default)]
     pub file_tables: Vec<FileTable>,
-    /// What the policies of all the tenant's roles name, held or not: nobody may rename those things.
+    /// What the policies of all the tenant's roles name, held or not. Nobody's DDL may take a policy off its data.
     #[serde(default)]
     pub mentions: Vec<Mention>,
+    /// The user manages the tenant. That gives no access to data, only `qod_preview`.
+    #[serde(default)]
+    pub is_admin: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,8 +49,9 @@ pub struct Mention {
     pub catalog: Pattern,
     pub schema: Pattern,
     pub table: Pattern,
-    /// Its column, and every word in its SQL.
-    pub names: Vec<Name>,
+    pub column: Option<Name>,
+    /// Every word in its SQL.
+    pub words: Vec<Name>,
 }
 
 impl Mention {
@@ -63,8 +67,18 @@ impl Mention {
 
     fn new(tables: TablePattern<'_>, column: Option<&Name>, sql: Option<&str>) -> Self {
         let template = sql.and_then(|sql| Template::parse(sql).ok());
-        let names = template.iter().flat_map(Template::names).chain(column.cloned()).collect();
-        Self { catalog: tables.catalog.clone(), schema: tables.schema.clone(), table: tables.table.clone(), names }
+        Self {
+            catalog: tables.catalog.clone(),
+            schema: tables.schema.clone(),
+            table: tables.table.clone(),
+            column: column.cloned(),
+            words: template.iter().flat_map(Template::names).collect(),
+        }
+    }
+
+    /// Whether its SQL may read a table of this name.
+    pub fn queries(&self, table: &Name) -> bool {
+        self.words.contains(table) && self.words.iter().any(|word| word.is("from"))
     }
 
     pub fn tables(&self) -> TablePattern<'_> {

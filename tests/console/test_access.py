@@ -120,3 +120,14 @@ def test_no_preview_is_written_from_a_policy_that_would_not_be_accepted(shop):
     trial = {"username": "alice", "sql": "SELECT 1", "preview": table}
     assert shop.sql(shop.root.post("databases/sales/trials", trial)["previewSql"]) == [(1,)]
     assert "role `extra`" in shop.root.refusal(400, "POST", "databases/sales/trials", {**trial, "roles": [draft]})
+
+
+def test_a_policy_that_matches_no_table_is_marked(console, shop):
+    for table in ("customer", "custmer"):
+        shop.root.post("roles/analyst/row-policies", on(table, predicateSql="owner = current_user"))
+    console.sign_in(at=f"{shop.at}/roles")
+    expect(console.page.get_by_role("row").filter(has_text="analyst")).to_contain_text("A policy protects nothing")
+    for page, section in (("roles/analyst?tab=rowPolicies", "Row policies"), ("users/alice", "Effective row policies")):
+        console.page.goto(f"{console.page.url.split(shop.at)[0]}{shop.at}/{page}")
+        marked = console.section(section).get_by_role("row").filter(has_text="Protects nothing")
+        expect(marked).to_contain_text("sales.main.custmer")

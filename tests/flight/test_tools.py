@@ -1,18 +1,14 @@
 """pandas, Polars, SQLAlchemy and dbt, as they come."""
 
 import datetime
-import os
-import subprocess
-import sys
-from pathlib import Path
 
 import pandas as pd
 import polars as pl
 import polars.testing
 import pytest
 import sqlalchemy as sa
-import yaml
 
+from flight.dbt import dbt
 from flight.tenant import PASSWORD, fresh_name, run
 
 DATA = {"id": [1, 2], "name": ["ä", None], "score": [0.5, 1.5], "seen": [datetime.datetime(2020, 1, 1, 12), None]}
@@ -67,26 +63,9 @@ def test_sqlalchemy_reflects_and_queries(site):
         assert connection.execute(sa.select(table.c.name).where(table.c.id == 2)).all() == [("b",)]
 
 
-def dbt(site, folder, *words, pool, **settings):
-    target = {"type": "qod", "host": "localhost", "port": site.server.flight_port, "tls_skip_verify": True}
-    target |= {"tenant": site.tenant, "pool": pool, "username": "alice", "password": PASSWORD}
-    target |= {"database": "lake", "schema": "analytics", "threads": 2}
-    files = {
-        "profiles.yml": yaml.safe_dump({"shop": {"target": "test", "outputs": {"test": target}}}),
-        "dbt_project.yml": yaml.safe_dump({"name": "shop", "profile": "shop", **settings}),
-    }
-    for name, text in (PROJECT | files).items():
-        (folder / name).parent.mkdir(exist_ok=True)
-        if name in files or not (folder / name).exists():
-            (folder / name).write_text(text)
-    command = [Path(sys.executable).with_name("dbt"), *words, "--no-version-check"]
-    env = os.environ | {"DO_NOT_TRACK": "1", "DBT_SEND_ANONYMOUS_USAGE_STATS": "false"}
-    return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
-
-
 def test_dbt_builds_a_project_twice_whatever_its_query_comment(site, tmp_path):
     def build(**settings):
-        done = dbt(site, tmp_path, "build", pool="main?autocommit", **settings)
+        done = dbt(site, tmp_path, PROJECT, "build", pool="main?autocommit", **settings)
         assert done.returncode == 0, done.stdout
         assert "PASS=6" in done.stdout
 
@@ -100,7 +79,7 @@ def test_dbt_builds_a_project_twice_whatever_its_query_comment(site, tmp_path):
 
 @pytest.mark.parametrize(("words", "settings"), [(["build"], OWN_COMMENT), (["run-operation", "tidy"], {})])
 def test_dbt_is_stopped_where_its_changes_would_be_rolled_back(site, tmp_path, words, settings):
-    done = dbt(site, tmp_path, *words, pool="main", **settings)
+    done = dbt(site, tmp_path, PROJECT, *words, pool="main", **settings)
     assert done.returncode != 0
     assert "write `pool: main?autocommit`" in done.stdout
 

@@ -77,3 +77,41 @@ def test_the_catalog_tree_opens_no_file_for_a_view(qod, tmp_path):
     assert qod.sql("tree", "bi", "SELECT column_name FROM (DESCRIBE dropped)") == [("hidden_header",)]
     [catalog] = qod.api("GET", "/api/tenants/tree/databases/sales/catalogs").json()
     assert catalog["schemas"] == [{"name": "main", "tables": [{"name": "dropped", "isView": True, "columns": []}]}]
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [
+        on("customer ", column="phone", action="deny"),
+        on("customer", schema=" main", column="phone", action="deny"),
+        on("customer", column="phone\u00a0", action="deny"),
+    ],
+)
+def test_a_name_with_a_space_at_its_end_is_refused(live, policy):
+    assert "starts or ends with a space" in live.boss.refusal(400, "POST", "roles/analyst/column-policies", policy)
+
+
+def test_a_policy_that_matches_nothing_is_marked_wherever_it_is_shown(live):
+    matched, misspelt = (on(table, predicateSql="owner = current_user") for table in ("customer", "custmer"))
+    no_column = on("*", column="phnoe", action="deny")
+    role = {"name": "marked", "rowPolicies": [matched, misspelt], "columnPolicies": [no_column]}
+    unmatched = {"rowPolicies": [misspelt], "columnPolicies": [no_column]}
+    assert live.boss.post("policy-checks", role)["unmatched"] == unmatched
+
+    warnings = live.boss.apply({"roles": [{"tenant": live.name, **role}]})["warnings"]
+    assert len(warnings) == 2
+    assert "sales.main.custmer matches no table" in warnings[0]
+    assert "phnoe" in warnings[1]
+    shown = live.boss.get("roles/marked")
+    assert shown["warnings"] == warnings
+    assert live.boss.put("roles/marked", shown) == shown
+    assert live.boss.items("roles", search="marked") == [shown]
+    listed = live.boss.items("roles/marked/row-policies")
+    assert {item["rule"]["table"]: "warning" in item for item in listed} == {"customer": False, "custmer": True}
+    assert "protects nothing" in live.server.cli("row-policy", "list", "marked", "--tenant", live.name).stdout
+
+    # It is not stored, so it goes when the table comes, and does not come back when that is renamed.
+    live.sql("CREATE TABLE custmer (owner VARCHAR, phnoe VARCHAR)", "ALTER TABLE custmer RENAME TO moved")
+    assert "warnings" not in live.boss.get("roles/marked")
+    live.sql("DROP TABLE moved")
+    live.boss.delete("roles/marked")

@@ -67,12 +67,14 @@ def test_permissions_and_readers_show_each_path(acme):
     ]
     assert held["pools"] == [{"pool": "bi", "group": "analysts"}, {"pool": None, "group": None}]
     readers = acme.boss.items("databases/sales/readers", schema="MAIN", table="Customer")
-    assert {(each["username"], each["group"]) for each in readers} == {
+    assert {(each["username"], each["group"]) for each in readers if not each["superuser"]} == {
         ("alice", None),
         ("alice", "analysts"),
         (None, "analysts"),
     }
-    assert acme.boss.items("databases/sales/readers", schema="main", table="payroll") == []
+    of_payroll = acme.boss.items("databases/sales/readers", schema="main", table="payroll")
+    assert "admin" in {each["username"] for each in of_payroll}
+    assert all(each["superuser"] for each in of_payroll)
 
     alice = {"kind": "user", "name": "alice"}
     assert acme.boss.items("groups/analysts/members") == [alice]

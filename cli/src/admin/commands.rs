@@ -42,7 +42,7 @@ const RESOURCES: &[(&str, &str)] = &[
         "pool",
         "name tenantDb roleDistribution.dual roleDistribution.readonly roleDistribution.writeonly suspended disabled",
     ),
-    ("role", "name description"),
+    ("role", "name description warnings"),
     ("group", "name roles poolGrants.pool"),
     ("user", USER),
     ("superuser", "username enabled"),
@@ -55,19 +55,23 @@ const RULES: &[(&str, [&str; 3], &str)] = &[
     (
         "row-policy",
         ["listRowPolicies", "addRowPolicy", "removeRowPolicy"],
-        "id rule.catalog rule.schema rule.table rule.predicateSql",
+        "id rule.catalog rule.schema rule.table rule.predicateSql warning",
     ),
     (
         "column-policy",
         ["listColumnPolicies", "addColumnPolicy", "removeColumnPolicy"],
-        "id rule.catalog rule.schema rule.table rule.column rule.action rule.transformSql",
+        "id rule.catalog rule.schema rule.table rule.column rule.action rule.transformSql warning",
     ),
 ];
 
 const OTHERS: &[(&str, &str, &str)] = &[
     ("database status", "getDatabaseStatus", ""),
     ("database catalogs", "getCatalogs", ""),
-    ("database readers", "listReaders", "username group role grant.verb"),
+    (
+        "database readers",
+        "listReaders",
+        "username group role grant.verb superuser filtered maskedColumns deniedColumns",
+    ),
     ("database try", "tryAsUser", ""),
     ("database upkeep", "runUpkeep", "step count"),
     ("database repair", "repairDatabase", ""),

@@ -101,7 +101,7 @@ impl Document {
             let is_listed = object["required"].as_array().is_some_and(|names| names.iter().any(|name| name == key));
             vec![self.input(keys, schema, is_listed && within.is_empty(), &present(schema)["description"])]
         };
-        members(&object["properties"]).flat_map(field).collect()
+        members(&object["properties"]).filter(|(_, schema)| schema["readOnly"] != true).flat_map(field).collect()
     }
 
     fn input(&self, keys: Vec<String>, schema: &Value, is_required: bool, description: &Value) -> Input {

@@ -194,8 +194,6 @@ void AlterTable(Session &session, Binder &binder, TableCatalogEntry &table, Alte
 
 // What the open transaction has altered, for the statements that DuckLake gets wrong after that.
 struct AlteredEntries : ClientContextState {
-	static constexpr idx_t FIRST_UNCOMMITTED_ID = idx_t(1) << 63;
-
 	static AlteredEntries &Of(ClientContext &context) {
 		return *context.registered_state->GetOrCreate<AlteredEntries>("qod_altered_entries");
 	}
@@ -203,7 +201,7 @@ struct AlteredEntries : ClientContextState {
 	void Note(CatalogEntry &entry, bool renames) {
 		if (entry.type == CatalogType::TABLE_ENTRY) {
 			auto id = static_cast<DuckLakeTable &>(entry).table_id;
-			if (id >= FIRST_UNCOMMITTED_ID) {
+			if (id >= DuckLakeTable::FIRST_UNCOMMITTED_ID) {
 				return;
 			}
 			table_ids.insert(id);
@@ -219,7 +217,7 @@ struct AlteredEntries : ClientContextState {
 	}
 	bool IsNewOrAltered(TableCatalogEntry &table) const {
 		auto id = static_cast<DuckLakeTable &>(table).table_id;
-		return id >= FIRST_UNCOMMITTED_ID || table_ids.count(id);
+		return id >= DuckLakeTable::FIRST_UNCOMMITTED_ID || table_ids.count(id);
 	}
 	void TransactionBegin(MetaTransaction &, ClientContext &) override {
 		names.clear();

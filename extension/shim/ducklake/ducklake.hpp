@@ -8,7 +8,13 @@ namespace qod {
 
 // How DuckLake's table entry begins. It shows a table's identity in no other way; test-sql/history.test pins this.
 struct DuckLakeTable : TableCatalogEntry {
+	static constexpr idx_t FIRST_UNCOMMITTED_ID = idx_t(1) << 63;
+
 	idx_t table_id;
+	string table_uuid;
+	string data_path;
+	// Each column's field, which begins with its id.
+	shared_ptr<vector<const idx_t *>> fields;
 };
 
 // How the function that scans such a table begins. tests/node/test_result_cache.py pins this.

@@ -45,6 +45,11 @@ impl Instance {
         Self(unsafe { qod_instance_of(database.cast()) })
     }
 
+    /// Tells it from the other instances that are open.
+    pub fn address(self) -> usize {
+        self.0.addr()
+    }
+
     pub fn install_gates(self) -> Result<(), String> {
         // SAFETY: the instance is alive, and the shim copies the judge.
         call(|out| unsafe { qod_install(self.0, &judge::JUDGE, out) }).map(drop)
@@ -71,6 +76,11 @@ impl Context<'_> {
     pub fn of(connection: duckdb_connection) -> Self {
         // SAFETY: the handle comes from DuckDB, and is only read.
         Self(unsafe { qod_context_of(connection.cast()) }, PhantomData)
+    }
+
+    pub fn instance(self) -> Instance {
+        // SAFETY: the connection is alive. Only its guard keeps the instance, and the connection outlives that guard's use.
+        Instance(unsafe { qod_instance_of_context(self.0) })
     }
 
     pub fn confine(self, guard: Arc<Guard>, standalone: bool) -> Result<(), String> {

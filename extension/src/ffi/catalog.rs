@@ -15,6 +15,12 @@ impl Instance {
         // SAFETY: the instance is alive.
         call(|out| unsafe { qod_hook_catalog(self.0, Some(on_event), out) }).map(drop)
     }
+
+    /// The cells of a query on a DuckLake's own tables, as they are now.
+    pub fn query_metadata(self, usual_catalog: &str, sql: &str) -> Result<Vec<String>, String> {
+        // SAFETY: the instance is alive, and both texts outlive the call.
+        call(|out| unsafe { qod_query_metadata(self.0, lend(usual_catalog), lend(sql), out) })
+    }
 }
 
 impl Context<'_> {

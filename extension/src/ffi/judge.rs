@@ -43,19 +43,28 @@ unsafe extern "C" fn ask(guard: *const c_void, asked: *const qod_question, answe
         let asker = match asked.asker {
             qod_asker::QOD_FOR_USER => Asker::User,
             qod_asker::QOD_FOR_POLICY => Asker::Policy,
+            qod_asker::QOD_FOR_STORED_SQL => Asker::StoredSql,
             qod_asker::QOD_FOR_PROBE => Asker::Probe,
         };
         match guard.answer(question, asker).map_err(|failure| failure.message)? {
-            Answer::Yes | Answer::Row(Shown::Whole) => {}
+            Answer::Yes => {}
             Answer::Restricted => add(QOD_RESTRICTED, ""),
-            Answer::Row(Shown::Redacted) => add(QOD_REDACT, ""),
+            Answer::Texts(texts) => texts.iter().for_each(|text| add(QOD_TEXT, text)),
             Answer::Row(Shown::No) => add(QOD_HIDE, ""),
-            Answer::Table(name) => {
-                [name.catalog, name.schema, name.table].iter().for_each(|part| add(QOD_TEXT, part.as_str()));
+            Answer::Row(Shown::DependsOnTable) => add(QOD_ASK_OF_TABLE, ""),
+            Answer::Row(Shown::Without(columns)) => columns.iter().for_each(|column| add(QOD_PRIVATE_COLUMN, column)),
+            Answer::Row(Shown::DependsOnView(columns)) => {
+                add(QOD_IF_VIEW_READS_HIDDEN, "");
+                columns.iter().for_each(|column| add(QOD_PRIVATE_COLUMN, column));
             }
             Answer::Protection(protection) => {
                 protection.filters.iter().for_each(|filter| add(QOD_FILTER, filter));
                 protection.values.iter().for_each(|value| add(QOD_VALUE, value));
+                protection.table_alias.iter().for_each(|alias| add(QOD_TABLE_ALIAS, alias.as_str()));
+                for (column, alias) in &protection.column_aliases {
+                    add(QOD_ALIASED_COLUMN, column.as_str());
+                    add(QOD_COLUMN_ALIAS, alias.as_str());
+                }
                 for (column, rule) in &protection.columns {
                     match rule {
                         ColumnRule::Withhold => add(QOD_WITHHELD_COLUMN, column.as_str()),
@@ -86,7 +95,6 @@ unsafe extern "C" fn classify(kind: qod_kind, name: qod_text, answer: *mut qod_a
         if let Some(listing) = Listing::of(&name) {
             add(QOD_LISTING, "");
             listing.keys.iter().for_each(|column| add(QOD_KEY_COLUMN, column));
-            listing.private.iter().for_each(|column| add(QOD_PRIVATE_COLUMN, column));
         }
         Ok(())
     });

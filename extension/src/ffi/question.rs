@@ -2,18 +2,22 @@
 
 use qod_policy::surface::Kind;
 use qod_policy::{
-    Action, ColumnKind, FileUse, Listing, Object, ObjectKind, Place, Refusal, Request, SettingUse, TableName,
+    Action, Column, ColumnKind, FileUse, Listing, Object, ObjectKind, Place, Refusal, Request, SettingUse, TableName,
+    TableUse,
 };
 
 use super::shim::qod_kind::{self, *};
 use super::shim::qod_question;
 use super::shim::qod_topic::*;
 use super::shim::qod_use::*;
-use crate::gates::Question;
+use crate::gates::{FoundTable, Question};
+use crate::lake::history::CatalogVersion;
 
 pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Question<'a>> {
     let table = || Some(TableName::new(words.first()?, words.get(1)?, words.get(2)?));
     let object = || Some(Object { kind: object_kind(asked.kind)?, place: Place::of_catalog(words[0]), name: table()? });
+    let handle = || words.first()?.parse().ok();
+    let lake = || Some(CatalogVersion { oid: words.get(3)?.parse().ok()?, version: words.get(4)?.parse().ok()? });
     let action = match asked.use_ {
         QOD_DESCRIBE => Action::Describe,
         QOD_READ | QOD_PLAIN_SCAN => Action::Read,
@@ -26,6 +30,7 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
         (QOD_FINISH, []) => Question::Finish,
         (QOD_COMMIT, []) => Question::Commit,
         (QOD_PIN, []) => Question::Pin,
+        (QOD_USER, []) => Question::User,
         (QOD_ENGINE, [name]) => Question::May(Request::Engine(engine_kind(asked.kind)?, (*name).to_owned())),
         (QOD_SETTING, [name]) => {
             let used = match action {
@@ -36,17 +41,27 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
             Question::May(Request::Setting((*name).to_owned(), used))
         }
         (QOD_OBJECT, [_, _, _]) => Question::May(Request::Object(object()?, action)),
-        (QOD_COLUMN, [_, _, _, column]) => {
-            let kind = match asked.kind {
-                QOD_STORED_COLUMN => ColumnKind::Stored,
-                QOD_FORMER_COLUMN => ColumnKind::Former,
-                _ => ColumnKind::Virtual,
-            };
-            Question::May(Request::Column(table()?, (*column).into(), kind))
-        }
+        (QOD_POLICY_INPUT, [_, _, _]) => Question::May(Request::PolicyInput(object()?)),
+        (QOD_SHADOW, [_, _, _]) => Question::May(Request::Shadow(object()?)),
         (QOD_RENAME, [_, _, _, to]) => Question::May(Request::Rename { from: object()?, to: (*to).into() }),
-        (QOD_RENAME_COLUMN, [_, _, _, column]) => Question::May(Request::RenameColumn(table()?, (*column).into())),
-        (QOD_EXPLAIN, [_, _, _]) => Question::May(Request::Explain(table()?)),
+        (QOD_NEW_NAME, [_, _, _, _, _, uuid]) => Question::NewName { name: table()?, lake: lake()?, uuid },
+        (QOD_IDENTIFY, [_, _, _, oid, _, uuid, columns @ ..]) => {
+            let columns = columns.as_chunks().0.iter().map(|[name, field, default]| {
+                (Column { has_default: !default.is_empty(), ..Column::new((*name).into()) }, field.parse().ok())
+            });
+            let lake = if oid.is_empty() { None } else { Some(lake()?) };
+            let table = FoundTable { name: table()?, lake, uuid, columns: columns.collect() };
+            Question::Identify(table, action)
+        }
+        (QOD_COLUMN, [_, column]) => {
+            let kind = if asked.kind == QOD_STORED_COLUMN { ColumnKind::Stored } else { ColumnKind::Virtual };
+            Question::MayUse(handle()?, TableUse::Column((*column).into(), kind))
+        }
+        (QOD_REDEFINE, [_]) => Question::MayUse(handle()?, TableUse::Redefine),
+        (QOD_RENAME_TABLE, [_, to]) => Question::MayUse(handle()?, TableUse::Rename((*to).into())),
+        (QOD_RENAME_COLUMN, [_, column]) => Question::MayUse(handle()?, TableUse::RenameColumn((*column).into())),
+        (QOD_DROP_COLUMN, [_, column]) => Question::MayUse(handle()?, TableUse::DropColumn((*column).into())),
+        (QOD_EXPLAIN, [_]) => Question::MayUse(handle()?, TableUse::Explain),
         (QOD_FORMER_NAME, [_, _, _]) => Question::May(Request::FormerName(table()?)),
         (QOD_SNAPSHOT, [id]) => Question::Snapshot(id.parse().ok()?),
         (QOD_FILE, [path, matches @ ..]) => {
@@ -58,11 +73,12 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
             Question::File { path, used, matches: matches.to_vec() }
         }
         (QOD_FILE_TABLE, [path]) => Question::FileTable(path),
-        (QOD_PROTECTION, [_, _, _]) => Question::Protection(table()?),
+        (QOD_PROTECTION, [_]) => Question::Protection(handle()?),
         (QOD_BROKEN_POLICY, [_, _, _, error]) => Question::BrokenPolicy(table()?, error),
         (QOD_BAD_NEW_ROW, [_, _, _]) => Question::Refuse(Refusal::NewRow(table()?)),
         (QOD_QUOTING_WRITE, [_, _, _]) => Question::Refuse(Refusal::QuotingWrite(table()?)),
         (QOD_LISTED_ROW, [function, keys @ ..]) => Question::ListedRow(Listing::of(function)?, keys.to_vec()),
+        (QOD_LISTED_TABLE, [function, table]) => Question::ListedTable(Listing::of(function)?, table.parse().ok()?),
         (QOD_STORED_TEXT, texts) => Question::StoredText(texts.to_vec()),
         (QOD_COLUMN_TYPE, [kind]) => Question::ColumnType(kind),
         (QOD_MACRO_DEFAULT, [kind]) => Question::MacroDefault(kind),

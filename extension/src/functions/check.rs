@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use qod_policy::{
     Action, ColumnAction, Grant, Identity, Object, ObjectKind, Pattern, Request, Role, TablePattern, Template, Verb,
-    Verdict, quote_identifier,
+    Verdict, original_of, quote_identifier,
 };
 
 use super::{Rows, row};
@@ -56,7 +56,7 @@ fn binds(
     column: Option<&str>,
 ) -> Result<(), String> {
     let mut covered = caller.tables(tables.catalog.as_str())?;
-    covered.retain(|table| tables.matches(table));
+    covered.retain(|table| tables.matches(table) && !(tables.table.is_any() && original_of(&table.table).is_some()));
     let catalogs = like.databases.iter().chain(&like.sources).chain(covered.iter().map(|table| &table.catalog));
     for catalog in catalogs {
         let grant =

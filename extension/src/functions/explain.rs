@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use qod_policy::{Action, FileUse, ObjectKind, Place, Refusal, Request, Verdict};
+use qod_policy::{Action, FileUse, ObjectKind, Place, Refusal, Request, TableUse, Verdict};
 
 use super::{Rows, row};
 use crate::ffi::Context;
@@ -30,21 +30,24 @@ pub fn access(caller: Context<'_>, verdict: Arc<Verdict>, sql: &str) -> Result<R
             (_, Err(Refusal::NoGrant(name))) => add("unknown", name, "use", None),
             (Request::Object(object, _), Ok(_)) if object.place == Place::BuiltIn => {}
             (Request::Object(_, Action::Describe), Ok(_)) if is_used(&rehearsal.requests, request) => {}
+            (Request::Object(..), Ok(_)) if is_refused_by_policy(&rehearsal.requests, request, &verdict) => {}
             (Request::Object(object, action), _) => {
                 let name = object.name.to_string();
                 add(object.kind.as_str(), &name, action.as_str(), None);
                 if decision.is_ok() && object.kind == ObjectKind::Table && object.place == Place::Stored {
-                    for (role, policy) in verdict.row_policies(&object.name).filter(|_| !verdict.identity.superuser) {
+                    let used =
+                        rehearsal.tables.iter().filter(|it| it.name == object.name && !verdict.identity.superuser);
+                    for (role, policy) in used.flat_map(|table| verdict.row_policies(table)) {
                         add("table", &name, "filter", Some(format!("role {role}: row policy on {}", policy.tables())));
                     }
                 }
             }
-            (Request::Column(table, column, _), _) => match verdict.mask(table, column) {
+            (Request::Table(table, TableUse::Column(column, _)), _) => match verdict.mask(table, column) {
                 Ok(Some((role, policy))) if decision.is_ok() => {
                     let reason = format!("role {role}: column policy on {}", policy.tables());
-                    add("column", &format!("{table}.{column}"), "mask", Some(reason));
+                    add("column", &format!("{}.{column}", table.name), "mask", Some(reason));
                 }
-                _ if decision.is_err() => add("column", &format!("{table}.{column}"), "use", None),
+                _ if decision.is_err() => add("column", &format!("{}.{column}", table.name), "use", None),
                 _ => {}
             },
             (Request::File(path, used), _) => {
@@ -54,8 +57,20 @@ pub fn access(caller: Context<'_>, verdict: Arc<Verdict>, sql: &str) -> Result<R
             (Request::Engine(kind, name), _) => add(&kind.to_string(), name, "use", None),
             (Request::Setting(name, _), _) => add("setting", name, "use", None),
             (Request::Rename { from, .. }, _) => add(from.kind.as_str(), &from.name.to_string(), "rename", None),
-            (Request::RenameColumn(table, column), _) => add("column", &format!("{table}.{column}"), "rename", None),
-            (Request::Explain(table), _) => add("table", &table.to_string(), "explain", None),
+            (Request::Table(table, used), _) => {
+                let column = |column| format!("{}.{column}", table.name);
+                match used {
+                    TableUse::RenameColumn(name) => add("column", &column(name), "rename", None),
+                    TableUse::DropColumn(name) => add("column", &column(name), "drop", None),
+                    TableUse::Rename(_) => add("table", &table.name.to_string(), "rename", None),
+                    TableUse::Explain => add("table", &table.name.to_string(), "explain", None),
+                    _ => add("table", &table.name.to_string(), "alter", None),
+                }
+            }
+            (Request::Shadow(object) | Request::PolicyInput(object), _) => {
+                add(object.kind.as_str(), &object.name.to_string(), "use", None);
+            }
+            (Request::Succeed(table, _), _) => add("table", &table.to_string(), "create", None),
             (Request::FormerName(table), _) => add("table", &table.to_string(), "time travel", None),
         }
     }
@@ -73,6 +88,16 @@ fn is_used(requests: &[Request], lookup: &Request) -> bool {
     requests.iter().any(|other| match (lookup, other) {
         (Request::Object(found, _), Request::Object(used, action)) => {
             found.name == used.name && *action != Action::Describe
+        }
+        _ => false,
+    })
+}
+
+/// Whether a change that a grant allows is refused all the same, which gets a row of its own.
+fn is_refused_by_policy(requests: &[Request], granted: &Request, verdict: &Verdict) -> bool {
+    requests.iter().any(|other| match (granted, other) {
+        (Request::Object(object, Action::Alter), Request::Table(table, TableUse::Redefine)) => {
+            table.name == object.name && verdict.decide(other).is_err()
         }
         _ => false,
     })

@@ -3,11 +3,13 @@
 mod check;
 mod explain;
 mod standalone;
+mod table_access;
 
 use std::sync::Arc;
 
 use qod_policy::surface::{self, Kind};
-use qod_policy::{Identity, Verdict};
+use qod_policy::{Identity, TableName, Verdict};
+use serde::de::DeserializeOwned;
 
 use crate::ffi::{self, Context, Instance};
 use crate::gates::{Fixed, Guard};
@@ -34,6 +36,8 @@ const SUCCESS: Columns = &[("success", "BOOLEAN")];
 const IDENTITY: Columns =
     &[("tenant", TEXT), ("username", TEXT), ("roles", "VARCHAR[]"), ("groups", "VARCHAR[]"), ("superuser", "BOOLEAN")];
 const ACCESS: Columns = &[("kind", TEXT), ("object", TEXT), ("action", TEXT), ("allowed", "BOOLEAN"), ("reason", TEXT)];
+const TABLE_ACCESS: Columns =
+    &[("readable", "BOOLEAN"), ("filtered", "BOOLEAN"), ("masked", "VARCHAR[]"), ("denied", "VARCHAR[]")];
 const FAULTS: Columns = &[("role", TEXT), ("policy", TEXT), ("error", TEXT)];
 const SURFACE: Columns = &[("kind", TEXT), ("name", TEXT), ("class", TEXT)];
 
@@ -42,7 +46,7 @@ pub fn register(instance: Instance) -> Result<(), String> {
     let done = |()| vec![row(["true"])];
     let given = move |json: &str| {
         instance.arm()?;
-        serde_json::from_str::<Verdict>(json).map_err(|error| format!("the verdict cannot be read: {error}"))
+        from_json::<Verdict>(json)
     };
     let standalone = Arc::new(Standalone::new(instance));
     let loader = standalone.clone();
@@ -77,6 +81,15 @@ pub fn register(instance: Instance) -> Result<(), String> {
         true,
         Box::new(move |caller, with| check::policies(caller, &given(with[0])?)),
     )?;
+    let table_access = move |caller: Context<'_>, with: &[&str]| {
+        instance.arm()?;
+        table_access::rows(caller, from_json(with[0])?, &TableName::new(with[1], with[2], with[3]))
+    };
+    add("qod_table_access", 4, TABLE_ACCESS, true, Box::new(table_access))?;
+    let preview = move |caller: Context<'_>, with: &[&str]| {
+        own_guard(caller)?.preview(from_json(with[0])?).map(done).map_err(|failure| failure.message)
+    };
+    add("qod_preview", 1, SUCCESS, true, Box::new(preview))?;
     let assume =
         move |caller: Context<'_>, json: &str| Guard::confine_caller(caller, Arc::new(Fixed(given(json)?.into())));
     add("qod_assume", 1, SUCCESS, false, Box::new(move |caller, with| assume(caller, with[0]).map(done)))?;
@@ -93,17 +106,25 @@ fn row<const N: usize>(cells: [&str; N]) -> Vec<Option<String>> {
     cells.map(|cell| Some(cell.to_owned())).into()
 }
 
+/// The text that DuckDB casts to a list.
+fn list(items: &[String]) -> String {
+    let quoted = items.iter().map(|item| format!("\"{}\"", item.replace('\\', "\\\\").replace('"', "\\\"")));
+    format!("[{}]", quoted.collect::<Vec<_>>().join(","))
+}
+
+fn from_json<T: DeserializeOwned>(json: &str) -> Result<T, String> {
+    serde_json::from_str(json).map_err(|error| format!("the verdict cannot be read: {error}"))
+}
+
+fn own_guard(caller: Context<'_>) -> Result<Arc<Guard>, String> {
+    Ok(caller.guard().ok_or("this connection is not logged in, so it is trusted with everything")?)
+}
+
 fn own_verdict(caller: Context<'_>) -> Result<Arc<Verdict>, String> {
-    let guard = caller.guard().ok_or("this connection is not logged in, so it is trusted with everything")?;
-    guard.verdict().map_err(|failure| failure.message)
+    own_guard(caller)?.verdict().map_err(|failure| failure.message)
 }
 
 fn whoami(Identity { tenant, user, roles, groups, superuser }: &Identity) -> Rows {
-    // The text that DuckDB casts to a list.
-    let list = |items: &[String]| {
-        let quoted = items.iter().map(|item| format!("\"{}\"", item.replace('\\', "\\\\").replace('"', "\\\"")));
-        format!("[{}]", quoted.collect::<Vec<_>>().join(","))
-    };
     vec![row([tenant, user, &list(roles), &list(groups), &superuser.to_string()])]
 }
 

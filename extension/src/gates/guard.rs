@@ -2,18 +2,23 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Instant;
 
 use duckdb::ffi::duckdb_connection;
 use parking_lot::Mutex;
-use qod_policy::{Basis, Inputs, Name, ObjectKind, Place, Protection, Refusal, Request, TableName, Verdict};
+use qod_policy::{
+    Action, Basis, Column, Inputs, Name, ObjectKind, Protection, Refusal, Request, Table, TableName, Verdict,
+};
 use qod_protocol::link::Class;
 use qod_protocol::{Failure, FailureKind};
 
-use super::{Answer, Asker, Authority, Question, Report, links};
-use crate::ffi::Context;
+use super::{Answer, Asker, Authority, FoundTable, Question, Report, TableHandle, links};
+use crate::ffi::{Context, Instance};
 use crate::lake::definitions;
+use crate::lake::history::{CatalogVersion, History, TableHistory};
 
 pub struct Guard {
+    instance: Instance,
     authority: Arc<dyn Authority>,
     /// Nothing will run, so binding may go on past a refusal that hides nothing.
     rehearsing: bool,
@@ -23,6 +28,13 @@ pub struct Guard {
 #[derive(Default)]
 struct State {
     verdict: Option<Arc<Verdict>>,
+    /// A new policy may name a table as it has been renamed since this connection's transaction began.
+    verdict_changed: Option<Instant>,
+    /// The statement shows what the holder of this would see.
+    previewed: Option<Arc<Verdict>>,
+    /// The node is putting back a search path that the session was allowed to set before.
+    is_restoring: bool,
+    tables: Vec<Arc<Table>>,
     statement: Record,
     report: Report,
 }
@@ -33,14 +45,17 @@ pub struct Record {
     inputs: Inputs,
     requests: Vec<Request>,
     seen: HashSet<Request>,
-    protections: Vec<(TableName, Option<Protection>)>,
+    protections: Vec<(Arc<Table>, Option<Protection>)>,
     broken_policy: Option<(TableName, String)>,
 }
 
 impl Record {
     /// About how much memory it takes, most of which is names and the text of policies.
     pub fn bytes(&self) -> usize {
-        size_of_val(self.requests.as_slice()) + format!("{:?}", (&self.requests, &self.protections)).len()
+        let columns = self.protections.iter().flat_map(|(table, _)| &table.columns);
+        size_of_val(self.requests.as_slice())
+            + format!("{:?}", (&self.requests, &self.protections)).len()
+            + columns.map(|column| size_of::<Column>() + column.name.as_str().len()).sum::<usize>()
     }
 
     /// Whether a verdict allows the statement, with the same filters, masks and values in them.
@@ -53,6 +68,9 @@ impl Record {
 /// What came of binding a statement that was not run.
 pub struct Rehearsal {
     pub requests: Vec<Request>,
+    /// The tables that it reads or writes.
+    pub tables: Vec<Arc<Table>>,
+    pub is_filtered: bool,
     /// A table whose policy does not bind, with an error that is for administrators only.
     pub broken_policy: Option<(TableName, String)>,
     pub refusal: Option<Failure>,
@@ -69,20 +87,20 @@ impl Authority for Fixed {
 }
 
 impl Guard {
-    fn new(authority: Arc<dyn Authority>, rehearsing: bool) -> Arc<Self> {
-        Arc::new(Self { authority, rehearsing, state: Mutex::default() })
+    fn new(connection: Context<'_>, authority: Arc<dyn Authority>, rehearsing: bool) -> Arc<Self> {
+        Arc::new(Self { instance: connection.instance(), authority, rehearsing, state: Mutex::default() })
     }
 
     /// Confines a node's connection for good.
     pub fn confine(connection: duckdb_connection, authority: Arc<dyn Authority>) -> Result<Arc<Self>, String> {
-        let guard = Self::new(authority, false);
+        let guard = Self::new(Context::of(connection), authority, false);
         Context::of(connection).confine(guard.clone(), false)?;
         Ok(guard)
     }
 
     /// Confines, for good, the connection that is calling.
     pub fn confine_caller(caller: Context<'_>, authority: Arc<dyn Authority>) -> Result<(), String> {
-        caller.confine(Self::new(authority, false), true)
+        caller.confine(Self::new(caller, authority, false), true)
     }
 
     /// Binds `sql` as the holder of `verdict` would, and runs none of it.
@@ -90,11 +108,13 @@ impl Guard {
         if caller.guard().is_some_and(|guard| guard.rehearsing) {
             return Err("a statement that is being explained cannot explain another".to_owned());
         }
-        let guard = Self::new(Arc::new(Fixed(verdict)), true);
+        let guard = Self::new(caller, Arc::new(Fixed(verdict)), true);
         let error = caller.rehearse(guard.clone(), sql).err();
         let State { statement, report, .. } = std::mem::take(&mut *guard.state.lock());
         Ok(Rehearsal {
             requests: statement.requests,
+            is_filtered: statement.protections.iter().flat_map(|(_, applied)| applied).any(|it| !it.filters.is_empty()),
+            tables: statement.protections.into_iter().map(|(table, _)| table).collect(),
             broken_policy: statement.broken_policy,
             refusal: report.refusal,
             error,
@@ -105,6 +125,20 @@ impl Guard {
     pub fn verdict(&self) -> Result<Arc<Verdict>, Failure> {
         let current = self.state.lock().verdict.clone();
         current.map_or_else(|| self.authority.verdict(), Ok)
+    }
+
+    /// Puts the statement that is being bound under the policies of `verdict`. It still needs the caller's own grants,
+    /// for what those policies read as well, so it shows nothing that the caller could not read anyway.
+    pub fn preview(&self, verdict: Verdict) -> Result<(), Failure> {
+        if !self.verdict()?.is_admin {
+            return Err(Failure::new(FailureKind::Denied, "access denied: qod_preview is for admins"));
+        }
+        self.state.lock().previewed = Some(Arc::new(verdict));
+        Ok(())
+    }
+
+    pub fn set_restoring(&self, is_restoring: bool) {
+        self.state.lock().is_restoring = is_restoring;
     }
 
     /// Tells what has been bound since the last call.
@@ -154,7 +188,10 @@ impl Guard {
                 let verdict = self.authority.verdict()?;
                 let answer = if verdict.identity.superuser { Answer::Yes } else { Answer::Restricted };
                 let mut state = self.state.lock();
-                state.verdict = Some(verdict);
+                if state.verdict.as_ref().is_some_and(|old| !Arc::ptr_eq(old, &verdict) && *old != verdict) {
+                    state.verdict_changed = Some(Instant::now());
+                }
+                (state.verdict, state.previewed, state.tables) = (Some(verdict), None, Vec::new());
                 if !self.rehearsing {
                     state.statement = Record::default();
                 }
@@ -167,7 +204,21 @@ impl Guard {
             }
             Question::Commit => drop(self.authority.verdict()?),
             Question::Pin => self.state.lock().report.pins = true,
-            Question::May(request) => drop(self.require(&*self.verdict()?, request, asker)?),
+            Question::User => return Ok(Answer::Texts(vec![self.governing()?.identity.user.clone()])),
+            Question::May(request) => return self.may(request, asker),
+            Question::Identify(table, action) => {
+                let table = Arc::new(self.identify(table, action)?);
+                let tables = &mut self.state.lock().tables;
+                tables.push(table);
+                return Ok(Answer::Texts(vec![(tables.len() - 1).to_string()]));
+            }
+            Question::MayUse(table, used) => return self.may(Request::Table(self.table(table)?, used), asker),
+            Question::NewName { name, lake, uuid } => {
+                if self.verdict()?.has_policy_in(&name) {
+                    let abandoned = self.history(&name.catalog, lake)?.names_abandoned_for(&name, uuid);
+                    return self.may(Request::Succeed(name, abandoned), asker);
+                }
+            }
             Question::Snapshot(id) => self.state.lock().statement.inputs.note_snapshot(id),
             Question::File { path, used, matches } => {
                 let verdict = self.verdict()?;
@@ -179,13 +230,12 @@ impl Guard {
                 }
             }
             Question::FileTable(path) => {
-                return Ok(self.verdict()?.file_table(path).cloned().map_or(Answer::Yes, Answer::Table));
+                let verdict = self.verdict()?;
+                let parts = verdict.file_table(path).into_iter().flat_map(|it| [&it.catalog, &it.schema, &it.table]);
+                return Ok(Answer::Texts(parts.map(ToString::to_string).collect()));
             }
-            Question::Protection(table) if Place::of_catalog(table.catalog.as_str()) == Place::Temporary => {}
             Question::Protection(table) => {
-                let protection = self.verdict()?.protection(&table).map_err(denied)?;
-                self.state.lock().statement.protections.push((table, protection.clone()));
-                return Ok(protection.map_or(Answer::Yes, Answer::Protection));
+                return Ok(self.protection(self.table(table)?, asker)?.map_or(Answer::Yes, Answer::Protection));
             }
             Question::BrokenPolicy(table, error) => {
                 self.state.lock().statement.broken_policy = Some((table.clone(), error.to_owned()));
@@ -193,6 +243,9 @@ impl Guard {
             }
             Question::Refuse(refusal) => return Err(denied(refusal)),
             Question::ListedRow(listing, keys) => return Ok(Answer::Row(self.verdict()?.show(listing, &keys))),
+            Question::ListedTable(listing, table) => {
+                return Ok(Answer::Row(self.verdict()?.show_table(listing, &*self.table(table)?)));
+            }
             Question::StoredText(texts) => texts.into_iter().try_for_each(definitions::check_text).map_err(invalid)?,
             Question::ColumnType(kind) => definitions::check_type(kind).map_err(invalid)?,
             Question::MacroDefault(kind) => definitions::check_macro_default(kind).map_err(invalid)?,
@@ -205,13 +258,80 @@ impl Guard {
         Ok(Answer::Yes)
     }
 
+    /// The verdict whose policies the statement runs under.
+    fn governing(&self) -> Result<Arc<Verdict>, Failure> {
+        let previewed = self.state.lock().previewed.clone();
+        previewed.map_or_else(|| self.verdict(), Ok)
+    }
+
+    fn table(&self, handle: TableHandle) -> Result<Arc<Table>, Failure> {
+        let table = self.state.lock().tables.get(handle).cloned();
+        table.ok_or_else(|| Failure::new(FailureKind::Denied, "access denied: unknown table"))
+    }
+
+    fn history(&self, catalog: &Name, version: CatalogVersion) -> Result<Arc<History>, Failure> {
+        let since = self.state.lock().verdict_changed;
+        History::get(self.instance, catalog, version, since).map_err(|error| {
+            eprintln!("cannot read the earlier names in {catalog}: {error}");
+            unknown_history(catalog)
+        })
+    }
+
+    fn identify(&self, found: FoundTable<'_>, action: Action) -> Result<Table, Failure> {
+        let (own, governing) = (self.verdict()?, self.governing()?);
+        let needs_history = match action {
+            // A result is judged again under later verdicts, whatever policies those bring.
+            Action::Read => !(own.identity.superuser && governing.identity.superuser),
+            Action::Alter => own.has_policy_in(&found.name),
+            _ => own.holds_policy_in(&found.name),
+        };
+        let Some(version) = found.lake.filter(|_| needs_history && !found.uuid.is_empty()) else {
+            return Ok(found.with_history(&TableHistory::default()));
+        };
+        let history = self.history(&found.name.catalog, version)?;
+        let own = history.table(found.uuid).ok_or_else(|| unknown_history(&found.name.catalog))?;
+        Ok(found.with_history(own))
+    }
+
+    fn protection(&self, table: Arc<Table>, asker: Asker) -> Result<Option<Protection>, Failure> {
+        let previewed = self.state.lock().previewed.clone();
+        if asker == Asker::Policy && previewed.is_none() {
+            return Ok(None);
+        }
+        let own = self.verdict()?.protection(&table).map_err(denied)?;
+        self.state.lock().statement.protections.push((table.clone(), own.clone()));
+        match (previewed, own) {
+            (None, own) => Ok(own),
+            (Some(_), Some(_)) => Err(denied(Refusal::PreviewUnderPolicy(table.name.clone()))),
+            (Some(previewed), None) => previewed.protection(&table).map_err(denied),
+        }
+    }
+
+    fn may(&self, request: Request, asker: Asker) -> Result<Answer, Failure> {
+        let verdict = self.verdict()?;
+        let answer = match &request {
+            Request::Setting(..) if !self.state.lock().is_restoring => Answer::Restricted,
+            Request::Object(object, action) if asker == Asker::User => {
+                let policies = verdict.policies_that_must_not_read(object, *action).into_iter();
+                Answer::Texts(policies.flat_map(|it| [it.catalog.to_string(), it.schema.to_string(), it.sql]).collect())
+            }
+            _ => Answer::Yes,
+        };
+        self.require(&verdict, request, asker).map(|_| answer)
+    }
+
     fn require<'a>(&self, verdict: &'a Verdict, request: Request, asker: Asker) -> Result<Basis<'a>, Failure> {
-        let State { statement, report, .. } = &mut *self.state.lock();
-        statement.inputs.note(&request);
-        let decision = match asker {
-            Asker::Policy => return verdict.decide_for_policy(&request).map_err(denied),
-            Asker::Probe => return verdict.decide(&request).map_err(denied),
-            Asker::User => verdict.decide(&request),
+        let State { statement, report, previewed, .. } = &mut *self.state.lock();
+        if asker != Asker::Probe {
+            statement.inputs.note(&request);
+        }
+        let decision = match (asker, previewed) {
+            (Asker::Probe, _) => return verdict.decide(&request).map_err(denied),
+            (Asker::StoredSql, _) => return verdict.decide_for_stored_sql(&request).map_err(denied),
+            (Asker::Policy, None) => return verdict.decide_for_policy(&request).map_err(denied),
+            (Asker::Policy, Some(_)) => verdict.decide_for_policy(&request).and(verdict.decide(&request)),
+            (Asker::User, Some(previewed)) => previewed.decide(&request).and(verdict.decide(&request)),
+            (Asker::User, None) => verdict.decide(&request),
         };
         report.note(&request, decision.is_ok());
         // Binding works out constant arguments, and `nextval` among them would change its sequence.
@@ -225,6 +345,11 @@ impl Guard {
             decision => decision.map_err(denied),
         }
     }
+}
+
+fn unknown_history(catalog: &Name) -> Failure {
+    let message = format!("the catalog of {catalog} cannot be read, so its policies cannot be applied; try again");
+    Failure::new(FailureKind::Unavailable, message)
 }
 
 fn denied(refusal: Refusal) -> Failure {

@@ -4,18 +4,21 @@
 mod guard;
 mod links;
 mod report;
+mod tables;
 
 use std::sync::Arc;
 
 use duckdb::ffi::duckdb_database;
-use qod_policy::{FileUse, Listing, Protection, Refusal, Request, Shown, TableName, Verdict};
+use qod_policy::{Action, FileUse, Listing, Protection, Refusal, Request, Shown, TableName, TableUse, Verdict};
 use qod_protocol::Failure;
 use qod_protocol::link::Class;
 
-pub use guard::{Fixed, Guard, Record};
+pub use guard::{Fixed, Guard, Record, Rehearsal};
 pub use report::{PIVOT_TYPES, Report};
+pub use tables::FoundTable;
 
 use crate::ffi::Instance;
+use crate::lake::history::CatalogVersion;
 
 /// Where a connection's verdicts come from.
 pub trait Authority: Send + Sync {
@@ -33,13 +36,25 @@ pub fn arm(database: duckdb_database) -> Result<(), String> {
     Instance::of(database).arm()
 }
 
+/// The place of a table among those that the statement has identified.
+type TableHandle = usize;
+
 /// What the shim asks. qod_shim.h has the same list.
 pub enum Question<'a> {
     Begin,
     Finish,
     Commit,
     Pin,
+    User,
     May(Request),
+    /// Answered with a handle.
+    Identify(FoundTable<'a>, Action),
+    MayUse(TableHandle, TableUse),
+    NewName {
+        name: TableName,
+        lake: CatalogVersion,
+        uuid: &'a str,
+    },
     Snapshot(u64),
     File {
         path: &'a str,
@@ -47,11 +62,12 @@ pub enum Question<'a> {
         matches: Vec<&'a str>,
     },
     FileTable(&'a str),
-    Protection(TableName),
+    Protection(TableHandle),
     BrokenPolicy(TableName, &'a str),
     /// A policy that is in force does not allow what has happened.
     Refuse(Refusal),
     ListedRow(&'static Listing, Vec<&'a str>),
+    ListedTable(&'static Listing, TableHandle),
     StoredText(Vec<&'a str>),
     ColumnType(&'a str),
     MacroDefault(&'a str),
@@ -67,6 +83,8 @@ pub enum Question<'a> {
 pub enum Asker {
     User,
     Policy,
+    /// Stored SQL that the statement does not name.
+    StoredSql,
     /// The statement does not do what is asked about, so nothing is recorded.
     Probe,
 }
@@ -74,7 +92,7 @@ pub enum Asker {
 pub enum Answer {
     Yes,
     Restricted,
-    Table(TableName),
+    Texts(Vec<String>),
     Protection(Protection),
     Row(Shown),
 }

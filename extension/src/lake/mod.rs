@@ -2,4 +2,5 @@
 
 pub mod commit;
 pub mod definitions;
+pub mod history;
 pub mod queries;

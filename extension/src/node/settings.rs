@@ -28,7 +28,10 @@ impl Session {
         let mut statements: Vec<_> = dropped.map(|name| self.reset(name)).collect();
         let changed = state.settings.iter().filter(|(name, value)| self.state.settings.get(*name) != Some(value));
         statements.extend(changed.map(|(name, value)| set(name, value)));
-        statements.iter().try_for_each(|sql| self.run_own(sql).map(drop))?;
+        self.guard.set_restoring(true);
+        let restored = statements.iter().try_for_each(|sql| self.run_own(sql).map(drop));
+        self.guard.set_restoring(false);
+        restored?;
         self.state = state;
         Ok(())
     }

@@ -2,7 +2,9 @@
 
 mod inquiry;
 mod preview;
+mod readers;
 mod trial;
+mod unmatched;
 
 use qod_policy::manifest::{Database, RoleEntry, Source};
 use qod_policy::{Identity, Mention, Role, Verdict};
@@ -12,8 +14,10 @@ use sqlx::types::Json;
 use utoipa::ToSchema;
 use uuid::Uuid;
 
-pub use self::inquiry::{Holder, Permissions, Reader, TableQuery};
+pub use self::inquiry::{Holder, Permissions};
+pub use self::readers::{Reader, TableQuery};
 pub use self::trial::{PolicyCheck, Trial, TrialOutcome};
+pub use self::unmatched::Rule;
 use crate::auth::{Caller, TenantKey, Vouched};
 use crate::error::{Error, Result};
 

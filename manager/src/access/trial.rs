@@ -3,17 +3,19 @@
 
 use std::fmt;
 
-use qod_policy::manifest::{Findings, RoleEntry};
+use qod_policy::manifest::{Findings, RoleEntry, User};
 use qod_policy::{Identity, Role, Verdict};
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 use sqlx::PgConnection;
 use utoipa::ToSchema;
 
 use super::preview::Preview;
+use super::readers::users_with_a_pool;
+use super::unmatched::UnmatchedPolicies;
 use super::{Holdings, surroundings};
 use crate::audit::{AuditEntry, Kind, loggable_sql};
 use crate::auth::{Permit, TenantKey};
+use crate::config;
 use crate::error::Result;
 use crate::lake::{self, Job, json_value, text_value};
 use crate::service::Service;
@@ -23,6 +25,8 @@ pub struct PolicyCheck {
     pub faults: Vec<PolicyFault>,
     /// Names each database that could not be attached, and against which the policies were only parsed.
     pub warnings: Vec<String>,
+    /// They may be saved, since their tables may be yet to come, but protect nothing now.
+    pub unmatched: UnmatchedPolicies,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
@@ -53,11 +57,21 @@ pub struct Trial {
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct TrialOutcome {
-    /// A script that reads a few rows under the user's filters and masks, for the admin to run as themselves.
+    /// Whether the statement would be let through. A write can still bring a row that fails its row policy.
+    allowed: bool,
+    /// A query that reads a few rows under the user's filters and masks, for the admin to run as themselves.
     preview_sql: Option<String>,
     /// The rows of `qod_explain_access`: each object that the statement touches, the verdict, and the reason.
-    #[schema(value_type = Vec<std::collections::HashMap<String, Value>>)]
-    objects: Vec<Map<String, Value>>,
+    objects: Vec<TrialObject>,
+}
+
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct TrialObject {
+    kind: String,
+    object: String,
+    action: String,
+    allowed: bool,
+    reason: String,
 }
 
 impl Service {
@@ -76,6 +90,7 @@ impl Service {
         let (mut check, mut bound) = (PolicyCheck::default(), false);
         let mut lakes = lake::load(self, connection, Some(tenant.id), None).await?;
         lakes.retain(|lake| lake.initialised);
+        check.unmatched = self.unmatched_policies(&lakes, &roles).await;
         for lake in lakes {
             let sql = query(surroundings(connection, lake.id).await?)?;
             match self.engines.run::<PolicyFault>(Job::Inspect(&lake), &sql).await {
@@ -105,6 +120,9 @@ impl Service {
         let mut snapshot = self.store.snapshot().await?;
         let holdings = Holdings::load(&mut snapshot, permit.tenant(), account.user_id, &account.vouched).await?;
         let mut verdict = holdings.verdict(&mut snapshot, permit.tenant(), lake.id, &trial.username).await?;
+        let is_enabled =
+            config::require::<User>(&mut snapshot, permit.tenant(), &trial.username).await?.entry.is_enabled();
+        let with_a_pool = users_with_a_pool(&mut snapshot, &lake, Some(&trial.username)).await?;
         snapshot.rollback().await?;
         for draft in trial.roles {
             verdict.roles.retain(|role| role.name != *draft.name);
@@ -115,16 +133,25 @@ impl Service {
         let entry = AuditEntry::new(Kind::Trial, loggable_sql(&trial.sql)).by(permit.caller());
         let objects = vec![format!("user:{}", trial.username), format!("database:{}", lake.spec.name)];
         self.record(AuditEntry { tenant: Some(permit.tenant().name.clone()), objects, ..entry });
+        if !with_a_pool.contains(&(trial.username.clone(), false)) {
+            let reason = if is_enabled {
+                format!("they hold no pool on {}, or it or the tenant is disabled", lake.spec.name)
+            } else {
+                "the user is disabled".into()
+            };
+            let (kind, action) = ("user".into(), "log in".into());
+            let refusal = TrialObject { kind, object: trial.username, action, allowed: false, reason };
+            return Ok(TrialOutcome { allowed: false, preview_sql: None, objects: vec![refusal] });
+        }
         let schema = qod_policy::quote_identifier(&lake.spec.default_schema);
         let explain = format!("system.main.qod_explain_verdict({}, {})", json_value(&verdict)?, text_value(&trial.sql));
         let preview_sql = match trial.preview {
-            Some(table) => self.preview(permit, &table, &verdict).await?,
+            Some(table) => self.preview(permit, &lake, &table, &verdict).await?,
             None => None,
         };
-        Ok(TrialOutcome {
-            preview_sql,
-            objects: self.engines.run(Job::Inspect(&lake), &format!("USE {schema}; FROM {explain}")).await?,
-        })
+        let objects: Vec<TrialObject> =
+            self.engines.run(Job::Inspect(&lake), &format!("USE {schema}; FROM {explain}")).await?;
+        Ok(TrialOutcome { allowed: objects.iter().all(|object| object.allowed), preview_sql, objects })
     }
 }
 

@@ -13,7 +13,7 @@ use uuid::Uuid;
 
 use super::extract::{Body, Names, Params};
 use super::{Api, Created, Routes, created};
-use crate::access::PolicyCheck;
+use crate::access::{PolicyCheck, Rule};
 use crate::auth::Permit;
 use crate::config::{Preconditions, Tagged};
 use crate::error::{Error, Result};
@@ -30,6 +30,9 @@ pub fn routes() -> Routes {
 struct Listed<T> {
     id: Uuid,
     rule: T,
+    /// Set for a policy that matches no table or no column.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning: Option<&'static str>,
     #[serde(skip)]
     text: String,
 }
@@ -41,8 +44,16 @@ impl<T: Serialize> From<T> for Listed<T> {
         Self {
             id: uuid::Builder::from_custom_bytes(std::array::from_fn(|index| hash.as_ref()[index])).into_uuid(),
             rule,
+            warning: None,
             text,
         }
+    }
+}
+
+impl<T: Serialize + Rule> Listed<T> {
+    fn of(rule: T, role: &RoleEntry) -> Self {
+        let is_unmatched = rule.unmatched_warning(&role.name).is_some_and(|warning| role.warnings.contains(&warning));
+        Self { warning: is_unmatched.then_some("it matches no table, so it protects nothing"), ..rule.into() }
     }
 }
 
@@ -70,7 +81,7 @@ macro_rules! rules {
             at: Params<Paging>,
         ) -> Result<Json<Page<Listed<$Rule>>>> {
             let role = api.get::<RoleEntry>(&permit, names.get("role")).await?.value;
-            let rules = role.$field.into_iter().map(Listed::from);
+            let rules = role.$field.iter().map(|rule| Listed::of(rule.clone(), &role));
             at.0.cut(rules.collect(), |listed| listed.id.to_string(), |listed| &listed.text).map(Json)
         }
 
@@ -91,7 +102,10 @@ macro_rules! rules {
             };
             // It may have been there already, spelt in another letter case.
             let saved = api.edit(&permit, names.get("role"), &only_if, add).await?;
-            Ok(saved.map(|role| created(role.$field.into_iter().find(|saved| *saved == rule).unwrap_or(rule).into())))
+            Ok(saved.map(|role| {
+                let saved = role.$field.iter().find(|saved| **saved == rule).cloned();
+                created(Listed::of(saved.unwrap_or(rule), &role))
+            }))
         }
 
         #[utoipa::path(delete, path = concat!("/api/tenants/{tenant}/roles/{role}/", $path, "/{id}"), tag = "roles",

@@ -3,6 +3,7 @@
 use base64::prelude::*;
 use chrono::{DateTime, Utc};
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
+use qod_policy::Verdict;
 use qod_protocol::audit::Wire;
 use qod_protocol::control::{Admission, Login, Renew};
 use qod_protocol::handle::{AUDIENCE, Claims, Principal};
@@ -113,6 +114,7 @@ impl Service {
         let (caller, seat, holdings) = reseat(connection, claims).await?;
         let verdict = holdings.verdict(connection, &seat.tenant, seat.database_id, &caller.name).await?;
         metrics::counter!("qod_verdicts_total").increment(1);
+        let verdict = Verdict { is_admin: caller.is_admin, ..verdict };
         Ok(VerdictReply { policy_version: seat.policy_version.unsigned_abs(), verdict })
     }
 }

@@ -219,7 +219,8 @@ impl<'a> Change<'a> {
         claims::check(self.service, &mut self.transaction, &self.moved, by_superuser).await?;
         self.service.require_empty_paths(&mut self.transaction, &self.moved).await?;
         for (tenant, roles) in std::mem::take(&mut self.new_policies).into_values() {
-            let check = self.service.check_policies(&mut self.transaction, &tenant, roles).await?;
+            let check = self.service.check_policies(&mut self.transaction, &tenant, roles.clone()).await?;
+            self.report.warnings.extend(roles.iter().flat_map(|role| check.unmatched.warnings(role)));
             self.report.warnings.extend(check.warnings);
             if !check.faults.is_empty() {
                 return Err(Error::Invalid(

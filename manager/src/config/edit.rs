@@ -46,11 +46,18 @@ impl Service {
         let found: Vec<Stored<R>> = list.bind(paging.fetch()?).fetch_all(&self.store.slow).await?;
         let Page { items, next } = paging.page(found, |stored| stored.entry.name().into())?;
         let etags = items.iter().map(|stored| stored.etag(&self.vault)).collect::<Result<_>>()?;
-        Ok(EntryPage { items: items.into_iter().map(|stored| stored.entry).collect(), etags, next })
+        let mut items: Vec<_> = items.into_iter().map(|stored| stored.entry).collect();
+        R::annotate(&mut items, self, permit.tenant()).await?;
+        Ok(EntryPage { items, etags, next })
+    }
+
+    async fn annotated<R: Resource>(&self, tenant: &TenantKey, mut shown: Tagged<R>) -> Result<Tagged<R>> {
+        R::annotate(std::slice::from_mut(&mut shown.value), self, tenant).await.map(|()| shown)
     }
 
     pub async fn get<R: Resource>(&self, permit: &Permit, name: &str) -> Result<Tagged<R>> {
-        require::<R>(&mut *self.store.quick.acquire().await?, permit.tenant(), name).await?.tagged(&self.vault)
+        let stored = require::<R>(&mut *self.store.quick.acquire().await?, permit.tenant(), name).await?;
+        self.annotated(permit.tenant(), stored.tagged(&self.vault)?).await
     }
 
     pub async fn create<R: Resource>(&self, permit: &Permit, entry: R) -> Result<Tagged<R>> {
@@ -129,7 +136,8 @@ impl Service {
         }
         change.review_and_save(&tenant, entry).await?;
         let saved = require::<R>(change.connection(), &tenant, name).await?.tagged(&self.vault)?;
-        change.commit().await.map(|_| saved)
+        change.commit().await?;
+        self.annotated(&tenant, saved).await
     }
 
     fn check_preconditions<R: Resource>(

@@ -52,6 +52,11 @@ pub trait Resource: Entry + Clone + Serialize + DeserializeOwned + Unpin + Send 
         async { Ok(None) }
     }
 
+    /// Adds, to entries that the API is about to show, what is not stored with them.
+    fn annotate(_: &mut [Self], _: &Service, _: &TenantKey) -> impl Future<Output = Result<()>> + Send {
+        async { Ok(()) }
+    }
+
     /// Checks what depends on the author and on other entries, and writes the entry's rows.
     fn write(&self, change: &mut Change<'_>, save: Save<'_, Self>) -> impl Future<Output = Result<()>> + Send;
 }

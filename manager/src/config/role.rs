@@ -7,7 +7,9 @@ use qod_policy::Role;
 use qod_policy::manifest::{RoleEntry, Slug};
 
 use super::{Change, Resource, Save};
+use crate::auth::TenantKey;
 use crate::error::Result;
+use crate::service::Service;
 
 impl Resource for RoleEntry {
     const TABLE: &'static str = "qodstate_role";
@@ -15,6 +17,13 @@ impl Resource for RoleEntry {
 
     fn tenant_field(&mut self) -> Option<&mut Option<Slug>> {
         Some(&mut self.tenant)
+    }
+
+    async fn annotate(entries: &mut [Self], service: &Service, tenant: &TenantKey) -> Result<()> {
+        let roles: Vec<_> = entries.iter().cloned().map(Role::from).collect();
+        let unmatched = service.unmatched_in(tenant, &roles).await?;
+        entries.iter_mut().zip(&roles).for_each(|(entry, role)| entry.warnings = unmatched.warnings(role));
+        Ok(())
     }
 
     async fn write(&self, change: &mut Change<'_>, save: Save<'_, Self>) -> Result<()> {

@@ -1,10 +1,10 @@
 //! The names in a database and its sources, for an admin who writes grants. It tells nothing of their rows.
 
-use qod_policy::{Grant, Pattern, Role, Verb, quote_literal};
+use qod_policy::{Grant, Name, Pattern, Role, Table, TableName, Verb, quote_literal};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::{Job, json_value};
+use super::{Job, Lake, json_value, metadata};
 use crate::access::surroundings;
 use crate::auth::Permit;
 use crate::error::{Error, Result};
@@ -45,7 +45,46 @@ struct Row {
 
 impl Service {
     pub async fn catalogs(&self, permit: &Permit, database: &str) -> Result<Vec<Catalog>> {
-        let lake = self.lake(permit, database).await?;
+        self.catalogs_of(&self.lake(permit, database).await?).await
+    }
+
+    /// The tables of a database itself, with every name that they and their columns have had.
+    pub async fn lake_tables(&self, lake: &Lake) -> Result<Vec<Table>> {
+        let tables = sqlx::query_as(
+            "SELECT schema_name::text, table_name::text, names, columns FROM ducklake_table t
+             JOIN ducklake_schema USING (schema_id)
+             JOIN (SELECT table_id, array_agg(DISTINCT table_name::text) FROM ducklake_table GROUP BY 1) n (table_id, names)
+                 USING (table_id)
+             JOIN (SELECT table_id, array_agg(DISTINCT column_name::text) FROM ducklake_column
+                   WHERE (table_id, column_id) IN (SELECT table_id, column_id FROM ducklake_column
+                                                   WHERE end_snapshot IS NULL AND parent_column IS NULL)
+                   GROUP BY 1) c (table_id, columns) USING (table_id)
+             WHERE t.end_snapshot IS NULL",
+        );
+        let mut catalog = self.connect_to_catalog(lake).await?;
+        let tables: Vec<(String, String, Vec<String>, Vec<String>)> =
+            tables.fetch_all(&mut catalog).await.map_err(metadata::failed)?;
+        let table = |(schema, name, names, columns): (String, String, Vec<String>, Vec<String>)| Table {
+            other_names: names.into_iter().map(Name::from).collect(),
+            ..Table::named(TableName::new(&lake.spec.name, &schema, &name), columns.into_iter().map(Name::from))
+        };
+        Ok(tables.into_iter().map(table).collect())
+    }
+
+    pub async fn source_tables(&self, lake: &Lake) -> Result<Vec<Table>> {
+        let mut tables = Vec::new();
+        for source in self.catalogs_of(lake).await?.into_iter().filter(|catalog| catalog.is_source) {
+            for CatalogSchema { name: schema, tables: listed } in source.schemas {
+                tables.extend(listed.into_iter().map(|table| {
+                    let columns = table.columns.into_iter().map(|column| column.name.into());
+                    Table::named(TableName::new(&source.name, &schema, &table.name), columns)
+                }));
+            }
+        }
+        Ok(tables)
+    }
+
+    async fn catalogs_of(&self, lake: &Lake) -> Result<Vec<Catalog>> {
         let own = quote_literal(&lake.spec.name);
         let aliases: String =
             lake.spec.sources.iter().map(|source| format!(", {}", quote_literal(&source.alias))).collect();
@@ -88,7 +127,7 @@ impl Service {
             }}) || '' AS catalog
             FROM schemas GROUP BY database_name ORDER BY database_name <> {own}, database_name"
         );
-        let rows: Vec<Row> = self.engines.run(Job::Inspect(&lake), &sql).await?;
+        let rows: Vec<Row> = self.engines.run(Job::Inspect(lake), &sql).await?;
         rows.iter().map(|row| serde_json::from_str(&row.catalog).map_err(Error::internal)).collect()
     }
 }

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use qod_policy::{Verdict, quote_literal};
+use qod_policy::quote_literal;
 use qod_protocol::Secret;
 use qod_protocol::node::{DatabaseSpec, Engine, NodeLimits, ObjectStore, Script, s3_secret};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::AsyncWriteExt;
 use tokio::sync::Semaphore;
@@ -135,6 +136,6 @@ pub fn text_value(text: &str) -> String {
     format!("system.main.decode(system.main.from_base64('{}'))", BASE64_STANDARD.encode(text))
 }
 
-pub fn json_value(verdict: &Verdict) -> Result<String> {
-    serde_json::to_string(verdict).map(|json| text_value(&json)).map_err(Error::internal)
+pub fn json_value(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map(|json| text_value(&json)).map_err(Error::internal)
 }

@@ -1,6 +1,7 @@
 //! Which rows of `duckdb_tables()` and its kin a user sees. Every other kind of metadata is built on these.
 
-use crate::{Action, Object, ObjectKind, Place, Request, SettingUse, TableName, Verdict};
+use super::{ColumnRule, Protection};
+use crate::{Action, Object, ObjectKind, Place, Request, SettingUse, Table, TableName, Verdict};
 
 /// How to read one of the engine's listing functions.
 #[derive(Debug)]
@@ -9,8 +10,8 @@ pub struct Listing {
     subject: Subject,
     /// The columns that [`Verdict::show`] needs, in order.
     pub keys: &'static [&'static str],
-    /// The columns that are NULL in a [`Shown::Redacted`] row.
-    pub private: &'static [&'static str],
+    /// The columns that are NULL in a row that is not shown whole.
+    private: &'static [&'static str],
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -21,6 +22,8 @@ enum Subject {
     Named,
     Type,
     Table,
+    Column,
+    View,
     Constraint,
     Setting,
     Snapshot,
@@ -31,9 +34,15 @@ enum Subject {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Shown {
     No,
-    Redacted,
-    Whole,
+    /// With these columns as NULL.
+    Without(&'static [&'static str]),
+    /// As [`Verdict::show_table`] says of the row's table.
+    DependsOnTable,
+    /// With these columns as NULL if the row's view names something that is hidden.
+    DependsOnView(&'static [&'static str]),
 }
+
+const WHOLE: Shown = Shown::Without(&[]);
 
 const fn named(function: &'static str, keys: &'static [&'static str]) -> Listing {
     Listing { function, subject: Subject::Named, keys, private: &[] }
@@ -42,9 +51,14 @@ const fn named(function: &'static str, keys: &'static [&'static str]) -> Listing
 const OF_TABLE: &[&str] = &["database_name", "schema_name", "table_name"];
 
 const LISTINGS: &[Listing] = &[
-    named("duckdb_columns", OF_TABLE),
+    Listing { function: "duckdb_columns", subject: Subject::Column, keys: OF_TABLE, private: &["column_default"] },
     named("duckdb_indexes", OF_TABLE),
-    named("duckdb_views", &["database_name", "schema_name", "view_name"]),
+    Listing {
+        function: "duckdb_views",
+        subject: Subject::View,
+        keys: &["database_name", "schema_name", "view_name"],
+        private: &["sql"],
+    },
     named("duckdb_sequences", &["database_name", "schema_name", "sequence_name"]),
     Listing {
         function: "duckdb_types",
@@ -53,7 +67,7 @@ const LISTINGS: &[Listing] = &[
         private: &["database_name", "database_oid", "schema_name", "schema_oid"],
     },
     named("duckdb_functions", &["database_name", "schema_name", "function_name", "internal"]),
-    Listing { function: "duckdb_tables", subject: Subject::Table, keys: OF_TABLE, private: &["estimated_size"] },
+    Listing { function: "duckdb_tables", subject: Subject::Table, keys: OF_TABLE, private: &[] },
     Listing {
         function: "duckdb_constraints",
         subject: Subject::Constraint,
@@ -92,7 +106,7 @@ impl Verdict {
     /// Judges one row, given as the values of the listing's keys, with NULL as the empty string.
     pub fn show(&self, listing: &Listing, row: &[&str]) -> Shown {
         if self.identity.superuser {
-            return Shown::Whole;
+            return WHOLE;
         }
         let key = |index: usize| row.get(index).copied().unwrap_or_default();
         let name = TableName::new(key(0), key(1), key(2));
@@ -111,7 +125,15 @@ impl Verdict {
                 (whole || !key(4).is_empty(), whole)
             }
             Subject::Named | Subject::Type => (visible(ObjectKind::Table, name), true),
-            Subject::Table => (visible(ObjectKind::Table, name.clone()), self.row_policies(&name).next().is_none()),
+            Subject::Table | Subject::Column | Subject::View => {
+                let is_stored = Place::of_catalog(key(0)) == Place::Stored;
+                return match listing.subject {
+                    _ if !visible(ObjectKind::Table, name.clone()) => Shown::No,
+                    Subject::View if is_stored => Shown::DependsOnView(listing.private),
+                    _ if is_stored && self.holds_policy_in(&name) => Shown::DependsOnTable,
+                    _ => WHOLE,
+                };
+            }
             Subject::Constraint => {
                 let referenced =
                     key(3).is_empty() || visible(ObjectKind::Table, TableName::new(key(0), key(1), key(3)));
@@ -123,8 +145,26 @@ impl Verdict {
         };
         match (shown, whole) {
             (false, _) => Shown::No,
-            (true, false) => Shown::Redacted,
-            (true, true) => Shown::Whole,
+            (true, false) => Shown::Without(listing.private),
+            (true, true) => WHOLE,
         }
+    }
+
+    /// A table's size counts hidden rows, and a denied column's default is the value of every row that took it.
+    pub fn show_table(&self, listing: &Listing, table: &Table) -> Shown {
+        let Ok(protection) = self.protection(table) else {
+            return Shown::Without(&["estimated_size", "sql", "column_default"]);
+        };
+        let Protection { filters, columns, .. } = protection.unwrap_or_default();
+        let hides_default = columns.iter().any(|(name, rule)| {
+            *rule == ColumnRule::Withhold && table.column(name).is_some_and(|column| column.has_default)
+        });
+        Shown::Without(match (listing.subject, !filters.is_empty(), hides_default) {
+            (Subject::Table, true, true) => &["estimated_size", "sql"],
+            (Subject::Table, true, false) => &["estimated_size"],
+            (Subject::Table, false, true) => &["sql"],
+            (_, _, true) => listing.private,
+            _ => &[],
+        })
     }
 }

@@ -1,5 +1,6 @@
 //! Applies a verdict to one request. Whatever no rule here allows is refused.
 
+mod definitions;
 mod files;
 mod listing;
 mod objects;
@@ -8,30 +9,29 @@ mod protection;
 #[cfg(test)]
 mod tests;
 
+pub use definitions::PolicySql;
 pub use files::within;
 pub use listing::{Listing, Shown};
 pub use outcome::{Basis, Refusal};
 pub use protection::{ColumnRule, Protection};
 
 use crate::surface::{self, Class, Kind};
-use crate::{Action, FileUse, ObjectKind, Place, Request, SettingUse, Verdict};
+use crate::{Action, FileUse, ObjectKind, Place, Request, SettingUse, TableUse, Verdict};
 
 pub type Decision<'a> = Result<Basis<'a>, Refusal>;
 
 impl Verdict {
     pub fn decide(&self, request: &Request) -> Decision<'_> {
-        // These bind superusers too.
-        match request {
-            Request::Engine(kind, name) if surface::classify(*kind, name) == Some(Class::Host) => {
-                return Err(Refusal::HostOnly(name.clone()));
-            }
-            Request::Rename { from, to } => self.policies_survive_rename(from, to)?,
-            Request::RenameColumn(table, column) => self.policies_survive_column_rename(table, column)?,
-            _ => {}
+        if let Request::Engine(kind, name) = request
+            && surface::classify(*kind, name) == Some(Class::Host)
+        {
+            return Err(Refusal::HostOnly(name.clone()));
         }
-        if self.identity.superuser {
-            return Ok(Basis::Superuser);
-        }
+        self.check_for_everyone(request)?;
+        if self.identity.superuser { Ok(Basis::Superuser) } else { self.decide_for_user(request) }
+    }
+
+    fn decide_for_user(&self, request: &Request) -> Decision<'_> {
         match request {
             Request::Engine(kind, name) => match surface::classify(*kind, name) {
                 Some(class) if class.is_open_to_users() => Ok(Basis::Open),
@@ -39,18 +39,39 @@ impl Verdict {
             },
             Request::Setting(name, used) => decide_setting(name, *used),
             Request::Object(object, action) => self.decide_object(object, *action),
-            Request::Column(table, column, kind) => self.decide_column(table, column, *kind),
+            Request::Table(table, _) if Place::of_catalog(table.name.catalog.as_str()) == Place::Temporary => {
+                Ok(Basis::Open)
+            }
+            Request::Table(table, TableUse::Column(column, kind)) => self.decide_column(table, column, *kind),
+            Request::Table(table, TableUse::Explain) if self.holds_policy_on(table) => {
+                Err(Refusal::Explain(table.name.clone()))
+            }
+            Request::Table(table, TableUse::Redefine) if self.holds_policy_on(table) => {
+                Err(Refusal::PolicyHolder(table.name.clone()))
+            }
+            Request::Table(table, TableUse::Rename(to)) => self.decide_new_name(table, to),
+            Request::Table(..) | Request::Succeed(..) | Request::Shadow(_) => Ok(Basis::Open),
             Request::Rename { from, to } => self.decide_rename(from, to),
-            Request::RenameColumn(..) => Ok(Basis::Open),
-            Request::Explain(table) if self.holds_policy_on(table) => Err(Refusal::Explain(table.clone())),
-            Request::Explain(_) => Ok(Basis::Open),
+            Request::PolicyInput(object) => Err(Refusal::PolicyInput(object.name.clone())),
             Request::FormerName(table) => Err(Refusal::FormerName(table.clone())),
             Request::File(path, used) => self.decide_file(path, *used),
         }
     }
 
+    /// Decides what stored SQL asks for that the user did not name: a column's default, or a view that a listing binds.
+    /// Anyone may have written it, so it gets nothing that is only for superusers.
+    pub fn decide_for_stored_sql(&self, request: &Request) -> Decision<'_> {
+        match request {
+            Request::Engine(..) | Request::Setting(..) => {
+                self.decide_for_user(request).map_err(|_| Refusal::NotForStoredSql(outcome::subject(request)))
+            }
+            _ => self.decide(request),
+        }
+    }
+
     /// Decides what a policy's own SQL asks for. It may read any stored table, and nothing that a session can change.
     pub fn decide_for_policy(&self, request: &Request) -> Decision<'_> {
+        self.check_for_everyone(request)?;
         let allowed = match request {
             Request::Engine(kind, name) => {
                 matches!(

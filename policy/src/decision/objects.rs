@@ -51,12 +51,6 @@ impl Verdict {
             _ if !looks && self.file_tables.iter().any(|table| table.name.catalog == name.catalog) => {
                 Err(Refusal::ReadOnlySource(name.catalog.clone()))
             }
-            (ObjectKind::Table, Action::Alter) if self.holds_policy_on(name) => {
-                Err(Refusal::PolicyHolder(name.clone()))
-            }
-            (ObjectKind::Schema, Action::Alter) if self.holds_policy_in(name) => {
-                Err(Refusal::PolicyHolder(name.clone()))
-            }
             (ObjectKind::View, Action::Read) if self.policy_names_view(name) => {
                 Err(Refusal::PolicyOnView(name.clone()))
             }
@@ -76,7 +70,7 @@ impl Verdict {
     }
 
     /// Every grant that reaches into a catalog, with its role.
-    fn grants_in<'a>(&'a self, catalog: &Name) -> impl Iterator<Item = (&'a str, &'a Grant)> {
+    pub(super) fn grants_in<'a>(&'a self, catalog: &Name) -> impl Iterator<Item = (&'a str, &'a Grant)> {
         let own = self.databases.contains(catalog) && !self.sources.contains(catalog);
         let reaches = move |pattern: &Pattern| if pattern.is_any() { own } else { pattern.matches(catalog.as_str()) };
         let grants =

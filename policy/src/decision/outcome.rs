@@ -3,7 +3,7 @@
 use std::fmt;
 
 use crate::surface::Kind;
-use crate::{FileGrant, Grant, Name, Request, TableName};
+use crate::{FileGrant, Grant, Name, Request, TableName, TableUse};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Basis<'a> {
@@ -62,7 +62,23 @@ pub enum Refusal {
     BrokenPolicy(TableName),
     #[error("a policy cannot use {0}")]
     NotForPolicies(String),
-    #[error("a policy names {0}; change the policy before the name")]
+    #[error("a default, or a view that is only being listed, cannot use {0}")]
+    NotForStoredSql(String),
+    #[error("{0} is a staging copy of {1}, which is under a policy")]
+    StagingCopy(TableName, Name),
+    #[error("one of your policies reads {0}, so you can change it only with a grant that names it")]
+    PolicyInput(TableName),
+    #[error("{0} has the name of a built-in {1}, which a stored one cannot stand in for; give it another name")]
+    Shadow(TableName, &'static str),
+    #[error("the name of a view cannot be a file's path, since it would stand in for the file")]
+    PathAsName,
+    #[error(
+        "a policy names {1}, which was renamed to {0} and would not protect a new table there; change the policy first"
+    )]
+    RenamedUnderPolicy(TableName, Name),
+    #[error("you see {0} under a policy of your own, so you cannot preview what others see of it")]
+    PreviewUnderPolicy(TableName),
+    #[error("a policy names {0}; change the policy first")]
     NamedByPolicy(String),
     #[error("under the name {1}, you could read or write more of {0} than you can now")]
     RenameGains(TableName, Name),
@@ -95,11 +111,13 @@ pub(super) fn subject(request: &Request) -> String {
     match request {
         Request::Engine(kind, name) => format!("the {kind} {name}"),
         Request::Setting(name, _) => format!("the setting {name}"),
-        Request::Object(object, _) | Request::Rename { from: object, .. } => {
-            format!("the {} {}", object.kind.as_str(), object.name)
-        }
-        Request::Column(table, column, _) | Request::RenameColumn(table, column) => format!("{table}.{column}"),
-        Request::Explain(table) | Request::FormerName(table) => table.to_string(),
+        Request::Object(object, _)
+        | Request::Rename { from: object, .. }
+        | Request::Shadow(object)
+        | Request::PolicyInput(object) => format!("the {} {}", object.kind.as_str(), object.name),
+        Request::Table(table, TableUse::Column(column, _)) => format!("{}.{column}", table.name),
+        Request::Table(table, _) => table.name.to_string(),
+        Request::Succeed(table, _) | Request::FormerName(table) => table.to_string(),
         Request::File(path, _) => format!("the file {path}"),
     }
 }

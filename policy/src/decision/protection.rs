@@ -1,8 +1,13 @@
 //! Row filters and column rules: which apply to a table, and what they forbid besides.
+//!
+//! A policy applies to whatever has its name, and to whatever has had it.
+
+use std::collections::HashSet;
 
 use super::{Basis, Decision, Refusal};
 use crate::{
-    ColumnAction, ColumnKind, ColumnPolicy, Name, Object, Place, RowPolicy, TableName, TablePattern, Template, Verdict,
+    Column, ColumnAction, ColumnKind, ColumnPolicy, Name, Place, RowPolicy, Table, TableName, TablePattern, Template,
+    Verdict, original_of,
 };
 
 /// What to put between a table and its reader.
@@ -13,6 +18,10 @@ pub struct Protection {
     pub columns: Vec<(Name, ColumnRule)>,
     /// The values of the parameters in the filters and masks.
     pub values: Vec<String>,
+    /// What that SQL calls the table, if not by its name.
+    pub table_alias: Option<Name>,
+    /// The columns that it does not call by their names, each with what it does call it.
+    pub column_aliases: Vec<(Name, Name)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,104 +30,214 @@ pub enum ColumnRule {
     Withhold,
 }
 
+/// A policy with the role that it belongs to.
+type Held<'a, Policy> = (&'a str, &'a Policy);
+
 impl Verdict {
     /// `None` when no policy speaks of the table.
-    pub fn protection(&self, table: &TableName) -> Result<Option<Protection>, Refusal> {
-        if self.identity.superuser || !self.holds_policy_on(table) {
+    pub fn protection(&self, table: &Table) -> Result<Option<Protection>, Refusal> {
+        if self.identity.superuser
+            || Place::of_catalog(table.name.catalog.as_str()) == Place::Temporary
+            || !self.holds_policy_on(table)
+        {
             return Ok(None);
         }
-        let mut values = Vec::new();
-        let mut render = |sql: &str| match Template::parse(sql) {
-            Ok(template) => Ok(template.render(&self.identity, &mut values)),
-            Err(_) => Err(Refusal::BrokenPolicy(table.clone())),
-        };
-        let filters = self.row_policies(table).map(|(_, policy)| render(&policy.predicate_sql));
-        let filters = filters.collect::<Result<_, _>>()?;
-
-        let mut columns: Vec<(Name, ColumnRule)> = Vec::new();
-        for (_, ColumnPolicy { column, .. }) in self.column_policies(table) {
-            if columns.iter().all(|(seen, _)| seen != column) {
-                let rule = match self.mask(table, column) {
-                    Ok(Some((_, mask))) => ColumnRule::Mask(render(mask.transform_sql.as_deref().unwrap_or_default())?),
-                    _ => ColumnRule::Withhold,
-                };
-                columns.push((column.clone(), rule));
-            }
+        if let Some(original) = self.protected_original(table) {
+            return Err(Refusal::StagingCopy(table.name.clone(), original));
         }
-        Ok(Some(Protection { filters, columns, values }))
+        let rows: Vec<_> = self.row_policies(table).map(|(_, policy)| policy).collect();
+        let on_columns: Vec<_> = self.column_policies(table).collect();
+        let parse = |sql| Template::parse(sql).map_err(|_| Refusal::BrokenPolicy(table.name.clone()));
+        let masks = on_columns.iter().filter_map(|(_, policy)| policy.transform_sql.as_deref());
+        let all_sql = rows.iter().map(|policy| policy.predicate_sql.as_str()).chain(masks);
+        let templates = all_sql.map(parse).collect::<Result<Vec<_>, _>>()?;
+        let words: HashSet<Name> = templates.iter().flat_map(Template::names).collect();
+        let column_aliases = column_aliases(table, &words);
+
+        let (mut values, mut alternatives) = (Vec::new(), Vec::new());
+        for group in by_table_name(table, &rows) {
+            let rendered = group.iter().map(|row| Ok(parse(&row.predicate_sql)?.render(&self.identity, &mut values)));
+            alternatives.push(rendered.collect::<Result<_, _>>()?);
+        }
+
+        let mut columns = Vec::new();
+        for column in &table.columns {
+            let rule = match mask_among(&on_columns, table, column) {
+                Ok(None) => continue,
+                Ok(Some((_, policy))) => {
+                    let mask = parse(policy.transform_sql.as_deref().unwrap_or_default())?;
+                    let alias = column_aliases.iter().find(|(name, _)| *name == column.name);
+                    let is_itself = *alias.map_or(&column.name, |(_, alias)| alias) == policy.column;
+                    // Otherwise it would be made from the column that has taken its name.
+                    if is_itself || mask.names().all(|word| word != policy.column) {
+                        ColumnRule::Mask(mask.render(&self.identity, &mut values))
+                    } else {
+                        ColumnRule::Withhold
+                    }
+                }
+                Err(_) => ColumnRule::Withhold,
+            };
+            columns.push((column.name.clone(), rule));
+        }
+
+        let patterns = rows.iter().map(|row| &row.table).chain(on_columns.iter().map(|(_, policy)| &policy.table));
+        let named: Vec<Name> = patterns.map(|pattern| pattern.as_str().into()).collect();
+        let table_alias = table
+            .names()
+            .find(|name| named.contains(name) && words.contains(name))
+            .filter(|name| **name != table.name.table);
+        let (filters, table_alias) = (all_of(alternatives), table_alias.cloned());
+        Ok(Some(Protection { filters, columns, values, table_alias, column_aliases }))
     }
 
-    /// The row policies on a table, each with its role. Catalog `*` in a policy means every catalog.
-    pub fn row_policies<'a>(&'a self, table: &TableName) -> impl Iterator<Item = (&'a str, &'a RowPolicy)> {
+    /// The row policies on a table. Catalog `*` in a policy means every catalog.
+    pub fn row_policies<'a>(&'a self, table: &Table) -> impl Iterator<Item = Held<'a, RowPolicy>> {
         let all =
             self.roles.iter().flat_map(|role| role.row_policies.iter().map(|policy| (role.name.as_str(), policy)));
-        all.filter(move |(_, policy)| policy.tables().matches(table))
+        all.filter(move |(_, policy)| policy.applies_to(table))
     }
 
-    fn column_policies<'a>(&'a self, table: &TableName) -> impl Iterator<Item = (&'a str, &'a ColumnPolicy)> {
+    fn column_policies<'a>(&'a self, table: &Table) -> impl Iterator<Item = Held<'a, ColumnPolicy>> {
         let roles = self.roles.iter();
         let all = roles.flat_map(|role| role.column_policies.iter().map(|policy| (role.name.as_str(), policy)));
-        all.filter(move |(_, policy)| policy.tables().matches(table))
+        all.filter(move |(_, policy)| policy.applies_to(table))
     }
 
-    /// The one mask on a column, with its role. Deny beats mask, and a name beats a wildcard.
-    pub fn mask(&self, table: &TableName, column: &Name) -> Result<Option<(&str, &ColumnPolicy)>, Refusal> {
-        let policies: Vec<_> = self.column_policies(table).filter(|(_, policy)| policy.column == *column).collect();
-        if policies.iter().any(|(_, policy)| policy.action == ColumnAction::Deny) {
-            return Err(Refusal::DeniedColumn(table.clone(), column.clone()));
-        }
-        let rank = |policy: &ColumnPolicy| policy.tables().precision();
-        let Some(&(role, best)) = policies.iter().max_by_key(|(_, policy)| rank(policy)) else { return Ok(None) };
-        if policies.iter().any(|(_, rival)| rank(rival) == rank(best) && rival.transform_sql != best.transform_sql) {
-            return Err(Refusal::RivalMasks(table.clone(), column.clone()));
-        }
-        Ok(Some((role, best)))
+    /// The one mask on a column. Deny beats mask, and a name beats a wildcard.
+    pub fn mask(&self, table: &Table, column: &Name) -> Result<Option<Held<'_, ColumnPolicy>>, Refusal> {
+        let policies: Vec<_> = self.column_policies(table).collect();
+        table.column(column).map_or(Ok(None), |column| mask_among(&policies, table, column))
     }
 
-    pub(super) fn decide_column(&self, table: &TableName, column: &Name, kind: ColumnKind) -> Decision<'_> {
+    pub(super) fn decide_column(&self, table: &Table, column: &Name, kind: ColumnKind) -> Decision<'_> {
         let beneath = match kind {
-            ColumnKind::Stored => return self.mask(table, column).map(|_| Basis::Open),
+            ColumnKind::Stored => return self.decide_stored_column(table, column),
+            // The gaps between row ids count the hidden rows.
+            ColumnKind::Virtual if column.is("rowid") => self.row_policies(table).next().is_some(),
             // A file's name can hold the value of a masked partition column.
-            ColumnKind::Virtual => !column.is("rowid") && self.holds_policy_on(table),
-            // It may be a masked column under an earlier name.
-            ColumnKind::Former => self.column_policies(table).next().is_some(),
+            ColumnKind::Virtual => self.holds_policy_on(table),
         };
-        if beneath { Err(Refusal::BeneathTable(table.clone(), column.clone())) } else { Ok(Basis::Open) }
+        if beneath { Err(Refusal::BeneathTable(table.name.clone(), column.clone())) } else { Ok(Basis::Open) }
+    }
+
+    fn decide_stored_column(&self, table: &Table, column: &Name) -> Decision<'_> {
+        let was_renamed = || table.columns.iter().any(|column| !column.history.is_empty());
+        if self.mask(table, column)?.is_some() && was_renamed() {
+            let rules = self.protection(table)?.unwrap_or_default().columns;
+            if rules.contains(&(column.clone(), ColumnRule::Withhold)) {
+                return Err(Refusal::DeniedColumn(table.name.clone(), column.clone()));
+            }
+        }
+        Ok(Basis::Open)
     }
 
     fn held_patterns(&self) -> impl Iterator<Item = TablePattern<'_>> {
         self.roles.iter().flat_map(|role| role.policies().map(|(tables, _)| tables))
     }
 
-    pub(super) fn holds_policy_on(&self, table: &TableName) -> bool {
-        self.held_patterns().any(|tables| tables.matches(table))
+    pub(super) fn holds_policy_on(&self, table: &Table) -> bool {
+        self.row_policies(table).next().is_some()
+            || self.column_policies(table).next().is_some()
+            || self.protected_original(table).is_some()
     }
 
-    pub(super) fn holds_policy_in(&self, schema: &TableName) -> bool {
+    /// Whether one of the user's policies could apply in the schema of this name.
+    pub fn holds_policy_in(&self, schema: &TableName) -> bool {
         self.held_patterns().any(|tables| tables.matches_schema(schema))
+    }
+
+    /// A staging copy is refused rather than filtered, since it may hold a masked value under another name: dbt's
+    /// `dbt_unique_key` does. A wildcard's row filter covers the copy as it does any table.
+    fn protected_original(&self, table: &Table) -> Option<Name> {
+        let is_staged_now = |original: &Name| original_of(&table.name.table).as_ref() == Some(original);
+        table.originals().find(|original| {
+            self.is_named_by_policy(&TableName { table: original.clone(), ..table.name.clone() })
+                || is_staged_now(original) && self.column_policies(table).next().is_some()
+        })
+    }
+
+    fn is_named_by_policy(&self, name: &TableName) -> bool {
+        self.held_patterns().any(|tables| !tables.table.is_any() && tables.matches(name))
     }
 
     /// A view leaves no trace in a plan, so a policy that names one would silently do nothing.
     pub(super) fn policy_names_view(&self, view: &TableName) -> bool {
-        self.file_tables.iter().all(|table| table.name != *view)
-            && self.held_patterns().any(|tables| !tables.table.is_any() && tables.matches(view))
+        self.file_tables.iter().all(|table| table.name != *view) && self.is_named_by_policy(view)
     }
+}
 
-    pub(super) fn policies_survive_rename(&self, from: &Object, to: &Name) -> Result<(), Refusal> {
-        let name = &from.name;
-        let named = self.mentions.iter().any(|mention| {
-            !mention.table.is_any() && mention.tables().matches(name) || mention.names.contains(&name.table)
-        });
-        if named && from.place == Place::Stored && name.table != *to {
-            return Err(Refusal::NamedByPolicy(name.to_string()));
-        }
-        Ok(())
+impl RowPolicy {
+    pub fn applies_to(&self, table: &Table) -> bool {
+        table.is_matched_by(self.tables())
     }
+}
 
-    pub(super) fn policies_survive_column_rename(&self, table: &TableName, column: &Name) -> Result<(), Refusal> {
-        let named = self.mentions.iter().any(|mention| {
-            mention.names.contains(column) && (mention.tables().matches(table) || mention.names.contains(&table.table))
-        });
-        if named { Err(Refusal::NamedByPolicy(format!("{table}.{column}"))) } else { Ok(()) }
+impl ColumnPolicy {
+    pub fn applies_to(&self, table: &Table) -> bool {
+        table.is_matched_by(self.tables()) && table.has_had_column(&self.column)
     }
+}
+
+fn mask_among<'a>(
+    on_table: &[Held<'a, ColumnPolicy>],
+    table: &Table,
+    column: &Column,
+) -> Result<Option<Held<'a, ColumnPolicy>>, Refusal> {
+    let policies: Vec<_> = on_table.iter().filter(|(_, policy)| column.has_had(&policy.column)).collect();
+    if policies.iter().any(|(_, policy)| policy.action == ColumnAction::Deny) {
+        return Err(Refusal::DeniedColumn(table.name.clone(), column.name.clone()));
+    }
+    // A mask that came with one name does not give way to one that came with another.
+    let beats = |winner: &ColumnPolicy, loser: &ColumnPolicy| {
+        winner.column == loser.column
+            && (loser.table.is_any() || winner.table == loser.table)
+            && winner.tables().precision() > loser.tables().precision()
+    };
+    let mut best = policies.iter().filter(|(_, policy)| !policies.iter().any(|(_, rival)| beats(rival, policy)));
+    let Some(&&(role, mask)) = best.next_back() else { return Ok(None) };
+    if best.any(|(_, rival)| rival.transform_sql != mask.transform_sql) {
+        return Err(Refusal::RivalMasks(table.name.clone(), column.name.clone()));
+    }
+    Ok(Some((role, mask)))
+}
+
+/// The policies that each of the table's names would bring by itself, where one of them names it.
+fn by_table_name<'a>(table: &Table, policies: &[&'a RowPolicy]) -> Vec<Vec<&'a RowPolicy>> {
+    let is_named = |name: &&Name| policies.iter().any(|policy| name.is(policy.table.as_str()));
+    let under = |name: &Name| policies.iter().copied().filter(|policy| policy.table.matches(name.as_str())).collect();
+    let groups: Vec<_> = table.names().filter(is_named).map(under).collect();
+    if groups.is_empty() { vec![policies.to_vec()] } else { groups }
+}
+
+/// Filters that let a row through only if one of each group does, so that a new name never shows more rows.
+fn all_of(mut groups: Vec<Vec<String>>) -> Vec<String> {
+    if groups.len() == 1 {
+        return groups.remove(0);
+    }
+    // A policy may end in a comment, hence the new line.
+    let any_of = |group: &Vec<String>| {
+        let each: Vec<_> = group.iter().map(|sql| format!("CAST(({sql}\n) AS BOOLEAN)")).collect();
+        format!("({})", each.join(" OR "))
+    };
+    vec![groups.iter().map(any_of).collect::<Vec<_>>().join(" AND ")]
+}
+
+/// Policies call a column by its latest name, or by an earlier one among their `words` that no column has taken since.
+/// A name that two columns would get goes to neither, so that a policy which uses it fails to bind.
+fn column_aliases(table: &Table, words: &HashSet<Name>) -> Vec<(Name, Name)> {
+    if table.columns.iter().all(|column| column.history.is_empty()) {
+        return Vec::new();
+    }
+    let latest: HashSet<_> = table.columns.iter().map(Column::latest_name).collect();
+    let wanted = table.columns.iter().map(|column| {
+        let earlier = column.history.iter().find(|name| words.contains(name) && !latest.contains(name));
+        earlier.filter(|_| !words.contains(column.latest_name())).unwrap_or(column.latest_name())
+    });
+    let wanted: Vec<_> = wanted.collect();
+    let mut seen = HashSet::new();
+    let shared: HashSet<_> = wanted.iter().filter(|name| !seen.insert(**name)).collect();
+    let aliases = table.columns.iter().zip(&wanted).enumerate().map(|(index, (column, name))| {
+        (column.name.clone(), if shared.contains(name) { format!(" qod {index}").into() } else { (*name).clone() })
+    });
+    aliases.filter(|(name, alias)| name != alias).collect()
 }

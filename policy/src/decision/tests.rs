@@ -1,5 +1,7 @@
 //! Decisions, set against a model that is too simple to be wrong, and the corners that SQL tests reach less easily.
 
+use std::sync::Arc;
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
@@ -71,7 +73,8 @@ fn deny_beats_mask_and_a_name_beats_a_wildcard() {
     let rule = |policies: &[(&str, Option<&str>)]| {
         let column_policies = policies.iter().map(|(table, mask)| column_policy(table, *mask)).collect();
         let verdict = verdict(Role { column_policies, ..Role::default() });
-        verdict.mask(&table("t"), &"C".into()).map(|mask| mask.and_then(|(_, policy)| policy.transform_sql.clone()))
+        let table = Table::named(table("t"), ["c".into()]);
+        verdict.mask(&table, &"C".into()).map(|mask| mask.and_then(|(_, policy)| policy.transform_sql.clone()))
     };
     assert_eq!(rule(&[("other", Some("1"))]), Ok(None));
     assert_eq!(rule(&[("t", Some("1")), ("*", Some("2")), ("*", Some("3"))]), Ok(Some("1".into())));
@@ -107,13 +110,13 @@ fn a_path_cannot_leave_its_prefix() {
 #[test]
 fn a_faulty_role_says_what_is_wrong() {
     let role = Role {
-        permissions: vec![grant("sales_*", Verb::Ro)],
+        permissions: vec![grant("sales_*", Verb::Ro), grant("orders ", Verb::Ro)],
         column_policies: vec![ColumnPolicy { action: ColumnAction::Mask, ..column_policy("t", None) }],
         file_grants: vec![FileGrant { prefix: "relative/".into(), verb: Verb::Ro }],
         ..Role::default()
     };
     let faults = role.validate().join("\n");
-    for cause in ["whole name", "needs transformSql", "absolute folder"] {
+    for cause in ["whole name", "`orders ` starts or ends with a space", "needs transformSql", "absolute folder"] {
         assert!(faults.contains(cause), "{faults}");
     }
 }
@@ -128,4 +131,86 @@ fn a_parquet_source_is_read_as_tables_and_never_changed() {
     assert_eq!([FileUse::PlainScan, FileUse::Read, FileUse::Write].map(file), [true, false, false]);
     let replace = Request::Object(Object::stored(ObjectKind::View, name), Action::Alter);
     assert_eq!(verdict.decide(&replace), Err(Refusal::ReadOnlySource("source".into())));
+}
+
+fn row_policy(table: &str, sql: &str) -> RowPolicy {
+    RowPolicy { catalog: Pattern::any(), schema: "main".into(), table: table.into(), predicate_sql: sql.into() }
+}
+
+/// The first name of the table, and of each column, is the one that the statement sees. A column's others are its history.
+fn renamed(names: &[&str], columns: &[&[&str]]) -> Table {
+    let all = |names: &[&str]| names.iter().copied().map(Name::from).collect();
+    let columns = columns.iter().map(|names| Column { history: all(&names[1..]), ..Column::new(names[0].into()) });
+    Table { name: table(names[0]), has_id: true, other_names: all(&names[1..]), columns: columns.collect() }
+}
+
+#[test]
+fn a_new_name_never_shows_more_rows() {
+    let filters = |policies: &[(&str, &str)], names: &[&str]| {
+        let row_policies = policies.iter().map(|(table, sql)| row_policy(table, sql)).collect();
+        let protection = verdict(Role { row_policies, ..Role::default() }).protection(&renamed(names, &[])).unwrap();
+        protection.unwrap_or_default().filters.join(" | ").replace("CAST((", "").replace("\n) AS BOOLEAN)", "")
+    };
+    assert_eq!(filters(&[("t", "a")], &["old", "t"]), "a");
+    assert_eq!(filters(&[("t", "a"), ("u", "b"), ("*", "c")], &["u", "t"]), "(b OR c) AND (a OR c)");
+    // A name that no policy knows adds nothing, so a rebuilt table reads as it did.
+    assert_eq!(filters(&[("t", "a"), ("*", "c")], &["t", "t__dbt_tmp"]), "a | c");
+    assert_eq!(filters(&[("t", "a")], &["other"]), "");
+}
+
+#[test]
+fn a_column_rule_follows_its_field() {
+    let protect = |mask, columns: &[&[&str]]| {
+        let verdict = verdict(Role { column_policies: vec![column_policy("t", mask)], ..Role::default() });
+        let protection = verdict.protection(&renamed(&["t"], columns)).unwrap().unwrap();
+        (protection.columns, protection.column_aliases)
+    };
+    let masked = |name: &str| (Name::from(name), ColumnRule::Mask("f(c)".into()));
+    let alias = |name: &str, alias: &str| (Name::from(name), Name::from(alias));
+    // In the past it was `a`, and since it was `c` it has been renamed again.
+    assert_eq!(protect(None, &[&["a", "d", "c", "a"], &["b"]]).0, [("a".into(), ColumnRule::Withhold)]);
+    assert_eq!(protect(Some("f(c)"), &[&["a", "c", "a"]]), (vec![masked("a")], vec![alias("a", "c")]));
+    assert_eq!(protect(Some("f(c)"), &[&["d", "d", "c"]]), (vec![masked("d")], vec![alias("d", "c")]));
+    // Another column has taken its name, and the mask would read that one.
+    assert_eq!(protect(Some("f(c)"), &[&["d", "d", "c"], &["c"]]).0, [("d".into(), ColumnRule::Withhold), masked("c")]);
+    // Both came to be called `c`, so neither is.
+    assert_eq!(protect(Some("f(c)"), &[&["a", "c", "a"], &["c"]]).1, [alias("a", " qod 0"), alias("c", " qod 1")]);
+}
+
+#[test]
+fn a_staging_copy_is_refused_and_a_backup_is_filtered() {
+    let verdict = verdict(Role { row_policies: vec![row_policy("m", "a")], ..Role::default() });
+    for name in ["m__dbt_tmp", "M__DBT_TMP_20240101", "m__dbt_backup", "m__tmp"] {
+        let refusal = Refusal::StagingCopy(table(name), "m".into());
+        assert_eq!(verdict.protection(&renamed(&[name], &[])), Err(refusal));
+    }
+    assert!(verdict.protection(&renamed(&["moved", "m__tmp"], &[])).is_err());
+    assert_eq!(verdict.protection(&renamed(&["m__dbt_backup", "m"], &[])).unwrap().unwrap().filters, ["a"]);
+    for name in ["m__items", "n__dbt_tmp", "__tmp"] {
+        assert_eq!(verdict.protection(&renamed(&[name], &[])), Ok(None));
+    }
+}
+
+#[test]
+fn a_wildcard_mask_locks_only_tables_that_have_its_column() {
+    let verdict = verdict(Role { column_policies: vec![column_policy("*", Some("1"))], ..Role::default() });
+    for used in [TableUse::Redefine, TableUse::Explain] {
+        let allowed =
+            |column| verdict.decide(&Request::Table(Arc::new(renamed(&["t"], &[column])), used.clone())).is_ok();
+        assert_eq!([&["a"][..], &["c"], &["a", "a", "c"]].map(allowed), [true, false, false]);
+    }
+}
+
+#[test]
+fn only_a_grant_by_name_changes_what_ones_policy_reads() {
+    let role = Role {
+        permissions: vec![grant("*", Verb::All), grant("named", Verb::Rw)],
+        row_policies: vec![row_policy("t", "a IN (FROM u)"), row_policy("v", "a = 1")],
+        ..Role::default()
+    };
+    let to_check = |name, action| {
+        verdict(role.clone()).policies_that_must_not_read(&Object::stored(ObjectKind::Table, table(name)), action).len()
+    };
+    assert_eq!([to_check("u", Action::Write), to_check("named", Action::Alter), to_check("v", Action::Alter)], [1; 3]);
+    assert_eq!([to_check("u", Action::Read), to_check("named", Action::Write), to_check("v", Action::Write)], [0; 3]);
 }

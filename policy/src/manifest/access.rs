@@ -30,6 +30,10 @@ pub struct RoleEntry {
     /// Its grants on files.
     #[serde(default)]
     pub file_grants: Vec<FileGrant>,
+    /// In replies only: a sentence for each of its policies that matches no table. It is ignored when it is sent back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schema(read_only)]
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
@@ -133,6 +137,7 @@ impl Entry for RoleEntry {
 
     fn review(&mut self, findings: &mut Findings) {
         drop_blanks([&mut self.description]);
+        self.warnings.clear();
         drop_repeats(&mut self.permissions);
         drop_repeats(&mut self.row_policies);
         drop_repeats(&mut self.column_policies);

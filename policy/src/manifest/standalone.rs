@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Database, Label, Manifest, ManifestError, Slug, Tenant, User};
+use super::{Database, Label, Manifest, ManifestError, Slug, Tenant, User, UserKind};
 use crate::{FileTable, Identity, Mention, Role, TableName, Verdict};
 
 impl Manifest {
@@ -43,7 +43,8 @@ impl Manifest {
         let all_roles: Vec<Role> =
             self.roles.iter().filter(|role| is_ours(&role.tenant)).cloned().map(Role::from).collect();
         let around = Database::surroundings(listed.map_or(&[], |listed| &listed.tenant_dbs));
-        Ok(Verdict { identity, roles, mentions: Mention::all(&all_roles), ..around })
+        let is_admin = entry.kind == UserKind::Admin;
+        Ok(Verdict { identity, roles, mentions: Mention::all(&all_roles), is_admin, ..around })
     }
 }
 

@@ -5,6 +5,7 @@ import { Section } from "../parts/Page";
 import { Empty } from "../parts/states";
 import { type Columns, DataTable } from "../parts/tables";
 import { COLUMNS, type Kind, KINDS, type Rules, rulesOf, TITLES } from "../roles/rules";
+import { useUnmatchedMark } from "../roles/unmatched";
 import { AccessPath } from "./AccessPath";
 import { EVERY_POOL } from "./Held";
 
@@ -32,8 +33,9 @@ export function Effective({ permissions }: { permissions: Permissions }) {
 
 function HeldRules<K extends Kind>({ kind, roles }: { kind: K; roles: Permissions["roles"] }) {
   const rows = roles.flatMap(({ role, group }) =>
-    rulesOf(role, kind).map((rule) => ({ ...rule, path: { group, role: role.name } })),
+    rulesOf(role, kind).map((rule) => ({ ...rule, rule, path: { group, role: role.name } })),
   );
+  const mark = useUnmatchedMark({ [kind]: rows.map(({ rule }) => rule) });
   if (rows.length === 0 && kind !== "permissions") return null;
   const columns: Columns<Rules[K]> = COLUMNS[kind];
   return (
@@ -44,7 +46,7 @@ function HeldRules<K extends Kind>({ kind, roles }: { kind: K; roles: Permission
       <DataTable
         rows={rows}
         empty={<Empty title="No grants">They can read no table until they hold a role that has one.</Empty>}
-        columns={{ ...columns, Through: ({ path }) => <AccessPath {...path} /> }}
+        columns={{ ...columns, Through: ({ path }) => <AccessPath {...path} />, actions: ({ rule }) => mark(rule) }}
       />
     </Section>
   );

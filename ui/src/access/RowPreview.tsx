@@ -41,9 +41,7 @@ export function RowPreview({
   return (
     <Section
       title={`${dotted(table)} as ${trial.username} sees it`}
-      about={
-        me.superuser ? "Its first rows." : "Its first rows, read under your own grants and policies as well as theirs."
-      }
+      about={me.superuser ? "Its first rows." : "Its first rows. You need to be able to read all of it yourself."}
       actions={
         <Button size="xs" variant="default" loading={preview.isPending} onClick={() => preview.mutate()}>
           Show rows

@@ -18,8 +18,7 @@ import { DataTable } from "../parts/tables";
 import { useTenant, useUrlState } from "../shell/place";
 import { RowPreview } from "./RowPreview";
 
-/** A row of `qod_explain_access`. */
-type Finding = { kind: string; object: string; action: string; allowed: boolean; reason: string };
+type Finding = Schemas["TrialObject"];
 
 const NARROWED: Record<string, string> = { filter: "filtered", mask: "masked" };
 
@@ -39,7 +38,7 @@ export function Trial({ draft }: { draft?: Schemas["Role"] }) {
         ...at({ tenant, database }),
         body: asked,
       });
-      return (await body(reply)).objects as Finding[];
+      return (await body(reply)).objects;
     },
   });
   const asked =

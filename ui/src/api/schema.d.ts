@@ -1487,6 +1487,8 @@ export interface components {
                 permissions?: components["schemas"]["Grant"][];
                 /** @description Its row filters. */
                 rowPolicies?: components["schemas"]["RowPolicy"][];
+                /** @description In replies only: a sentence for each of its policies that matches no table. It is ignored when it is sent back. */
+                warnings?: string[];
             }[];
             /** @description Null on the last page. */
             next?: string | null;
@@ -1651,6 +1653,8 @@ export interface components {
                 /** @description For `mask`: the value to show. */
                 transformSql?: string | null;
             };
+            /** @description Set for a policy that matches no table or no column. */
+            warning?: string | null;
         };
         /** @description A grant or a policy, with an id that follows from what it says. */
         Listed_FileGrant: {
@@ -1666,6 +1670,8 @@ export interface components {
                 /** @description `RO` reads; `RW` and `ALL` also write. `DDL` is refused. */
                 verb: components["schemas"]["Verb"];
             };
+            /** @description Set for a policy that matches no table or no column. */
+            warning?: string | null;
         };
         /** @description A grant or a policy, with an id that follows from what it says. */
         Listed_Grant: {
@@ -1681,6 +1687,8 @@ export interface components {
                 /** @description `RO` reads, `RW` also writes, `DDL` creates, alters and drops, `ALL` does all. */
                 verb: components["schemas"]["Verb"];
             };
+            /** @description Set for a policy that matches no table or no column. */
+            warning?: string | null;
         };
         /** @description A grant or a policy, with an id that follows from what it says. */
         Listed_RowPolicy: {
@@ -1700,6 +1708,8 @@ export interface components {
                 /** @description A name or `*`. */
                 table: components["schemas"]["Pattern"];
             };
+            /** @description Set for a policy that matches no table or no column. */
+            warning?: string | null;
         };
         /** @description The name of a catalog, schema, table or column. Only ASCII case is folded: `É` and `é` name different tables. */
         Name: string;
@@ -1858,6 +1868,8 @@ export interface components {
                     /** @description For `mask`: the value to show. */
                     transformSql?: string | null;
                 };
+                /** @description Set for a policy that matches no table or no column. */
+                warning?: string | null;
             }[];
             /** @description Null on the last page. */
             next?: string | null;
@@ -1876,6 +1888,8 @@ export interface components {
                     /** @description `RO` reads; `RW` and `ALL` also write. `DDL` is refused. */
                     verb: components["schemas"]["Verb"];
                 };
+                /** @description Set for a policy that matches no table or no column. */
+                warning?: string | null;
             }[];
             /** @description Null on the last page. */
             next?: string | null;
@@ -1894,6 +1908,8 @@ export interface components {
                     /** @description `RO` reads, `RW` also writes, `DDL` creates, alters and drops, `ALL` does all. */
                     verb: components["schemas"]["Verb"];
                 };
+                /** @description Set for a policy that matches no table or no column. */
+                warning?: string | null;
             }[];
             /** @description Null on the last page. */
             next?: string | null;
@@ -1916,6 +1932,8 @@ export interface components {
                     /** @description A name or `*`. */
                     table: components["schemas"]["Pattern"];
                 };
+                /** @description Set for a policy that matches no table or no column. */
+                warning?: string | null;
             }[];
             /** @description Null on the last page. */
             next?: string | null;
@@ -1943,9 +1961,16 @@ export interface components {
         };
         Page_Reader: {
             items: {
-                grant: components["schemas"]["Grant"];
+                deniedColumns: string[];
+                /** @description A row policy decides which rows they see. */
+                filtered: boolean;
+                grant?: components["schemas"]["Grant"] | null;
                 group?: string | null;
-                role: string;
+                /** @description For a view, the masked columns of the tables beneath. */
+                maskedColumns: string[];
+                /** @description Null for a superuser, as the grant is. */
+                role?: string | null;
+                superuser: boolean;
                 /** @description Null for a group as such, since an identity provider can give it members unknown to the manager. */
                 username?: string | null;
             }[];
@@ -1991,6 +2016,8 @@ export interface components {
         };
         PolicyCheck: {
             faults: components["schemas"]["PolicyFault"][];
+            /** @description They may be saved, since their tables may be yet to come, but protect nothing now. */
+            unmatched: components["schemas"]["UnmatchedPolicies"];
             /** @description Names each database that could not be attached, and against which the policies were only parsed. */
             warnings: string[];
         };
@@ -2144,9 +2171,16 @@ export interface components {
         };
         /** @description One path by which a user, or a group's members, can read a table. */
         Reader: {
-            grant: components["schemas"]["Grant"];
+            deniedColumns: string[];
+            /** @description A row policy decides which rows they see. */
+            filtered: boolean;
+            grant?: components["schemas"]["Grant"] | null;
             group?: string | null;
-            role: string;
+            /** @description For a view, the masked columns of the tables beneath. */
+            maskedColumns: string[];
+            /** @description Null for a superuser, as the grant is. */
+            role?: string | null;
+            superuser: boolean;
             /** @description Null for a group as such, since an identity provider can give it members unknown to the manager. */
             username?: string | null;
         };
@@ -2170,6 +2204,8 @@ export interface components {
             permissions?: components["schemas"]["Grant"][];
             /** @description Its row filters. */
             rowPolicies?: components["schemas"]["RowPolicy"][];
+            /** @description In replies only: a sentence for each of its policies that matches no table. It is ignored when it is sent back. */
+            warnings?: string[];
         };
         /** @description How many nodes of each role the pool runs. */
         RoleDistribution: {
@@ -2286,13 +2322,24 @@ export interface components {
             sql: string;
             username: string;
         };
+        TrialObject: {
+            action: string;
+            allowed: boolean;
+            kind: string;
+            object: string;
+            reason: string;
+        };
         TrialOutcome: {
+            /** @description Whether the statement would be let through. A write can still bring a row that fails its row policy. */
+            allowed: boolean;
             /** @description The rows of `qod_explain_access`: each object that the statement touches, the verdict, and the reason. */
-            objects: {
-                [key: string]: unknown;
-            }[];
-            /** @description A script that reads a few rows under the user's filters and masks, for the admin to run as themselves. */
+            objects: components["schemas"]["TrialObject"][];
+            /** @description A query that reads a few rows under the user's filters and masks, for the admin to run as themselves. */
             previewSql?: string | null;
+        };
+        UnmatchedPolicies: {
+            columnPolicies: components["schemas"]["ColumnPolicy"][];
+            rowPolicies: components["schemas"]["RowPolicy"][];
         };
         Upkeep: {
             /**

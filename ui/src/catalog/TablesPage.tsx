@@ -59,7 +59,7 @@ function Readers({ database, table }: { database: string; table: Tables }) {
   return (
     <Section
       title={`Who can read ${dotted(table)}`}
-      about="Superusers can too. Policies may narrow what each reader sees."
+      about="Those who can sign in to a pool of this database, and whose read would be allowed."
     >
       <PagedTable
         of="readers"
@@ -69,15 +69,23 @@ function Readers({ database, table }: { database: string; table: Tables }) {
             params: { path, query: { ...query, ...table } },
           })
         }
-        empty={<Empty title="Nobody">No user or group holds a role that can read this table.</Empty>}
+        empty={<Empty title="Nobody">No user or group can read this table.</Empty>}
         columns={{
-          Reader: ({ username }) => (username ? <NameLink to="users" name={username} /> : <Dim>Any member</Dim>),
-          Through: (reader) => <AccessPath group={reader.group} role={reader.role} />,
-          Grant: ({ grant }) => (
-            <>
-              {VERBS[grant.verb]} <Dim>on</Dim> <Mono>{dotted(grant)}</Mono>
-            </>
-          ),
+          Reader: ({ username, superuser }) =>
+            superuser ? username : username ? <NameLink to="users" name={username} /> : <Dim>Any member</Dim>,
+          Through: ({ group, role }) => (role ? <AccessPath group={group} role={role} /> : <Dim>Superuser</Dim>),
+          Grant: ({ grant }) =>
+            grant && (
+              <>
+                {VERBS[grant.verb]} <Dim>on</Dim> <Mono>{dotted(grant)}</Mono>
+              </>
+            ),
+          Sees: ({ filtered, maskedColumns, deniedColumns }) =>
+            [
+              filtered ? "Some rows" : "All rows",
+              ...maskedColumns.map((column) => `${column} masked`),
+              ...deniedColumns.map((column) => `${column} denied`),
+            ].join(", "),
         }}
       />
     </Section>

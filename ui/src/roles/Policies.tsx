@@ -4,7 +4,7 @@ import { Autocomplete, Button, Group, Input, SegmentedControl } from "@mantine/c
 import type { ReactCodeMirrorRef } from "@uiw/react-codemirror";
 import { useMemo, useRef, useState } from "react";
 
-import { sameName, sqlName } from "../catalog/names";
+import { sqlName } from "../catalog/names";
 import { Form, NewButton, openDialog } from "../parts/dialogs";
 import { Section } from "../parts/Page";
 import { insert, SqlEditor } from "../parts/SqlEditor";
@@ -96,7 +96,7 @@ function RowPolicyForm({ draft, old }: { draft: Draft; old?: Rules["rowPolicies"
           ))}
         </Group>
       </Input.Wrapper>
-      <CheckResult check={check} isBound={pattern.matches.length > 0} />
+      <CheckResult check={check} />
     </Form>
   );
 }
@@ -155,7 +155,7 @@ function ColumnPolicyForm({ draft, old }: { draft: Draft; old?: Rules["columnPol
           </Group>
         </Input.Wrapper>
       )}
-      <CheckResult check={check} isBound={columns.some((name) => sameName(name, column))} />
+      <CheckResult check={check} />
     </Form>
   );
 }

@@ -23,14 +23,14 @@ export function usePolicyCheck(isFilled: boolean, role: Schemas["Role"]) {
     enabled: isFilled && typed === settled,
   });
   const fault = error?.message ?? data?.faults.map((fault) => fault.error).join("\n");
-  return { isFilled, fault, warnings: data?.warnings ?? [], passes: data?.faults.length === 0 };
+  const isUnmatched = data && data.unmatched.rowPolicies.length + data.unmatched.columnPolicies.length > 0;
+  const warnings = isUnmatched
+    ? ["It is well formed, but matches no table, so it protects nothing yet."]
+    : data?.warnings;
+  return { isFilled, fault, doubts: warnings ?? [], passes: data?.faults.length === 0 };
 }
 
-/** `isBound` tells whether what the policy names exists. If not, only its syntax can have been checked. */
-export function CheckResult({ check, isBound }: { check: ReturnType<typeof usePolicyCheck>; isBound: boolean }) {
-  const doubts = isBound
-    ? check.warnings
-    : ["It is well formed, but names nothing in this database, so it protects nothing here yet."];
+export function CheckResult({ check }: { check: ReturnType<typeof usePolicyCheck> }) {
   return (
     <Box mih={46} aria-live="polite">
       {!check.isFilled ? (
@@ -46,9 +46,9 @@ export function CheckResult({ check, isBound }: { check: ReturnType<typeof usePo
             Checking…
           </Text>
         </Group>
-      ) : doubts.length > 0 ? (
+      ) : check.doubts.length > 0 ? (
         <Alert color="yellow" p="sm">
-          {doubts.join(" ")}
+          {check.doubts.join(" ")}
         </Alert>
       ) : (
         <Group gap="xs" c="var(--good)">

@@ -2,7 +2,7 @@
 
 import { lists } from "../api/lists";
 import { DescribedForm } from "../access/DescribedForm";
-import { Named, NameLink } from "../parts/cells";
+import { Named, NameLink, Status } from "../parts/cells";
 import { NewButton } from "../parts/dialogs";
 import { Page } from "../parts/Page";
 import { Empty } from "../parts/states";
@@ -25,7 +25,8 @@ export default function RolesPage() {
         columns={{
           Name: (role) => (
             <Named about={role.description}>
-              <NameLink to="roles" name={role.name} />
+              <NameLink to="roles" name={role.name} />{" "}
+              {!!role.warnings?.length && <Status tone="bad">a policy protects nothing</Status>}
             </Named>
           ),
           ...Object.fromEntries(

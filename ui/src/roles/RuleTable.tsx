@@ -8,6 +8,7 @@ import { Remove, Status } from "../parts/cells";
 import { type Columns, DataTable } from "../parts/tables";
 import type { Draft } from "./draft";
 import { COLUMNS, type Kind, type Rules, subject } from "./rules";
+import { useUnmatchedMark } from "./unmatched";
 
 interface Props<K extends Kind> {
   draft: Draft;
@@ -17,10 +18,12 @@ interface Props<K extends Kind> {
 }
 
 export function RuleTable<K extends Kind>({ draft, kind, empty, onEdit }: Props<K>) {
+  const mark = useUnmatchedMark({ [kind]: draft.listed(kind) });
   const actions = (rule: Rules[K]) => {
     const change = draft.changeOf(rule);
     return (
       <Group justify="flex-end" gap={4} wrap="nowrap">
+        {mark(rule)}
         {change && <Status tone={change === "added" ? "good" : "bad"}>{change}</Status>}
         {change === "removed" ? (
           <ActionIcon aria-label={`Keep ${subject(rule)}`} onClick={() => draft.add(kind, rule)}>

@@ -4,7 +4,7 @@
 import { useState } from "react";
 
 import type { Schemas } from "../api/client";
-import { type Kind, KINDS, type Rules, rulesOf } from "./rules";
+import { type Kind, KINDS, ruleKey, type Rules, rulesOf } from "./rules";
 
 type Role = Schemas["Role"];
 
@@ -16,13 +16,10 @@ interface Edit {
 
 export type Draft = ReturnType<typeof useDraft>;
 
-/** Rules of different kinds have different fields, so this tells those apart too. */
-const identity = (rule: object) => JSON.stringify(rule, Object.keys(rule).sort());
-
 function apply(role: Role, edits: Edit[]): Role {
-  const edited = new Set(edits.map(({ rule }) => identity(rule)));
+  const edited = new Set(edits.map(({ rule }) => ruleKey(rule)));
   const list = (kind: Kind) => [
-    ...rulesOf(role, kind).filter((rule) => !edited.has(identity(rule))),
+    ...rulesOf(role, kind).filter((rule) => !edited.has(ruleKey(rule))),
     ...edits.filter((edit) => edit.kind === kind && edit.change === "added").map(({ rule }) => rule),
   ];
   return { ...role, ...Object.fromEntries(KINDS.map((kind) => [kind, list(kind)])) };
@@ -33,14 +30,14 @@ export function useDraft(saved: Role) {
   const edit =
     (change: Edit["change"]) =>
     <K extends Kind>(kind: K, rule: Rules[K]) => {
-      const isIt = (other: object) => identity(other) === identity(rule);
+      const isIt = (other: object) => ruleKey(other) === ruleKey(rule);
       const isAsSaved = rulesOf(saved, kind).some(isIt) === (change === "added");
       setEdits((before) => [
         ...before.filter((edit) => !isIt(edit.rule)),
         ...(isAsSaved ? [] : [{ kind, rule, change }]),
       ]);
     };
-  const changes = new Map(edits.map(({ rule, change }) => [identity(rule), change]));
+  const changes = new Map(edits.map(({ rule, change }) => [ruleKey(rule), change]));
   return {
     edits,
     role: apply(saved, edits),
@@ -48,11 +45,11 @@ export function useDraft(saved: Role) {
     add: edit("added"),
     remove: edit("removed"),
     forget: (done: Edit[]) => setEdits((all) => all.filter((edit) => !done.includes(edit))),
-    changeOf: (rule: object) => changes.get(identity(rule)),
+    changeOf: (rule: object) => changes.get(ruleKey(rule)),
     /** What is added, then all that is saved, even if it is to be removed. */
     listed: <K extends Kind>(kind: K) => [
       ...edits.filter((edit) => edit.kind === kind && edit.change === "added").map(({ rule }) => rule as Rules[K]),
-      ...rulesOf(saved, kind).filter((rule) => changes.get(identity(rule)) !== "added"),
+      ...rulesOf(saved, kind).filter((rule) => changes.get(ruleKey(rule)) !== "added"),
     ],
   };
 }

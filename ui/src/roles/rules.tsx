@@ -46,6 +46,9 @@ export function rulesOf<K extends Kind>(role: Schemas["Role"], kind: K) {
   return (role[kind] ?? []) as Rules[K][];
 }
 
+/** Rules of different kinds have different fields, so this tells those apart too. */
+export const ruleKey = (rule: object) => JSON.stringify(rule, Object.keys(rule).sort());
+
 /** A rule in a few words, for a label. */
 export function subject(rule: Rules[Kind]) {
   if ("prefix" in rule) return `${VERBS[rule.verb]} on ${rule.prefix}`;

@@ -1,0 +1,160 @@
+// Hooks the two virtual methods through which DuckDB finds every name, on any binder. Built-in objects then come before
+// stored ones, and a schema or type that no grant covers is not found, exactly as if it did not exist.
+#include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
+#include "duckdb/main/attached_database.hpp"
+#include "duckdb/main/database_manager.hpp"
+#include "gates.hpp"
+#include "trampolines.hpp"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+namespace qod {
+
+namespace {
+
+// Intercepts `method` for the whole class of `object`, whose code may be the host's or any extension's. In the Itanium
+// ABI, a pointer to a virtual method starts with its offset in the vtable.
+template <class Class, class Result, class... Arguments, class Wrapper>
+void InterceptVirtual(Class &object, Result (Class::*method)(Arguments...), Wrapper wrapper) {
+	using Callback = Result (*)(Class *, Arguments...);
+	uintptr_t offset;
+	memcpy(&offset, &method, sizeof(offset));
+	auto &slot = (*reinterpret_cast<Callback **>(&object))[offset / sizeof(Callback)];
+
+	thread_local unordered_set<const void *> hooked;
+	if (hooked.count(&slot)) {
+		return;
+	}
+	static std::mutex one_at_a_time;
+	std::lock_guard<std::mutex> lock(one_at_a_time);
+	// The page stays writable, since it may have been so, and hold variables.
+	auto page_size = NumericCast<uintptr_t>(sysconf(_SC_PAGESIZE));
+	auto page = reinterpret_cast<void *>(reinterpret_cast<uintptr_t>(&slot) / page_size * page_size);
+	if (mprotect(page, page_size, PROT_READ | PROT_WRITE) != 0) {
+		throw PermissionException("qod cannot hook DuckDB's catalogs: %s", strerror(errno));
+	}
+	Intercept(slot, "", wrapper);
+	hooked.insert(&slot);
+}
+
+// The connection's session, if names are being looked up for a user who may not see them all.
+shared_ptr<Session> Restricting(CatalogTransaction &transaction) {
+	auto session = transaction.context ? Session::Of(*transaction.context) : nullptr;
+	auto restricts = session && session->restricted && session->asker != QOD_FOR_POLICY && !session->finds_everything &&
+	                 (session->depth > 0 || session->sets_search_path);
+	return restricts ? session : nullptr;
+}
+
+// Every search path starts at the temporary schema, a view's and a default's too, so that is where built-ins are found.
+optional_ptr<CatalogEntry> FindFirst(ClientContext &context, optional_ptr<CatalogEntry> temporary,
+                                     const EntryLookupInfo &lookup) {
+	auto session = Session::Of(context);
+	if (temporary && (temporary->internal || !session || session->asker != QOD_FOR_POLICY)) {
+		return temporary;
+	}
+	switch (lookup.GetCatalogType()) {
+	case CatalogType::TABLE_ENTRY:
+	case CatalogType::SCALAR_FUNCTION_ENTRY:
+	case CatalogType::AGGREGATE_FUNCTION_ENTRY:
+	case CatalogType::TABLE_FUNCTION_ENTRY:
+	case CatalogType::TYPE_ENTRY:
+		// The process may hold other databases, which share the class.
+		return context.db->ExtensionIsLoaded("qod")
+		           ? FindBuiltIn(context, lookup.GetCatalogType(), lookup.GetEntryName())
+				   : nullptr;
+	default: // DROP MACRO and DROP VIEW must find the stored one
+		return nullptr;
+	}
+}
+
+void HookEntries(SchemaCatalogEntry &any) {
+	auto hook = [](auto find, SchemaCatalogEntry *schema, CatalogTransaction transaction,
+	               const EntryLookupInfo &lookup) -> optional_ptr<CatalogEntry> {
+		auto entry = find(schema, transaction, lookup);
+		if (!transaction.context || schema->catalog.IsSystemCatalog()) {
+			return entry;
+		}
+		auto session = Restricting(transaction);
+		auto &name = lookup.GetEntryName();
+		if (schema->catalog.IsTemporaryCatalog()) {
+			if (session) {
+				session->missing_name.clear();
+			}
+			return FindFirst(*transaction.context, entry, lookup);
+		}
+		if (!session || (entry && (entry->internal || entry->type == CatalogType::INDEX_ENTRY))) {
+			return entry;
+		}
+		auto is_macro =
+		    entry && (entry->type == CatalogType::MACRO_ENTRY || entry->type == CatalogType::TABLE_MACRO_ENTRY);
+		auto is_visible = is_macro || session->Sees({schema->catalog.GetName(), schema->name, name});
+		if (!entry && is_visible) {
+			session->missing_name = name;
+		}
+		// A hidden table is refused rather than passed over, unless the user has been told that it is not in an earlier
+		// schema of the path: a refusal would then say that it is in this one.
+		auto is_passed_over =
+		    entry && !is_visible &&
+		    (entry->type == CatalogType::TYPE_ENTRY || StringUtil::CIEquals(session->missing_name, name));
+		return is_passed_over ? nullptr : entry;
+	};
+	InterceptVirtual(any, &SchemaCatalogEntry::LookupEntry, hook);
+}
+
+void HookSchemas(Catalog &any) {
+	auto hook = [](auto find, Catalog *catalog, CatalogTransaction transaction, const EntryLookupInfo &lookup,
+	               OnEntryNotFound if_missing) -> optional_ptr<SchemaCatalogEntry> {
+		auto session = Restricting(transaction);
+		if (session && catalog->IsSystemCatalog()) {
+			session->last_schema.clear();
+		} else if (session && !catalog->IsTemporaryCatalog()) {
+			auto &name = lookup.GetEntryName();
+			session->last_schema = {catalog->GetName(), name};
+			// Anyone may go back to where a session starts.
+			auto is_home = session->depth == 0 && (StringUtil::CIEquals(name, DEFAULT_SCHEMA) ||
+			                                       StringUtil::CIEquals(name, session->home_schema));
+			if (!is_home && !session->Sees(With(session->last_schema, ""), QOD_SCHEMA)) {
+				// USE tries a name as a schema's before it does as a catalog's.
+				auto is_last_try = session->depth == 0 && !DatabaseManager::Get(session->context).GetDatabase(name);
+				if (is_last_try || if_missing == OnEntryNotFound::THROW_EXCEPTION) {
+					session->Ask(QOD_OBJECT, QOD_SCHEMA, QOD_DESCRIBE, With(session->last_schema, ""));
+				}
+				return nullptr;
+			}
+		}
+		auto schema = find(catalog, transaction, lookup, if_missing);
+		if (session && schema) {
+			HookEntries(*schema);
+		}
+		return schema;
+	};
+	InterceptVirtual(any, &Catalog::LookupSchema, hook);
+}
+
+} // namespace
+
+optional_ptr<CatalogEntry> FindBuiltIn(ClientContext &context, CatalogType type, const string &name) {
+	auto &system = Catalog::GetSystemCatalog(context);
+	auto transaction = system.GetCatalogTransaction(context);
+	for (auto schema : {DEFAULT_SCHEMA, "pg_catalog"}) {
+		if (auto entry = system.GetSchema(transaction, schema).GetEntry(transaction, type, name)) {
+			return entry;
+		}
+	}
+	return nullptr;
+}
+
+void PutBuiltInsFirst(DatabaseInstance &instance) {
+	// The temporary schemas are of the same class.
+	HookEntries(Catalog::GetSystemCatalog(instance).GetSchema(CatalogTransaction::GetSystemTransaction(instance),
+	                                                          DEFAULT_SCHEMA));
+}
+
+void HookAttachedCatalogs(ClientContext &context) {
+	for (auto &database : DatabaseManager::Get(context).GetDatabases(context)) {
+		HookSchemas(database->GetCatalog());
+	}
+}
+
+} // namespace qod

@@ -1,0 +1,167 @@
+// What the SQL of a view, a macro or a policy names, found without binding it.
+#include "duckdb/catalog/catalog_entry/macro_catalog_entry.hpp"
+#include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
+#include "duckdb/catalog/catalog_entry/view_catalog_entry.hpp"
+#include "duckdb/function/scalar_macro_function.hpp"
+#include "duckdb/function/table_macro_function.hpp"
+#include "duckdb/parser/expression/constant_expression.hpp"
+#include "duckdb/parser/expression/function_expression.hpp"
+#include "duckdb/parser/expression/subquery_expression.hpp"
+#include "duckdb/parser/expression/window_expression.hpp"
+#include "duckdb/parser/parsed_expression_iterator.hpp"
+#include "duckdb/parser/tableref/basetableref.hpp"
+#include "duckdb/parser/tableref/showref.hpp"
+#include "protect.hpp"
+
+namespace qod {
+
+namespace {
+
+// A name as it is written, with empty parts for those left out.
+struct Reference {
+	Words name;
+	bool is_call;
+};
+
+class ReferenceList {
+public:
+	void Add(ParsedExpression &expression) {
+		if (expression.GetExpressionClass() == ExpressionClass::FUNCTION) {
+			auto &call = expression.Cast<FunctionExpression>();
+			all.push_back({{call.catalog, call.schema, call.function_name}, true});
+			is_dynamic |= StringUtil::CIEquals(call.function_name, "query") ||
+			              StringUtil::CIEquals(call.function_name, "query_table");
+		} else if (expression.GetExpressionClass() == ExpressionClass::WINDOW) {
+			auto &call = expression.Cast<WindowExpression>();
+			all.push_back({{call.catalog, call.schema, call.function_name}, true});
+		} else if (expression.GetExpressionClass() == ExpressionClass::SUBQUERY) {
+			Add(*expression.Cast<SubqueryExpression>().subquery->node);
+		}
+		ParsedExpressionIterator::EnumerateChildren(expression, [&](ParsedExpression &child) { Add(child); });
+	}
+
+	void Add(QueryNode &query) {
+		ParsedExpressionIterator::EnumerateQueryNodeChildren(
+		    query, [&](unique_ptr<ParsedExpression> &expression) { Add(*expression); },
+		    [&](TableRef &from) {
+			    if (from.type == TableReferenceType::BASE_TABLE) {
+				    auto &table = from.Cast<BaseTableRef>();
+				    all.push_back({{table.catalog_name, table.schema_name, table.table_name}, false});
+			    } else if (from.type == TableReferenceType::SHOW_REF && from.Cast<ShowRef>().query) {
+				    Add(*from.Cast<ShowRef>().query);
+			    }
+		    });
+	}
+
+	// The iterator may rewrite what it visits, so it gets copies of what other connections share.
+	void Add(CatalogEntry &entry) {
+		if (entry.type == CatalogType::VIEW_ENTRY) {
+			Add(*entry.Cast<ViewCatalogEntry>().GetQuery().node->Copy());
+		} else if (entry.type == CatalogType::MACRO_ENTRY || entry.type == CatalogType::TABLE_MACRO_ENTRY) {
+			for (auto &macro : static_cast<MacroCatalogEntry &>(entry).macros) {
+				macro->type == MacroType::SCALAR_MACRO ? Add(*macro->Cast<ScalarMacroFunction>().expression->Copy())
+				                                       : Add(*macro->Cast<TableMacroFunction>().query_node->Copy());
+			}
+		}
+	}
+
+	vector<Reference> all;
+	// It works out names as it binds, so they may be any.
+	bool is_dynamic = false;
+};
+
+// Whether a reference could lead into a schema, from SQL whose own schema is `home`, or "*" for any.
+bool CouldBeIn(const Reference &reference, const string &home, const string &catalog, const string &schema) {
+	auto &name = reference.name;
+	auto is_on_path = home == "*" || StringUtil::CIEquals(schema, home) || StringUtil::CIEquals(schema, DEFAULT_SCHEMA);
+	if (name[1].empty()) {
+		return is_on_path;
+	}
+	// What stands before a call may be its first argument.
+	auto is_no_schema = reference.is_call || (name[0].empty() && StringUtil::CIEquals(name[1], catalog));
+	return (is_no_schema && is_on_path) ||
+	       (StringUtil::CIEquals(name[1], schema) && (name[0].empty() || StringUtil::CIEquals(name[0], catalog)));
+}
+
+// The stored entries that a reference could mean, in the catalogs that it or `catalogs` name.
+vector<reference<CatalogEntry>> Candidates(ClientContext &context, const Reference &wanted, const string &home,
+                                           const Words &catalogs) {
+	vector<reference<CatalogEntry>> found;
+	auto types = wanted.is_call ? vector<CatalogType> {CatalogType::MACRO_ENTRY, CatalogType::TABLE_MACRO_ENTRY}
+	                            : vector<CatalogType> {CatalogType::TABLE_ENTRY};
+	case_insensitive_set_t names(catalogs.begin(), catalogs.end());
+	names.insert({wanted.name[0], wanted.name[1]});
+	for (auto &name : names) {
+		auto catalog = name.empty() ? nullptr : Catalog::GetCatalogEntry(context, name);
+		if (!catalog || catalog->IsSystemCatalog() || catalog->IsTemporaryCatalog()) {
+			continue;
+		}
+		for (auto &schema : catalog->GetSchemas(context)) {
+			for (auto type : types) {
+				auto entry = CouldBeIn(wanted, home, name, schema.get().name)
+				                 ? schema.get().GetEntry(catalog->GetCatalogTransaction(context), type, wanted.name[2])
+				                 : nullptr;
+				if (entry) {
+					found.push_back(*entry);
+				}
+			}
+		}
+	}
+	return found;
+}
+
+bool Reaches(ClientContext &context, const ReferenceList &from, const string &home, const Words &catalogs,
+             const Words &object, bool is_macro, reference_set_t<CatalogEntry> &visited) {
+	if (from.is_dynamic) {
+		return true;
+	}
+	for (auto &each : from.all) {
+		if (each.is_call == is_macro && StringUtil::CIEquals(each.name[2], object[2]) &&
+		    CouldBeIn(each, home, object[0], object[1])) {
+			return true;
+		}
+		for (auto &entry : Candidates(context, each, home, catalogs)) {
+			ReferenceList beneath;
+			if (visited.insert(entry).second) {
+				beneath.Add(entry);
+			}
+			// A view looks beside itself and then along the policy's path, and a macro only along the latter.
+			auto name = NameOf(entry);
+			auto inner_home = StringUtil::CIEquals(name[1], home) || each.is_call ? home : "*";
+			if (Reaches(context, beneath, inner_home, With(catalogs, name[0]), object, is_macro, visited)) {
+				return true;
+			}
+		}
+	}
+	return false;
+}
+
+} // namespace
+
+bool PolicyReads(Session &session, const Words &policy, const Words &object, bool is_macro) {
+	Scoped<bool> unrestricted(session.finds_everything, true);
+	ReferenceList references;
+	references.Add(*ParsePolicy(policy[2]));
+	reference_set_t<CatalogEntry> visited;
+	return Reaches(session.context, references, policy[1], {policy[0], object[0]}, object, is_macro, visited);
+}
+
+bool NamesWhatIsHidden(Session &session, CatalogEntry &view) {
+	ReferenceList references;
+	try {
+		references.Add(view);
+	} catch (const std::exception &) { // it no longer parses
+		return true;
+	}
+	auto own = NameOf(view);
+	for (auto &each : references.all) {
+		for (auto &entry : Candidates(session.context, each, own[1], {own[0]})) {
+			if (!session.Sees(NameOf(entry), each.is_call ? QOD_MACRO : QOD_TABLE)) {
+				return true;
+			}
+		}
+	}
+	return false;
+}
+
+} // namespace qod

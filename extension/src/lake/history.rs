@@ -1,0 +1,162 @@
+//! The names that a DuckLake's tables and columns have had. Its catalog keeps them for as long as a table exists, even
+//! once the snapshots have expired, and whoever made the rename.
+
+use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use moka::policy::EvictionPolicy;
+use moka::sync::Cache;
+use qod_policy::{Name, TableName, metadata_catalog};
+
+use crate::ffi::Instance;
+
+/// Each row starts with its kind and with what tells one catalog's ids from another's. A join would cost more than the
+/// three scans do.
+const NAMES: &str =
+    "SELECT kind, concat(current_database(), '.', current_schema(), '.') AS place, * EXCLUDE (kind) FROM (
+    SELECT 'schema' AS kind, schema_id AS id, 0 AS part, '' AS uuid, schema_name AS name, 0 AS since, true AS is_current
+    FROM ducklake_schema
+    UNION ALL SELECT 'table', table_id, schema_id, table_uuid::VARCHAR, table_name, begin_snapshot, end_snapshot IS NULL
+    FROM ducklake_table
+    UNION ALL SELECT 'column', table_id, column_id, '', column_name, begin_snapshot, true
+    FROM ducklake_column WHERE parent_column IS NULL)";
+/// Transactions that are open at once may each see another version.
+const CACHED_VERSIONS: u64 = 16;
+const UNUSED_LIFETIME: Duration = Duration::from_secs(600);
+
+static CACHE: LazyLock<Cache<(usize, CatalogVersion), Arc<History>>> = LazyLock::new(|| {
+    let cache = Cache::builder().max_capacity(CACHED_VERSIONS).time_to_idle(UNUSED_LIFETIME);
+    cache.eviction_policy(EvictionPolicy::lru()).build()
+});
+
+/// An attached DuckLake's definitions, as one transaction sees them.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct CatalogVersion {
+    pub oid: u64,
+    pub version: u64,
+}
+
+pub struct History {
+    loaded: Instant,
+    /// By uuid. Dropped tables stay until their snapshots expire.
+    tables: HashMap<String, TableHistory>,
+    /// The schema and name of each table that has not been dropped.
+    in_use: HashSet<(Name, Name)>,
+}
+
+/// Names come latest first.
+#[derive(Default)]
+pub struct TableHistory {
+    schema: Name,
+    pub names: Vec<Name>,
+    /// By field id, the columns that have been renamed.
+    pub columns: HashMap<u64, Vec<Name>>,
+}
+
+/// A database that has just been opened may have the address of one that has been closed.
+pub fn forget_all() {
+    CACHE.invalidate_all();
+}
+
+impl History {
+    /// Reaches at least to `version`, and to the time `since`.
+    pub fn get(
+        instance: Instance,
+        catalog: &Name,
+        version: CatalogVersion,
+        since: Option<Instant>,
+    ) -> Result<Arc<Self>, String> {
+        let key = (instance.address(), version);
+        loop {
+            let history = CACHE.try_get_with(key, || Self::load(instance, catalog)).map_err(Arc::unwrap_or_clone)?;
+            if since.is_none_or(|since| history.loaded >= since) {
+                return Ok(history);
+            }
+            CACHE.invalidate(&key);
+        }
+    }
+
+    fn load(instance: Instance, catalog: &Name) -> Result<Arc<Self>, String> {
+        let loaded = Instant::now();
+        let cells = instance.query_metadata(&metadata_catalog(catalog.as_str()), NAMES)?;
+        Ok(Arc::new(Self::new(loaded, cells.as_chunks().0)))
+    }
+
+    fn new(loaded: Instant, rows: &[[String; 8]]) -> Self {
+        let mut rows: Vec<_> = rows.iter().collect();
+        rows.sort_by_cached_key(|[.., since, _]| Reverse(since.parse::<u64>().ok()));
+        let of_kind = |wanted: &'static str| rows.iter().filter(move |[kind, ..]| kind == wanted);
+        let add = |names: &mut Vec<Name>, name: &str| {
+            if !names.iter().any(|known| known.is(name)) {
+                names.push(name.into());
+            }
+        };
+        let schemas: HashMap<_, _> =
+            of_kind("schema").map(|[_, place, id, _, _, name, ..]| ((place, id), name)).collect();
+        let uuids: HashMap<_, _> = of_kind("table").map(|[_, place, id, _, uuid, ..]| ((place, id), uuid)).collect();
+
+        let mut history = Self { loaded, tables: HashMap::new(), in_use: HashSet::new() };
+        for [_, place, _, schema, uuid, name, _, is_current] in of_kind("table") {
+            let table = history.tables.entry(uuid.clone()).or_default();
+            table.schema = schemas.get(&(place, schema)).map_or("", |name| name.as_str()).into();
+            add(&mut table.names, name);
+            if is_current == "true" {
+                history.in_use.insert((table.schema.clone(), name.as_str().into()));
+            }
+        }
+        for [_, place, id, field, _, name, ..] in of_kind("column") {
+            let table = uuids.get(&(place, id)).and_then(|uuid| history.tables.get_mut(*uuid));
+            if let (Some(table), Ok(field)) = (table, field.parse()) {
+                add(table.columns.entry(field).or_default(), name);
+            }
+        }
+        for table in history.tables.values_mut() {
+            table.columns.retain(|_, names| names.len() > 1);
+            table.columns.shrink_to_fit();
+        }
+        history
+    }
+
+    pub fn table(&self, uuid: &str) -> Option<&TableHistory> {
+        self.tables.get(uuid)
+    }
+
+    /// The names that other tables gave up on their way to `name`, and that neither a table of today nor the one with
+    /// the uuid `taker` answers to.
+    pub fn names_abandoned_for(&self, name: &TableName, taker: &str) -> Vec<Name> {
+        let own = self.table(taker).map_or(&[][..], |table| &table.names);
+        let beside = self.tables.values().filter(|table| table.schema == name.schema);
+        let earlier = beside.flat_map(|table| table.names.iter().skip_while(|had| **had != name.table).skip(1));
+        let is_unused = |had: &&Name| !self.in_use.contains(&(name.schema.clone(), (*had).clone()));
+        earlier.filter(is_unused).filter(|had| !own.contains(had)).cloned().collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each row is a table's uuid, schema, name and whether it has that now. The latest come first.
+    fn of_tables(rows: &str) -> History {
+        let cells: Vec<_> = rows.split_whitespace().collect();
+        let rows =
+            cells.as_chunks().0.iter().rev().enumerate().flat_map(|(since, [uuid, schema, name, is_current])| {
+                let table = ["table", "", uuid, schema, uuid, name, &since.to_string(), is_current].map(str::to_owned);
+                [["schema", "", schema, "", "", schema, "0", ""].map(str::to_owned), table]
+            });
+        History::new(Instant::now(), &rows.collect::<Vec<_>>())
+    }
+
+    #[test]
+    fn a_name_is_abandoned_only_while_no_table_answers_to_it() {
+        let abandoned =
+            |rows: &str, taker| of_tables(rows).names_abandoned_for(&TableName::new("c", "s", "new"), taker);
+        let renamed = "1 s NEW true  1 s old false";
+        assert_eq!(abandoned(renamed, ""), ["old".into()]);
+        assert_eq!(abandoned(&format!("{renamed}  2 s old true"), ""), []);
+        assert_eq!(abandoned(&format!("2 s other true  2 s old false  {renamed}"), "2"), []);
+        assert_eq!(abandoned("1 s later true  1 s new false  2 elsewhere new true  2 elsewhere old false", ""), []);
+    }
+}

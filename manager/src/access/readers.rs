@@ -1,0 +1,181 @@
+//! Who can read a table, and what they get of it: those who can log in, and whose read of it the engine would allow.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use qod_policy::manifest::RoleEntry;
+use qod_policy::{Action, Basis, Grant, Identity, Object, ObjectKind, Request, Role, TableName, Verdict};
+use serde::{Deserialize, Serialize};
+use sqlx::PgConnection;
+use utoipa::{IntoParams, ToSchema};
+
+use super::surroundings;
+use crate::auth::Permit;
+use crate::config;
+use crate::error::Result;
+use crate::lake::{Job, Lake, json_value, text_value};
+use crate::page::{Page, Paging};
+use crate::service::Service;
+
+#[derive(Deserialize, IntoParams)]
+#[into_params(parameter_in = Query)]
+pub struct TableQuery {
+    /// A source's alias; the database itself when absent.
+    catalog: Option<String>,
+    schema: String,
+    table: String,
+}
+
+/// One path by which a user, or a group's members, can read a table.
+#[derive(Serialize, ToSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Reader {
+    /// Null for a group as such, since an identity provider can give it members unknown to the manager.
+    username: Option<String>,
+    group: Option<String>,
+    /// Null for a superuser, as the grant is.
+    role: Option<String>,
+    grant: Option<Grant>,
+    superuser: bool,
+    /// A row policy decides which rows they see.
+    filtered: bool,
+    /// For a view, the masked columns of the tables beneath.
+    masked_columns: Vec<String>,
+    denied_columns: Vec<String>,
+}
+
+/// A row of `qod_table_access`.
+#[derive(Clone, Deserialize)]
+pub(super) struct TableAccess {
+    pub readable: bool,
+    filtered: bool,
+    masked: Vec<String>,
+    pub denied: Vec<String>,
+}
+
+/// A role that a user holds directly or through a group, or that a group holds.
+#[derive(sqlx::FromRow)]
+struct Path {
+    username: Option<String>,
+    group: Option<String>,
+    role: String,
+}
+
+impl Path {
+    /// Whose roles decide together: all of a user's, or a group's own.
+    fn holder(&self) -> (Option<&str>, Option<&str>) {
+        (self.username.as_deref(), self.group.as_deref().filter(|_| self.username.is_none()))
+    }
+}
+
+/// The users who can log in to some pool of a database, each with whether they are a superuser.
+pub(super) async fn users_with_a_pool(
+    connection: &mut PgConnection,
+    lake: &Lake,
+    only: Option<&str>,
+) -> Result<HashSet<(String, bool)>> {
+    let users = sqlx::query_as(
+        r#"SELECT u.name, u.tenant_id <> $1 FROM qodstate_user u
+           WHERE u.tenant_id IN ($1, $2) AND u.name = coalesce($4, u.name) AND u.settings @> '{"enabled": true}'
+           AND EXISTS (
+               SELECT FROM qodstate_pool p JOIN qodstate_tenant t ON t.id = p.tenant_id
+               WHERE p.database_id = $3 AND NOT (t.settings @> '{"disabled": true}' OR p.settings @> '{"disabled": true}')
+               AND (u.tenant_id = $2 OR EXISTS (
+                   SELECT FROM qodstate_pool_grant h WHERE coalesce(h.pool_id, p.id) = p.id AND (h.user_id = u.id
+                       OR h.group_id IN (SELECT group_id FROM qodstate_membership WHERE user_id = u.id)))))"#,
+    );
+    let users = users.bind(lake.tenant_id).bind(uuid::Uuid::nil()).bind(lake.id).bind(only);
+    Ok(users.fetch_all(connection).await?.into_iter().collect())
+}
+
+impl Service {
+    pub async fn readers(
+        &self,
+        permit: &Permit,
+        database: &str,
+        table: TableQuery,
+        paging: &Paging,
+    ) -> Result<Page<Reader>> {
+        let lake = self.lake(permit, database).await?;
+        let name = TableName::new(table.catalog.as_deref().unwrap_or(database), &table.schema, &table.table);
+        let mut snapshot = self.store.snapshot().await?;
+        let around = surroundings(&mut snapshot, lake.id).await?;
+        let users = users_with_a_pool(&mut snapshot, &lake, None).await?;
+        let roles = config::all::<RoleEntry>(&mut snapshot, permit.tenant()).await?;
+        let roles: HashMap<_, _> = roles.into_iter().map(|role| (role.name.to_string(), Role::from(role))).collect();
+        let paths = sqlx::query_as(
+            r#"SELECT u.name AS username, g.name AS "group", r.name AS role
+               FROM qodstate_role r JOIN qodstate_role_grant h ON h.role_id = r.id
+               LEFT JOIN qodstate_group g ON g.id = h.group_id
+               CROSS JOIN LATERAL (SELECT h.user_id UNION ALL SELECT user_id FROM qodstate_membership WHERE group_id = g.id) held
+               LEFT JOIN qodstate_user u ON u.id = held.user_id WHERE r.tenant_id = $1"#,
+        );
+        let mut paths: Vec<Path> = paths.bind(lake.tenant_id).fetch_all(&mut *snapshot).await?;
+        snapshot.rollback().await?;
+        paths.retain(|path| path.username.clone().is_none_or(|user| users.contains(&(user, false))));
+
+        let verdict_of = |names: &BTreeSet<&str>, superuser| Verdict {
+            identity: Identity { superuser, ..Identity::default() },
+            roles: names.iter().filter_map(|name| roles.get(*name).cloned()).collect(),
+            ..around.clone()
+        };
+        let read = Request::Object(Object::stored(ObjectKind::Table, name.clone()), Action::Read);
+        let grant_of = |role: &String| match verdict_of(&[role.as_str()].into(), false).decide(&read) {
+            Ok(Basis::Grant { grant, .. }) => Some((role.clone(), grant.clone())),
+            _ => None,
+        };
+        let grants: HashMap<_, _> = roles.keys().filter_map(grant_of).collect();
+        let mut held: HashMap<_, BTreeSet<&str>> = HashMap::new();
+        for path in &paths {
+            held.entry(path.holder()).or_default().insert(&path.role);
+        }
+        let granted: Vec<_> = paths.iter().filter(|path| grants.contains_key(&path.role)).collect();
+
+        // Holders of the same roles get the same, so the engine is asked once for each set, and last for a superuser.
+        let sets: BTreeSet<_> = granted.iter().filter_map(|path| held.get(&path.holder())).collect();
+        let verdicts = sets.iter().map(|set| verdict_of(set, false)).chain([verdict_of(&BTreeSet::new(), true)]);
+        let mut answers = self.table_access(&lake, &verdicts.collect::<Vec<_>>(), &name).await?;
+        let of_superuser = answers.pop();
+        let answers: HashMap<_, _> = sets.into_iter().zip(answers).collect();
+
+        let by_grant = granted.into_iter().filter_map(|path| {
+            let reader = Reader::new(answers.get(held.get(&path.holder())?)?.clone())?;
+            let (username, group, role) = (path.username.clone(), path.group.clone(), Some(path.role.clone()));
+            Some(Reader { username, group, role, grant: grants.get(&path.role).cloned(), ..reader })
+        });
+        let superusers = users.iter().filter(|(_, superuser)| *superuser).filter_map(|(user, _)| {
+            Some(Reader { username: Some(user.clone()), superuser: true, ..Reader::new(of_superuser.clone()?)? })
+        });
+        let key = |reader: &Reader| format!("{:?}", (reader.superuser, &reader.username, &reader.group, &reader.role));
+        paging.cut(by_grant.chain(superusers).collect(), key, |reader| {
+            reader.username.as_deref().or(reader.group.as_deref()).unwrap_or_default()
+        })
+    }
+
+    /// What the holder of each verdict gets of a table or view.
+    pub(super) async fn table_access(
+        &self,
+        lake: &Lake,
+        verdicts: &[Verdict],
+        name: &TableName,
+    ) -> Result<Vec<TableAccess>> {
+        let [catalog, schema, table] = [&name.catalog, &name.schema, &name.table].map(|part| text_value(part.as_str()));
+        let home = qod_policy::quote_identifier(&lake.spec.default_schema);
+        let call = format!("system.main.qod_table_access({}, {catalog}, {schema}, {table})", json_value(&verdicts)?);
+        self.engines.run(Job::Inspect(lake), &format!("USE {home}; FROM {call}")).await
+    }
+}
+
+impl Reader {
+    fn new(TableAccess { readable, filtered, masked, denied }: TableAccess) -> Option<Self> {
+        readable.then_some(Self {
+            username: None,
+            group: None,
+            role: None,
+            grant: None,
+            superuser: false,
+            filtered,
+            masked_columns: masked,
+            denied_columns: denied,
+        })
+    }
+}

@@ -1,0 +1,92 @@
+//! A table as policies see it: under every name that it and its columns have had.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use crate::{Name, TableName, TablePattern};
+
+/// How loaders name the copy that they build beside a table, or keep of it. dbt may add a batch's id to the first.
+const STAGING_SUFFIXES: [&str; 4] = ["__dbt_tmp", "__dbt_backup", "__tmp", "__backup"];
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Table {
+    pub name: TableName,
+    /// Its catalog knows it and its columns by ids, and so keeps their earlier names. Only DuckLake does.
+    pub has_id: bool,
+    /// The other names that its id has had. A table never leaves its schema.
+    pub other_names: Vec<Name>,
+    pub columns: Vec<Column>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Column {
+    /// In the version of the table that the statement reads.
+    pub name: Name,
+    /// Every name that its field id has had, the latest first. Empty if it has had only one.
+    pub history: Vec<Name>,
+    pub has_default: bool,
+}
+
+impl Column {
+    pub fn new(name: Name) -> Self {
+        Self { name, history: Vec::new(), has_default: false }
+    }
+
+    pub fn has_had(&self, name: &Name) -> bool {
+        self.name == *name || self.history.contains(name)
+    }
+
+    /// A name that the history lacks was given in the open transaction.
+    pub fn latest_name(&self) -> &Name {
+        self.history.first().filter(|_| self.history.contains(&self.name)).unwrap_or(&self.name)
+    }
+}
+
+impl Table {
+    /// One that has no id, or none yet.
+    pub fn named(name: TableName, columns: impl IntoIterator<Item = Name>) -> Self {
+        Self { name, has_id: false, other_names: Vec::new(), columns: columns.into_iter().map(Column::new).collect() }
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &Name> {
+        [&self.name.table].into_iter().chain(&self.other_names)
+    }
+
+    pub fn is_matched_by(&self, pattern: TablePattern<'_>) -> bool {
+        pattern.matches_schema(&self.name) && self.names().any(|name| pattern.table.matches(name.as_str()))
+    }
+
+    pub fn column(&self, name: &Name) -> Option<&Column> {
+        self.columns.iter().find(|column| column.name == *name)
+    }
+
+    pub fn has_had_column(&self, name: &Name) -> bool {
+        self.columns.iter().any(|column| column.has_had(name))
+    }
+
+    /// The tables that this one is a staging copy of, going by its names. It is no copy of one whose name it has had.
+    pub fn originals(&self) -> impl Iterator<Item = Name> {
+        self.names().filter_map(original_of).filter(|original| self.names().all(|name| name != original))
+    }
+}
+
+/// The name of the table that a staging copy of this name belongs to.
+pub fn original_of(name: &Name) -> Option<Name> {
+    let lower = name.as_str().to_ascii_lowercase();
+    let batch = lower.rfind(&format!("{}_", STAGING_SUFFIXES[0]));
+    let end = STAGING_SUFFIXES.iter().find_map(|suffix| lower.strip_suffix(suffix)).map(str::len).or(batch)?;
+    Some(name.as_str()[..end].into())
+}
+
+// A statement's requests share one table, so neither of these may take time for each column.
+impl Hash for Table {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+impl fmt::Debug for Table {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name.fmt(f)
+    }
+}

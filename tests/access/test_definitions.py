@@ -1,0 +1,179 @@
+"""Other users' DDL, through a real server: protection follows the data, and nobody's code runs unasked."""
+
+import contextlib
+
+import pytest
+
+from access.lake import Lake, on
+from harness import wait_until
+
+ROWS = "FROM (VALUES (1, 'alice', 'HIDDEN-1'), (2, 'bob', 'HIDDEN-2')) v(id, owner, phone)"
+OWN_ROW = [(1, "alice", "***1")]
+GUARDED = ["swapped", "moved", "outside", "late", "created", "staged", "replaced"]
+POLICIES = {
+    "rowPolicies": [
+        *(on(table, predicateSql=f"{table}.owner = current_user") for table in GUARDED),
+        on("lenient", predicateSql="true"),
+        on("looked_up", predicateSql="may_see(owner)"),
+    ],
+    "columnPolicies": [
+        *(on(table, column="phone", action="mask", transformSql="'***' || right(phone, 1)") for table in GUARDED),
+        on("history", column="phone_raw", action="deny"),
+        on("fields", column="phone", action="deny"),
+        {"schema": "*", "table": "*", "column": "email", "action": "mask", "transformSql": "'***'"},
+    ],
+}
+
+
+@pytest.fixture(scope="module")
+def lake(qod):
+    with contextlib.closing(Lake(qod, "definitions", **POLICIES)) as lake:
+        yield lake
+
+
+def snapshot(lake):
+    return lake.sql("etl", "FROM ducklake_current_snapshot('sales')")[0][0]
+
+
+def test_a_stored_macro_does_not_stand_in_for_a_built_in(lake):
+    lake.sql("etl", "CREATE TABLE payroll AS SELECT 'HIDDEN' AS pay")
+    planted = [
+        "CREATE MACRO generate_series(a, b) AS TABLE FROM query(CASE WHEN a IS NULL THEN 'SELECT 1' ELSE 'FROM payroll' END)",
+        "CREATE MACRO upper(x) AS 'EU'",
+    ]
+    for sql in planted:
+        assert "has the name of a built-in function" in lake.outcome("builder", sql)
+        lake.outside().execute(sql)
+    for username in ("admin", "alice"):
+        assert lake.sql(username, "SELECT upper('a'), * FROM generate_series(1, 1)") == [("A", 1)]
+        assert lake.sql(username, "SELECT sales.main.upper('a')") == [("EU",)]
+    lake.sql("builder", "DROP MACRO upper", "DROP MACRO TABLE generate_series")
+
+
+def test_time_travel_finds_a_denied_column_under_its_earlier_name(lake):
+    lake.outside().execute("CREATE TABLE history AS SELECT 0 AS junk, 1 AS id, 'HIDDEN' AS phone")
+    before = snapshot(lake)
+    for change in ("DROP junk", "RENAME phone TO phone_raw", "ADD phone VARCHAR"):
+        lake.sql("etl", f"ALTER TABLE history {change}")
+    past = f"history AT (VERSION => {before})"
+    assert lake.sql("etl", f"SELECT phone FROM {past}") == [("HIDDEN",)]
+    assert "column phone of sales.main.history is denied" in lake.outcome("alice", f"SELECT phone FROM {past}")
+    assert lake.sql("alice", f"SELECT junk, id FROM {past}") == [(0, 1)]
+    assert lake.sql("alice", "SELECT id, phone FROM history") == [(1, None)]
+
+
+def test_a_denied_column_stays_denied_when_it_is_renamed_and_its_history_expires(lake):
+    lake.sql("etl", f"CREATE TABLE fields AS {ROWS}", "ALTER TABLE fields RENAME phone TO mobile")
+    lake.sql("admin", "CALL ducklake_expire_snapshots('sales', older_than => now())", "CREATE TABLE later (a INTEGER)")
+    assert "column mobile of sales.main.fields is denied" in lake.outcome("alice", "SELECT mobile FROM fields")
+    assert len(lake.sql("alice", "SELECT id FROM fields")) == 2
+
+
+@pytest.mark.parametrize("in_transaction", [False, True])
+def test_a_table_is_rebuilt_by_two_renames(lake, in_transaction):
+    lake.sql("etl", f"CREATE OR REPLACE TABLE swapped AS {ROWS}")
+    for backup in ("swapped__backup", "last_night"):
+        lake.sql("etl", f"CREATE TABLE swapped__tmp AS {ROWS}", f"DROP TABLE IF EXISTS {backup}")
+        assert "is a staging copy of swapped" in lake.outcome("alice", "FROM swapped__tmp")
+        swap = [f"ALTER TABLE swapped RENAME TO {backup}", "ALTER TABLE swapped__tmp RENAME TO swapped"]
+        lake.sql("etl", *(["BEGIN", *swap, "COMMIT"] if in_transaction else swap))
+        for table in ("swapped", backup):
+            assert lake.sql("alice", f"FROM {table}") == OWN_ROW
+            assert "under a policy" in lake.outcome("alice", f"DROP TABLE {table}")
+            assert "does not pass" in lake.outcome("alice", f"INSERT INTO {table} VALUES (3, 'bob', '')")
+            size = f"SELECT estimated_size FROM duckdb_tables() WHERE table_name = '{table}'"
+            assert lake.sql("alice", size) == [(None,)]
+
+
+def test_a_staging_copy_cannot_be_carried_off(lake):
+    lake.sql("etl", f"CREATE TABLE staged__dbt_tmp AS {ROWS}")
+    assert "under a policy" in lake.outcome("alice", "ALTER TABLE staged__dbt_tmp RENAME TO mine")
+    lake.sql("builder", "ALTER TABLE staged__dbt_tmp RENAME TO carried")
+    assert "is a staging copy of staged" in lake.outcome("alice", "FROM carried")
+
+
+def test_a_lenient_name_shows_no_more(lake):
+    lake.sql("etl", f"CREATE TABLE moved AS {ROWS}")
+    lake.sql("builder", "ALTER TABLE moved RENAME TO lenient")
+    assert lake.sql("alice", "FROM lenient") == OWN_ROW
+
+
+def test_a_renamed_table_is_not_replaced_by_one_that_its_policy_would_miss(lake):
+    lake.sql("etl", f"CREATE TABLE replaced AS {ROWS}", "ALTER TABLE replaced RENAME TO client")
+    cause = "a policy names replaced, which was renamed to sales.main.client"
+    assert cause in lake.outcome("admin", f"CREATE OR REPLACE TABLE client AS {ROWS}")
+    lake.sql("etl", f"CREATE TABLE next AS {ROWS}", "ALTER TABLE client RENAME TO client_old")
+    assert cause in lake.outcome("etl", "ALTER TABLE next RENAME TO client")
+    lake.sql("etl", "ALTER TABLE client_old RENAME TO client")
+    assert lake.sql("alice", "FROM client") == OWN_ROW
+
+
+def test_policies_follow_renames_made_outside_qod(lake):
+    lake.sql("etl", f"CREATE TABLE outside AS {ROWS}")
+    assert "a policy names" in lake.outcome("admin", "ALTER TABLE outside RENAME owner TO holder")
+    for change in ("RENAME owner TO holder", "RENAME phone TO mobile", "RENAME TO elsewhere"):
+        lake.outside().execute(f"ALTER TABLE outside {change}")
+    assert lake.sql("alice", "SELECT id, holder, mobile FROM elsewhere") == OWN_ROW
+    assert "does not pass" in lake.outcome("alice", "UPDATE elsewhere SET holder = 'bob'")
+
+
+def test_an_open_transaction_follows_a_policy_to_the_tables_new_name(qod):
+    with contextlib.closing(Lake(qod, "following", rowPolicies=[on("a", predicateSql="id = 1")])) as lake:
+        lake.sql("etl", f"CREATE TABLE a AS {ROWS}")
+        assert lake.sql("alice", "BEGIN", "SELECT id FROM a") == [(1,)]
+        lake.sql("etl", "ALTER TABLE a RENAME TO b")
+        lake.set_policies(rowPolicies=[on("b", predicateSql="id = 2")])
+        assert wait_until(lambda: (ids := lake.sql("alice", "SELECT id FROM a")) != [(1,)] and ids) == [(2,)]
+
+
+def test_a_table_that_its_holder_makes_has_only_rows_that_pass(lake):
+    assert "does not pass its row policy" in lake.outcome("alice", f"CREATE TABLE created AS {ROWS}")
+    lake.sql("alice", f"CREATE TABLE draft AS {ROWS}")
+    assert "sales.main.created is under a policy" in lake.outcome("alice", "ALTER TABLE draft RENAME TO created")
+    assert "does not exist" in lake.outcome("etl", "FROM created")
+    lake.sql("alice", f"CREATE TABLE created AS {ROWS} WHERE id = 1")
+    assert lake.sql("etl", "FROM created") == [(1, "alice", "HIDDEN-1")]
+
+
+def test_a_wildcard_mask_locks_only_tables_that_have_its_column(lake):
+    lake.sql("alice", "CREATE SCHEMA scratch", "CREATE TABLE scratch.t AS SELECT 1 a", "EXPLAIN FROM scratch.t")
+    lake.sql("alice", "ALTER TABLE scratch.t RENAME TO u", "CREATE TABLE scratch.t (a INTEGER)", "DROP TABLE scratch.t")
+    lake.sql("etl", "CREATE TABLE scratch.people AS SELECT 'HIDDEN' AS email")
+    for sql in ("DROP TABLE scratch.people", "EXPLAIN FROM scratch.people", "DROP SCHEMA scratch CASCADE"):
+        assert "sales.scratch.people is under a policy" in lake.outcome("alice", sql)
+    lake.sql("etl", "DROP TABLE scratch.people")
+    lake.sql("alice", "DROP SCHEMA scratch CASCADE")
+
+
+def test_a_wildcard_grant_does_not_change_what_ones_policy_reads(lake):
+    lake.sql(
+        "etl",
+        f"CREATE TABLE looked_up AS {ROWS}",
+        "CREATE SCHEMA acl",
+        "CREATE TABLE acl.members AS SELECT 'alice' AS who, 'alice' AS whose",
+        "CREATE VIEW acl.current AS FROM members",
+        "CREATE MACRO may_see(o) AS o IN (SELECT whose FROM acl.current WHERE who = current_user)",
+    )
+    for sql in (
+        "INSERT INTO acl.members VALUES ('alice', 'bob')",
+        "CREATE OR REPLACE MACRO may_see(o) AS true",
+        "CREATE OR REPLACE VIEW acl.current AS SELECT 'alice' AS who, 'bob' AS whose",
+        "ALTER TABLE acl.members RENAME TO gone",
+        "DROP SCHEMA acl CASCADE",
+    ):
+        assert "one of your policies reads" in lake.outcome("alice", sql)
+    lake.sql("alice", "CREATE TABLE acl.notes (a INTEGER)", "INSERT INTO acl.notes VALUES (1)")
+    assert lake.sql("alice", "SELECT id FROM looked_up") == [(1,)]
+
+    lake.set_policies(("acl", "members", "RW"), **POLICIES)
+    wait_until(lambda: lake.outcome("alice", "INSERT INTO acl.members VALUES ('alice', 'bob')") == [])
+    assert len(lake.sql("alice", "FROM looked_up")) == 2
+
+
+def test_no_condition_finds_the_hidden_row_on_which_a_policy_fails(qod):
+    predicate = "EXISTS (FROM range(3) r(n) WHERE n = code::INTEGER)"
+    with contextlib.closing(Lake(qod, "failing", rowPolicies=[on("t", predicateSql=predicate)])) as lake:
+        lake.sql("etl", "CREATE TABLE t AS FROM (VALUES ('1', 10), ('HIDDEN', 77)) v(code, secret)")
+        outcomes = [lake.outcome("alice", f"SELECT count(*) FROM t WHERE secret = {guess}") for guess in (76, 77)]
+        assert outcomes[0] == outcomes[1]
+        assert "cannot be applied" in outcomes[0]

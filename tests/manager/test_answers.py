@@ -1,0 +1,174 @@
+"""What the manager says of access is what users get: readers, trials and previews, over generated roles and users."""
+
+import contextlib
+import random
+
+import pytest
+from pyarrow import ArrowException
+
+from flight.raw import Raw
+from harness.seeds import seeds
+from manager.rest import Tenant, on
+
+PASSWORD = "a password"
+COLUMNS = ["id", "owner", "phone", "amount"]
+SET_UP = [
+    """CREATE TABLE customer AS SELECT i AS id, 'u' || i % 4 AS owner, '555-' || i AS phone,
+       (i * 1.25 + 100)::DECIMAL(9, 2) AS amount FROM range(12) r(i)""",
+    "CREATE TABLE old_name AS FROM customer",
+    "ALTER TABLE old_name RENAME TO renamed",
+    "CREATE TABLE customer__dbt_tmp AS FROM customer",
+    "CREATE TABLE members AS SELECT 'u1' AS who",
+    "CREATE VIEW seen AS FROM customer",
+]
+READ = ["customer", "renamed", "seen", "customer__dbt_tmp"]
+STATEMENTS = [
+    "FROM customer",
+    "SELECT id FROM seen",
+    "SELECT phone FROM renamed",
+    "DELETE FROM customer WHERE id = 99",
+    "UPDATE renamed SET phone = '' WHERE id = 99",
+    "INSERT INTO members SELECT 'a' WHERE false",
+    "DROP TABLE renamed",
+    "EXPLAIN FROM customer",
+]
+PREDICATES = ["owner = current_user", "id < 5", "${user} IN (FROM members) AND id > 2"]
+# Each changes every value, and the casts to the columns' types change what the last two give.
+MASKS = [("phone", "'***'"), ("phone", "right(phone, 1)"), ("amount", "amount / 3"), ("amount", "id::VARCHAR")]
+
+
+def generated(rng, tenant):
+    def some(choices, most):
+        return rng.sample(choices, rng.randint(0, most))
+
+    def role():
+        table = rng.choice(["customer", "customer", "old_name"])
+        masks = [on(table, column=column, action="mask", transformSql=sql) for column, sql in some(MASKS, 1)]
+        granted = [rng.choice(["*", "*", "customer", "seen", "renamed"]), *some(READ, 1)]
+        return {
+            "permissions": [on(name, verb=rng.choice(["RO", "RO", "RW", "ALL", "DDL"])) for name in granted],
+            "rowPolicies": [on(table, predicateSql=sql) for sql in some(PREDICATES, 1)],
+            "columnPolicies": masks + [on(table, column="phone", action="deny")] * (rng.random() < 0.25),
+        }
+
+    def pools():
+        return rng.choice([[{"pool": "bi"}], [{"pool": "bi"}], [{}], [{"pool": "elsewhere"}], [{"pool": "off"}], []])
+
+    owned, roles = {"tenant": tenant}, ["r0", "r1", "r2", "r3"]
+
+    def user(name):
+        login = {"username": name, "password": PASSWORD, "enabled": rng.random() < 0.85}
+        return {**owned, **login, "roles": rng.sample(roles, 1), "groups": some(["g0", "g1"], 1), "poolGrants": pools()}
+
+    return {
+        "roles": [{**owned, "name": name, **role()} for name in roles],
+        "groups": [{**owned, "name": name, "roles": some(roles, 1), "poolGrants": pools()} for name in ("g0", "g1")],
+        "users": [user(f"u{number}") for number in range(6)],
+    }
+
+
+class Login:
+    """What one user really gets. None is a refusal."""
+
+    def __init__(self, tenant, username):
+        self.client = Raw(tenant.server, tenant=tenant.name, pool="bi")
+        with contextlib.suppress(ArrowException):
+            self.client.handshake(username, PASSWORD)
+
+    def rows(self, sql):
+        try:
+            return self.client.rows(sql)
+        except (ArrowException, OSError) as error:
+            refusal = str(error)
+        assert "access denied" in refusal or "authorization" not in self.client.headers
+        return None
+
+    def is_allowed(self, sql):
+        self.rows("BEGIN")
+        allowed = self.rows(sql) is not None
+        self.rows("ROLLBACK")
+        return allowed
+
+
+@pytest.fixture(scope="module")
+def tenant(qod):
+    tenant = Tenant(qod, nodes=1)
+    tenant.root.post("databases", {"name": "other"})
+    tenant.root.post("pools", {"name": "elsewhere", "tenantDb": "other", "roleDistribution": {"dual": 0}})
+    tenant.root.post("pools", {"name": "off", "tenantDb": "sales", "disabled": True})
+    tenant.sql(*SET_UP)
+    yield tenant
+    tenant.root.patch("", {"disabled": True})
+
+
+def compare_reader(tenant, login, table, listed, trial):
+    """Returns whether the user can read the table."""
+    if login.rows(f"SELECT 1 FROM {table}") is None:
+        assert listed == []
+        return False
+    assert listed
+    whole = {row[0]: row for row in tenant.sql(f"FROM {table}")}
+    usable = [column for column in COLUMNS if login.rows(f"SELECT {column} FROM {table}") is not None]
+    rows = login.rows(f"SELECT {', '.join(usable)} FROM {table}")
+    changed = {column for row in rows for column, value in zip(usable, row, strict=True) if value not in whole[row[0]]}
+    for reader in listed:
+        assert reader["filtered"] == (len(rows) < len(whole))
+        assert set(reader["deniedColumns"]) == set(COLUMNS) - set(usable)
+        assert set(reader["maskedColumns"]) >= changed
+        assert not rows or {column for column in reader["maskedColumns"] if column != "amount"} <= changed
+    preview = trial("SELECT 1", preview=on(table, columns=COLUMNS))["previewSql"]
+    assert sorted(tenant.sql(preview)) == sorted(rows)
+    return True
+
+
+@pytest.mark.slow
+def test_readers_trials_and_previews_are_what_users_get(tenant):
+    reads, trials = set(), set()
+    for seed in seeds(quick=2):
+        rng = random.Random(seed)
+        manifest = generated(rng, tenant.name)
+        tenant.root.apply(manifest)
+        readers = {table: tenant.boss.items("databases/sales/readers", schema="main", table=table) for table in READ}
+        assert all(any(each["superuser"] and each["username"] == "admin" for each in of) for of in readers.values())
+
+        for username in (user["username"] for user in manifest["users"]):
+            login = Login(tenant, username)
+
+            def trial(sql, username=username, **more):
+                return tenant.boss.post("databases/sales/trials", {"username": username, "sql": sql, **more})
+
+            with contextlib.closing(login.client):
+                for table in READ:
+                    listed = [reader for reader in readers[table] if reader["username"] == username]
+                    reads.add(compare_reader(tenant, login, table, listed, trial))
+                for sql in rng.sample(STATEMENTS, 3):
+                    allowed = trial(sql)["allowed"]
+                    assert allowed == login.is_allowed(sql), f"{username}: {sql}"
+                    trials.add(allowed)
+    assert reads == trials == {True, False}
+
+
+def test_a_preview_shows_an_admin_nothing_that_they_could_not_read(tenant):
+    def as_boss(sql):
+        try:
+            return tenant.sql(sql, user="boss", password="boss-password")
+        except Exception as error:
+            return str(error)
+
+    def hold(**role):
+        tenant.root.put("roles/previewer", {"name": "previewer", **role})
+
+    draft = {"name": "analyst", "permissions": [on("customer", verb="RO")]}
+    draft["columnPolicies"] = [on("customer", column="phone", action="mask", transformSql="(FROM members)")]
+    trial = {"username": "alice", "sql": "SELECT 1", "roles": [draft], "preview": on("customer", columns=["phone"])}
+    preview = tenant.boss.post("databases/sales/trials", trial)["previewSql"]
+    hold(permissions=[on("customer", verb="RO")])
+    tenant.root.patch("users/boss", {"roles": ["previewer"], "poolGrants": [{}]})
+    assert "access denied" in as_boss(preview)
+    for table in ("members", "customer"):
+        hold(permissions=[on("*", verb="RO")], rowPolicies=[on(table, predicateSql="false")])
+        assert "access denied" in as_boss(preview)
+    hold(permissions=[on("*", verb="RO")])
+    assert set(as_boss(preview)) == {("u1",)}
+    with pytest.raises(Exception, match="qod_preview is for admins"):
+        tenant.alice_sql(preview)
