@@ -123,8 +123,13 @@ string NameOf(StatementType type);
 string NameOf(LogicalOperatorType type);
 
 // wrap.cpp
-// Parses and expands a confined connection's SQL. Each statement still has to be wrapped.
-vector<unique_ptr<SQLStatement>> Parse(ClientContext &context, const string &sql);
+// A statement as its user wrote it, and those that DuckDB expands it to.
+struct ParsedStatement {
+	string text;
+	vector<unique_ptr<SQLStatement>> steps;
+};
+// Parses and expands a confined connection's SQL. Each step still has to be wrapped.
+vector<ParsedStatement> Parse(ClientContext &context, const string &sql);
 // Makes a statement reach gate 2. One that does not is refused.
 void Wrap(unique_ptr<SQLStatement> &statement);
 // Takes the statement out of its wrapping; NULL if it has none.

@@ -31,6 +31,7 @@ typedef struct {
 	qod_node_kind kind;
 	size_t parameters;
 	bool continues_alter; /* a later step of an ALTER that DuckDB runs in several */
+	size_t position;      /* in its script; the steps that DuckDB expands a statement to share one */
 } qod_node_statement;
 
 typedef struct {
@@ -59,6 +60,8 @@ bool qod_node_setting(qod_node_connection *connection, qod_node_bytes name);
 /* Appends the statements of `sql`, wrapped for the gates, to the connection's, from index `first` on. */
 bool qod_node_parse(qod_node_connection *connection, qod_node_bytes sql, size_t *first, size_t *count);
 qod_node_statement qod_node_statement_at(qod_node_connection *connection, size_t index);
+/* Outputs the text of the statement at this position of the script that was last parsed. */
+bool qod_node_text(qod_node_connection *connection, size_t position);
 /* Binds and no more. `with_nulls` binds again, with NULLs for the parameters that the last call found. */
 bool qod_node_describe(qod_node_connection *connection, size_t index, bool with_nulls, qod_node_bound *bound);
 /* Makes a duckdb_prepared_statement that the host binds only as it runs, and so once, in the transaction that runs it.
@@ -68,6 +71,10 @@ bool qod_node_prepare(qod_node_connection *connection, size_t index, void *param
 bool qod_node_note_columns(qod_node_connection *connection, void *pending, qod_node_bound *bound);
 /* Ends the statement and leaves its transaction good, unless it `failed` inside one that DuckDB began for it. */
 bool qod_node_end(qod_node_connection *connection, bool failed);
+/* Keeps the transaction that DuckDB began for the statement under way open when that ends. */
+void qod_node_hold_transaction(qod_node_connection *connection);
+/* Commits a transaction that was held. */
+bool qod_node_commit(qod_node_connection *connection);
 /* Rolls back the open transaction, if there is one. */
 bool qod_node_roll_back(qod_node_connection *connection);
 /* Leaves the open transaction fit only to be rolled back. */

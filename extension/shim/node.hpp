@@ -14,6 +14,7 @@ struct qod_node_connection {
 		duckdb::unique_ptr<duckdb::SQLStatement> wrapped;
 		qod_node_kind kind;
 		bool continues_alter;
+		size_t position;
 	};
 
 	explicit qod_node_connection(duckdb::ClientContext &context) : context(context) {
@@ -21,6 +22,8 @@ struct qod_node_connection {
 
 	duckdb::ClientContext &context;
 	duckdb::vector<Statement> statements;
+	// Those of the last parse, by position.
+	duckdb::vector<duckdb::string> texts;
 	// By qod_node_side.
 	Columns columns[2];
 	// Those of the last Arrow schema. Rows are cast to them, as each row of parameters may give other types.

@@ -98,34 +98,42 @@ bool qod_node_setting(qod_node_connection *node, qod_node_bytes name) {
 bool qod_node_parse(qod_node_connection *node, qod_node_bytes sql, size_t *first, size_t *count) {
 	return node->Try([&] {
 		*first = node->statements.size();
-		auto in_brackets = false, after_alter = false;
-		for (auto &statement : qod::Parse(node->context, string(sql.data, sql.size))) {
-			if (SetsInvalidationPolicy(*statement)) {
-				in_brackets = !in_brackets;
-				after_alter = false;
-				continue;
+		node->texts.clear();
+		for (auto &parsed : qod::Parse(node->context, string(sql.data, sql.size))) {
+			auto in_brackets = false, after_alter = false;
+			for (auto &statement : parsed.steps) {
+				if (SetsInvalidationPolicy(*statement)) {
+					in_brackets = !in_brackets;
+					continue;
+				}
+				auto kind = KindOf(*statement);
+				auto continues_alter = after_alter;
+				after_alter = after_alter || (in_brackets && statement->type == StatementType::ALTER_STATEMENT);
+				qod::Wrap(statement);
+				node->statements.push_back({std::move(statement), kind, continues_alter, node->texts.size()});
 			}
-			auto kind = KindOf(*statement);
-			auto continues_alter = after_alter;
-			after_alter = after_alter || (in_brackets && statement->type == StatementType::ALTER_STATEMENT);
-			qod::Wrap(statement);
-			node->statements.push_back({std::move(statement), kind, continues_alter});
+			node->texts.push_back(std::move(parsed.text));
 		}
 		*count = node->statements.size() - *first;
 	});
 }
 
 qod_node_statement qod_node_statement_at(qod_node_connection *node, size_t index) {
-	qod_node_statement found {QOD_NODE_OTHER, 0, false};
+	qod_node_statement found {QOD_NODE_OTHER, 0, false, 0};
 	node->Try([&] {
 		auto &statement = node->statements[index];
 		found.kind = statement.kind;
+		found.position = statement.position;
 		found.continues_alter = statement.continues_alter;
 		for (auto &parameter : statement.wrapped->named_param_map) {
 			found.parameters = MaxValue<size_t>(found.parameters, parameter.second);
 		}
 	});
 	return found;
+}
+
+bool qod_node_text(qod_node_connection *node, size_t position) {
+	return node->Try([&] { node->output = node->texts[position]; });
 }
 
 bool qod_node_describe(qod_node_connection *node, size_t index, bool with_nulls, qod_node_bound *bound) {
@@ -205,6 +213,14 @@ bool qod_node_end(qod_node_connection *node, bool failed) {
 	});
 }
 
+void qod_node_hold_transaction(qod_node_connection *node) {
+	node->Try([&] { node->context.transaction.SetAutoCommit(false); });
+}
+
+bool qod_node_commit(qod_node_connection *node) {
+	return node->Try([&] { node->context.transaction.Commit(); });
+}
+
 bool qod_node_roll_back(qod_node_connection *node) {
 	return node->Try([&] {
 		if (qod_node_transaction_state(node) != QOD_NODE_AUTOCOMMIT) {
@@ -221,5 +237,6 @@ void qod_node_abort_transaction(qod_node_connection *node) {
 
 void qod_node_clear(qod_node_connection *node) {
 	node->statements.clear();
+	node->texts.clear();
 	node->output = string();
 }

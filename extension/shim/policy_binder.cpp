@@ -1,5 +1,6 @@
 // Binds a policy's SQL so that it means the same in every session, and so that a row cannot make it fail.
 #include "duckdb/catalog/catalog_search_path.hpp"
+#include "duckdb/common/type_visitor.hpp"
 #include "duckdb/execution/expression_executor.hpp"
 #include "duckdb/function/lambda_functions.hpp"
 #include "duckdb/main/client_data.hpp"
@@ -62,6 +63,10 @@ void Fold(ClientContext &context, unique_ptr<Expression> &expression) {
 	Value value;
 	if (expression->GetExpressionClass() == ExpressionClass::BOUND_PARAMETER) {
 		throw BinderException("A policy takes no parameters but its ${...} placeholders");
+	}
+	// As in plan.cpp: one that is made without an offset takes that which its time zone has now.
+	if (TypeVisitor::Contains(expression->return_type, LogicalTypeId::TIME_TZ)) {
+		Session::Of(context)->Require(QOD_SCALAR, "get_current_time");
 	}
 	if (expression->IsFoldable() && ExpressionExecutor::TryEvaluateScalar(context, *expression, value)) {
 		expression = make_uniq<BoundConstantExpression>(value);

@@ -8,6 +8,7 @@
 #include "duckdb/parser/statement/multi_statement.hpp"
 #include "duckdb/parser/statement/pragma_statement.hpp"
 #include "duckdb/parser/statement/prepare_statement.hpp"
+#include "duckdb/parser/statement/select_statement.hpp"
 #include "gates.hpp"
 
 namespace qod {
@@ -82,8 +83,11 @@ ParserOverrideResult ParseAndWrap(ParserExtensionInfo *, const string &sql, Pars
 
 } // namespace
 
-vector<unique_ptr<SQLStatement>> Parse(ClientContext &context, const string &sql) {
-	Parser parser(context.GetParserOptions());
+vector<ParsedStatement> Parse(ClientContext &context, const string &sql) {
+	// With extensions, DuckDB parses a faulty script again piece by piece, and gives its statements the wrong texts.
+	auto options = context.GetParserOptions();
+	options.extensions = nullptr;
+	Parser parser(options);
 	try {
 		parser.ParseQuery(sql);
 	} catch (const std::exception &thrown) {
@@ -91,13 +95,26 @@ vector<unique_ptr<SQLStatement>> Parse(ClientContext &context, const string &sql
 		context.ProcessError(error, sql);
 		error.Throw();
 	}
+	// An empty SELECT before each statement comes through the expansion as it is, and marks where its steps begin.
+	vector<unique_ptr<SQLStatement>> steps;
 	for (auto &statement : parser.statements) {
+		steps.push_back(make_uniq<SelectStatement>());
+		steps.back()->query = statement->query;
 		if (HasComputedArguments(*statement)) {
 			Wrap(statement);
 		}
+		steps.push_back(std::move(statement));
 	}
-	context.PreprocessStatements(parser.statements);
-	return std::move(parser.statements);
+	context.PreprocessStatements(steps);
+	vector<ParsedStatement> parsed;
+	for (auto &step : steps) {
+		if (step->type == StatementType::SELECT_STATEMENT && !step->Cast<SelectStatement>().node) {
+			parsed.push_back({std::move(step->query), {}});
+		} else {
+			parsed.back().steps.push_back(std::move(step));
+		}
+	}
+	return parsed;
 }
 
 void Wrap(unique_ptr<SQLStatement> &statement) {

@@ -20,6 +20,9 @@ pub fn spawn(service: &Arc<Service>, tasks: &TaskTracker) {
     repeat(service, tasks, "writing the audit log", second / 4, async |service: Arc<Service>| {
         service.flush_audit().await
     });
+    repeat(service, tasks, "draining audit outboxes", 2 * second, async |service: Arc<Service>| {
+        service.drain_outboxes().await
+    });
     repeat(service, tasks, "preparing catalogs", minute / 2, async |service: Arc<Service>| {
         service.prepare_pending_catalogs().await
     });

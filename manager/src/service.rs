@@ -11,7 +11,7 @@ use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
 use crate::Config;
-use crate::audit::Recorder;
+use crate::audit::{Outboxes, Recorder};
 use crate::auth::{Arrivals, Handles, Passwords, Providers};
 use crate::election::Election;
 use crate::error::Result;
@@ -33,6 +33,7 @@ pub struct Service {
     pub providers: Providers,
     pub engines: Engines,
     pub recorder: Recorder,
+    pub outboxes: Outboxes,
     /// By tenant, so that one tenant's queued changes hold one connection between them.
     pub changes: Lanes<Uuid>,
     /// The same for searches and checks.
@@ -73,6 +74,7 @@ impl Service {
             providers: Providers::new()?,
             engines: Engines::new(config.engine.clone()),
             recorder: Recorder::default(),
+            outboxes: Outboxes::default(),
             changes: Lanes::default(),
             searches: Lanes::default(),
             upkeeps: Lanes::default(),

@@ -36,7 +36,10 @@ impl Inputs {
             Request::Engine(Kind::Statement, name) => self.changing |= name != "SELECT",
             Request::Engine(kind, name) => self.changing |= surface::classify(*kind, name) != Some(Class::Open),
             Request::Object(object, _) if object.place == Place::Stored => self.catalog.add(&object.name.catalog),
-            Request::Object(object, _) if object.place == Place::BuiltIn => {}
+            // A cast to it takes the offset that the time zone has now, and one that binding works out is in no plan.
+            Request::Object(object, _) if object.place == Place::BuiltIn => {
+                self.changing |= ["timetz", "time with time zone"].iter().any(|name| object.name.table.is(name));
+            }
             Request::Table(_, TableUse::Column(..)) => {}
             _ => self.changing = true,
         }

@@ -2,6 +2,8 @@
 //!
 //! Anything but 200 carries a [`Failure`](crate::Failure).
 
+use std::hash::{DefaultHasher, Hasher};
+
 use qod_policy::Verdict;
 use serde::{Deserialize, Serialize};
 
@@ -12,4 +14,13 @@ pub struct VerdictReply {
     /// The tenant's policy version, read in the same snapshot as the verdict.
     pub policy_version: u64,
     pub verdict: Verdict,
+}
+
+impl VerdictReply {
+    /// The same for equal verdicts, in every process of one build.
+    pub fn digest(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        hasher.write(format!("{:?}", self.verdict).as_bytes());
+        hasher.finish()
+    }
 }

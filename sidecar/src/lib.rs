@@ -11,7 +11,6 @@ mod peers;
 mod quack;
 mod router;
 pub mod session;
-mod sql;
 mod workbench;
 
 use std::sync::Arc;
@@ -27,7 +26,6 @@ use self::control::{Manager, Standing};
 use self::nodes::{Nodes, NodesConfig};
 use self::peers::{Member, Peers, Reception, Visitors};
 use self::router::{Reach, Router};
-pub use self::router::{Statements, split_statements};
 use self::session::Gateway;
 pub use self::workbench::Workbench;
 

@@ -1,5 +1,7 @@
 """A tenant on the shared server, whose rules each test sets as it needs."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from access.tenant import Tenant
@@ -25,3 +27,9 @@ def loaded(qod):
 def tenant(loaded):
     loaded.set_rules()
     return loaded
+
+
+@pytest.fixture
+def threads():
+    with ThreadPoolExecutor(2) as pool:
+        yield pool

@@ -54,6 +54,10 @@ def test_a_commit_whose_reply_is_lost_keeps_its_files(server, s3, place):
         with pytest.raises(adbc.Error, match="may or may not have happened"):
             losing_the_reply(acme, acme.sql, write)
     assert acme.sql("SELECT count(*), sum(range) FROM t") == [(1000, 1000**2)]
+    # The client cannot know, and the log does.
+    for search in ("INSERT INTO t", "DELETE FROM t", "COMMIT"):
+        [entry] = wait_until(lambda search=search: acme.boss.items("/api/history", search=search, outcome="ok"))
+        assert entry["snapshot"]
 
 
 def test_upkeep_whose_reply_is_lost_keeps_its_files(server):

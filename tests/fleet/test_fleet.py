@@ -196,6 +196,23 @@ def test_restarting_every_manager_drops_no_session(fleet):
     assert [node.pid for sidecar in fleet.sidecars for node in sidecar.nodes()] == pids
 
 
+def test_a_write_with_no_manager_up_has_its_record_though_its_sidecar_is_killed(fleet):
+    write = "CREATE TABLE unreported AS FROM range(3)"
+    with fleet.gateway.connect(fleet.tenant, "bi") as connection:
+        # That keeps the session on a node that has its verdict.
+        rows(connection, "CREATE TEMP TABLE mine AS SELECT 7")
+        for manager in fleet.managers:
+            manager.kill()
+        rows(connection, write)
+    fleet.gateway.kill()
+    for server in [*fleet.managers, fleet.gateway]:
+        server.start()
+    [entry] = wait_until(lambda: Rest(fleet.managers[0]).items("/api/history", search=write))
+    assert (entry["outcome"], entry["rows"], entry["objects"]) == ("ok", 3, ["sales.main.unreported"])
+    wait_until(lambda: fleet.placement() == ["a", "b"])
+    wait_until(lambda: fleet.sql(fleet.gateway, "FROM unreported"), ignoring=adbc.Error)
+
+
 def test_a_host_that_is_cut_off_gets_no_work_then_refuses_statements_and_rejoins(fleet):
     count = "SELECT count(*) FROM customer"
 

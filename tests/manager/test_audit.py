@@ -1,5 +1,6 @@
 """The audit log, usage, running statements and metrics."""
 
+import itertools
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -89,7 +90,7 @@ def test_batches_are_stored_once_paged_and_summed(acme, control):
     second = acme.boss.get("/api/history", limit=2, after=first["next"])
     ids = [entry["id"] for entry in first["items"] + second["items"]]
     assert sorted(ids) == sorted(each["statement"]["id"] for each in sent["statements"])
-    assert (first["items"][0]["outcome"], len(first["items"][0]["detail"]), second["next"]) == ("denied", 8192, None)
+    assert (first["items"][0]["outcome"], len(first["items"][0]["detail"]), second["next"]) == ("denied", 16383, None)
     assert [entry["rows"] for entry in acme.root.items("/api/audit", kind="dropped", id=sent["id"])] == [7]
 
     usage = [(row["statements"], row["denied"], row["rows"], row["p50Micros"]) for row in acme.boss.get("/api/usage")]
@@ -129,7 +130,11 @@ def test_an_admin_sees_and_kills_a_running_statement_of_their_own_tenant(live, a
     assert entry["outcome"] == "cancelled"
 
 
-def test_a_user_cannot_hide_a_statement_by_making_it_look_secret(acme, control):
-    sql = "/* attach = */ DELETE FROM customer"
-    assert control.post("audit", batch(finished(acme.name, sql))).ok
-    assert [entry["detail"] for entry in acme.boss.items("/api/history")] == [sql]
+def test_the_reports_of_one_statement_are_merged_in_any_order(acme, control):
+    for order in itertools.permutations(["uncommitted", "unknown", "committed"]):
+        write = finished(acme.name, "DELETE FROM customer")
+        reports = [{**write, "effect": effect, "snapshot": 7 if effect == "committed" else None} for effect in order]
+        assert control.post("audit", batch(*reports[:2])).ok
+        assert control.post("audit", batch(reports[2])).ok
+        [entry] = acme.boss.items("/api/history", id=write["statement"]["id"])
+        assert (entry["outcome"], entry["snapshot"]) == ("ok", 7)

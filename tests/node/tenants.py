@@ -27,10 +27,10 @@ def manifest(tenants, *users):
     return {"tenants": tenants, "roles": [role for role, _ in users], "users": [login for _, login in users]}
 
 
-def catalog(server, tenant):
-    """A superuser's connection to the Postgres database behind the tenant's `sales`."""
+def catalog(server, tenant, database="sales"):
+    """A superuser's connection to the Postgres database behind one of the tenant's."""
     url = (server.data / "postgres/url").read_text().strip()
-    return psycopg.connect(url, dbname=f"{tenant}_sales", autocommit=True)
+    return psycopg.connect(url, dbname=f"{tenant}_{database}", autocommit=True)
 
 
 @contextlib.contextmanager

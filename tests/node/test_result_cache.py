@@ -6,10 +6,13 @@ from contextlib import closing
 
 import pytest
 from adbc_driver_manager import Error
+from psycopg.errors import ObjectInUse
 
+from chaos.faults import paused
 from harness import wait_until
 from harness.reference import in_process
-from node.tenants import PASSWORD, manifest, outside_qod, tenant, user
+from manager.rest import Tenant, store
+from node.tenants import PASSWORD, manifest, outside_qod, processes, tenant, user
 
 TENANT = "cached"
 ON = {"catalog": "sales", "schema": "main", "table": "account"}
@@ -187,6 +190,9 @@ def test_a_type_that_is_named_as_those_of_pivot_is_read_anew(site):
         "SELECT age(TIMESTAMP '2020-01-01') FROM account",
         "SELECT localtimestamp FROM account",
         "SELECT '12:00'::TIMETZ FROM account",
+        "SELECT list_transform([id], lambda x: (x || ':00')::TIMETZ::TEXT) FROM account",
+        "FROM account, repeat('12:00'::TIMETZ::TEXT, 1)",
+        "FROM account LIMIT length('12:00'::TIME WITH TIME ZONE::TEXT)",
         "SELECT list_transform([id], lambda x: uuid()::TEXT) FROM account",
         "SELECT count(*) FROM account, range(day(now()))",
         "FROM account USING SAMPLE 1",
@@ -210,7 +216,13 @@ def test_what_no_snapshot_decides_is_never_a_hit(site, sql):
 
 
 @pytest.mark.parametrize(
-    "predicate", ["now() > DATE '2020-01-01'", "id IN (FROM lite.outside)", "id IN (FROM range(3) USING SAMPLE 3)"]
+    "predicate",
+    [
+        "now() > DATE '2020-01-01'",
+        "'12:00'::TIMETZ::TEXT > '1'",
+        "id IN (FROM lite.outside)",
+        "id IN (FROM range(3) USING SAMPLE 3)",
+    ],
 )
 def test_nor_is_a_query_whose_policy_no_snapshot_decides(site, predicate):
     site.set_rules(("main", "*", "RO"), rowPolicies=[{**ON, "predicateSql": f"id = 1 AND {predicate}"}])
@@ -248,3 +260,30 @@ def test_it_keeps_within_its_size(site):
     for sql in queries:
         run(sql)
     wait_until(lambda: 0 < sum(run(sql)[1] for sql in queries) < len(queries), "some results to have made way")
+
+
+def test_nothing_that_was_cached_outlives_a_restore_of_the_catalog(qod):
+    acme = Tenant(qod, nodes=1)
+    acme.sql("CREATE TABLE kept (n INT)")
+    name, query = f"{acme.name}_sales", "FROM t WHERE COLUMNS(*) > 0"
+
+    def when_unused(postgres, sql):
+        postgres.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", [name])
+        return postgres.execute(sql)
+
+    with store(qod, dbname="postgres") as postgres:
+        [(owner,)] = postgres.execute("SELECT datdba::regrole::text FROM pg_database WHERE datname = %s", [name])
+        backup = f"CREATE DATABASE {name}_backup TEMPLATE {name} OWNER {owner}"
+        wait_until(lambda: when_unused(postgres, backup), ignoring=ObjectInUse)
+        wait_until(lambda: [acme.sql("CREATE OR REPLACE TABLE t AS SELECT 1 AS lost")], ignoring=Error)
+        assert wait_until(lambda: acme.sql(query, query), ignoring=Error) == [(1,)]
+        # The node sleeps through it, as an idle one would.
+        with paused(*processes(qod, f"{acme.name}.")):
+            postgres.execute(f"DROP DATABASE {name} WITH (FORCE)")
+            postgres.execute(f"ALTER DATABASE {name}_backup RENAME TO {name}")
+            # This commit takes the same snapshot id and schema version.
+            with outside_qod(qod, acme.name) as outside:
+                outside.execute("CREATE TABLE t AS SELECT 7 AS a, 8 AS b")
+    assert wait_until(lambda: [acme.sql(query)], ignoring=Error) == [[(7, 8)]]
+    assert "restored to an earlier state" in qod.log()
+    acme.root.patch("", {"disabled": True})

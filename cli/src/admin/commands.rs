@@ -106,7 +106,7 @@ const OTHERS: &[(&str, &str, &str)] = &[
     ("me get", "getMe", ""),
     ("me permissions", "getMyPermissions", ""),
     ("me change-password", "changeMyPassword", ""),
-    ("history", "listHistory", "at tenant pool username outcome rows micros detail error"),
+    ("history", "listHistory", "at tenant pool username outcome rows snapshot micros detail error"),
     ("audit", "listAudit", "at kind tenant username outcome detail error"),
     ("usage", "getUsage", "at tenant statements denied failed users rows p50Micros p95Micros"),
 ];

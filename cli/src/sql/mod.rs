@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail};
 use clap::Args;
 use futures::TryStreamExt;
-use qod_sidecar::split_statements;
+use qod_protocol::sql::split_statements;
 
 use self::output::{Format, Printer};
 use self::session::{Outcome, Session};

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use clap::ValueEnum;
-use qod_sidecar::split_statements;
+use qod_protocol::sql::split_statements;
 use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 

@@ -7,7 +7,7 @@ use super::judge::reply;
 use super::shim::qod_catalog_event::*;
 use super::shim::*;
 use super::{Context, Instance, lend};
-use crate::lake::{commit, queries};
+use crate::lake::{commit, queries, restore};
 
 impl Instance {
     /// Has `lake` correct and check what DuckLake does in its catalog, for the life of the process.
@@ -37,7 +37,9 @@ unsafe extern "C" fn on_event(event: qod_catalog_event, text: qod_text, answer: 
     let text = String::from_utf8_lossy(unsafe { std::slice::from_raw_parts(text.data.cast(), text.size) });
     reply(answer, |add| {
         let replacement = match event {
-            QOD_CATALOG_QUERY => commit::before_query(&text).or_else(|| queries::correct(&text)),
+            QOD_CATALOG_QUERY => {
+                commit::before_query(&text).or_else(|| restore::before_query(&text)).or_else(|| queries::correct(&text))
+            }
             QOD_CATALOG_WRITE => commit::before_write(&text)?,
             QOD_CATALOG_ERROR => commit::after_error(&text),
         };

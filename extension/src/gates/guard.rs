@@ -6,9 +6,7 @@ use std::time::Instant;
 
 use duckdb::ffi::duckdb_connection;
 use parking_lot::Mutex;
-use qod_policy::{
-    Action, Basis, Column, Inputs, Name, ObjectKind, Protection, Refusal, Request, Table, TableName, Verdict,
-};
+use qod_policy::{Action, Basis, Inputs, Name, ObjectKind, Protection, Refusal, Request, Table, TableName, Verdict};
 use qod_protocol::link::Class;
 use qod_protocol::{Failure, FailureKind};
 
@@ -52,14 +50,23 @@ pub struct Record {
 impl Record {
     /// About how much memory it takes, most of which is names and the text of policies.
     pub fn bytes(&self) -> usize {
-        let columns = self.protections.iter().flat_map(|(table, _)| &table.columns);
-        size_of_val(self.requests.as_slice())
-            + format!("{:?}", (&self.requests, &self.protections)).len()
-            + columns.map(|column| size_of::<Column>() + column.name.as_str().len()).sum::<usize>()
+        size_of_val(self.requests.as_slice()) + self.summary().len()
+    }
+
+    /// Records with the same summary hold under the same verdicts.
+    pub fn summary(&self) -> String {
+        let used =
+            self.requests.iter().filter_map(|it| if let Request::Table(table, _) = it { Some(table) } else { None });
+        let tables = used.chain(self.protections.iter().map(|(table, _)| table));
+        // A table prints only its name, so the rest is added, once for each.
+        let mut shown = HashSet::new();
+        let tables = tables.filter(|table| shown.insert(Arc::as_ptr(table)));
+        let tables: Vec<_> = tables.map(|table| (table.has_id, &table.other_names, &table.columns)).collect();
+        format!("{:?}", (&self.requests, &self.protections, tables))
     }
 
     /// Whether a verdict allows the statement, with the same filters, masks and values in them.
-    fn holds_under(&self, verdict: &Verdict) -> bool {
+    pub fn holds_under(&self, verdict: &Verdict) -> bool {
         self.requests.iter().all(|request| verdict.decide(request).is_ok())
             && self.protections.iter().all(|(table, applied)| verdict.protection(table).as_ref() == Ok(applied))
     }
@@ -151,6 +158,11 @@ impl Guard {
         self.state.lock().statement.holds_under(verdict)
     }
 
+    /// The record of the statement that was last bound.
+    pub fn record(&self) -> Record {
+        Record { seen: HashSet::new(), ..self.state.lock().statement.clone() }
+    }
+
     /// The record of the statement that was last bound, if its result follows from one snapshot of `catalog` alone.
     pub fn repeatable(&self, catalog: &Name) -> Option<(Record, u64)> {
         let record = &self.state.lock().statement;
@@ -219,7 +231,11 @@ impl Guard {
                     return self.may(Request::Succeed(name, abandoned), asker);
                 }
             }
-            Question::Snapshot(id) => self.state.lock().statement.inputs.note_snapshot(id),
+            Question::Snapshot(id) => {
+                let State { statement, report, .. } = &mut *self.state.lock();
+                statement.inputs.note_snapshot(id);
+                report.snapshot = report.snapshot.max(Some(id));
+            }
             Question::File { path, used, matches } => {
                 let verdict = self.verdict()?;
                 if let Basis::FileGrant { grant, .. } =

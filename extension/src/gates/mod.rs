@@ -14,7 +14,7 @@ use qod_protocol::Failure;
 use qod_protocol::link::Class;
 
 pub use guard::{Fixed, Guard, Record, Rehearsal};
-pub use report::{PIVOT_TYPES, Report};
+pub use report::{PIVOT_TYPES, Report, Writes};
 pub use tables::FoundTable;
 
 use crate::ffi::Instance;

@@ -1,9 +1,10 @@
 //! What a connection's statements turned out to do, for routing, sessions and the audit log.
 
 use qod_policy::surface::{self, Class as Surface};
-use qod_policy::{Action, FileUse, ObjectKind, Place, Request, SettingUse, TableName};
+use qod_policy::{Action, FileUse, Name, ObjectKind, Place, Request, SettingUse, TableName};
 use qod_protocol::Failure;
 use qod_protocol::link::Class;
+use qod_protocol::sql::redact_text;
 
 use crate::lake::commit::Expectations;
 
@@ -23,6 +24,19 @@ pub struct Report {
     pub settings: Vec<String>,
     /// What the commit of the transaction has to be checked against.
     pub expectations: Expectations,
+    /// The newest snapshot that was scanned.
+    pub snapshot: Option<u64>,
+    pub writes: Writes,
+}
+
+/// What a statement changes.
+#[derive(Debug, Default)]
+pub struct Writes {
+    pub catalogs: Vec<Name>,
+    /// No rollback takes a file back.
+    pub file: bool,
+    /// It calls a function that looks after a catalog or its files.
+    pub upkeep: bool,
 }
 
 impl Report {
@@ -40,6 +54,7 @@ impl Report {
         }
         let (class, object) = match request {
             Request::Engine(kind, name) if surface::classify(*kind, name) == Some(Surface::Upkeep) => {
+                self.writes.upkeep = true;
                 (Class::Write, None)
             }
             Request::Setting(name, SettingUse::Session | SettingUse::Global) if allowed => {
@@ -60,12 +75,19 @@ impl Report {
             Request::File(path, _) => (Class::Read, Some(without_query(path))),
             _ => return,
         };
+        match request {
+            Request::Object(object, _) if class >= Class::Write => {
+                self.writes.catalogs.push(object.name.catalog.clone())
+            }
+            Request::File(_, FileUse::Write) => self.writes.file = true,
+            _ => {}
+        }
         self.class = self.class.max(class);
         self.objects.extend(object.filter(|object| !self.objects.contains(object)));
     }
 }
 
-/// A URL's query can hold keys.
+/// A URL can hold a password, and its query keys.
 fn without_query(path: &str) -> String {
-    path.split_once('?').filter(|_| path.contains("://")).map_or(path, |(file, _)| file).to_owned()
+    if path.contains("://") { redact_text(path.split('?').next().unwrap_or(path)) } else { path.to_owned() }
 }

@@ -5,6 +5,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 use qod_policy::{TableName, metadata_catalog, quote_literal};
@@ -50,7 +51,14 @@ impl Expectations {
     }
 }
 
+/// Called last before each batch is sent, with the snapshot id that it takes. It gives SQL to end the batch with, or
+/// refuses the commit.
+pub type Finish = Arc<dyn Fn(u64) -> Result<String, Failure> + Send + Sync>;
+
 struct Commit {
+    finish: Finish,
+    /// That of the last batch that was sent.
+    snapshot: Option<u64>,
     database: Database,
     catalog: String,
     /// The catalog's latest snapshot as the commit began.
@@ -77,6 +85,8 @@ pub struct Outcome {
     /// The cause, if a check failed.
     pub refusal: Option<Failure>,
     pub may_have_written: bool,
+    /// The snapshot id that it took, if it succeeded. A commit that changes nothing in the catalog has none.
+    pub snapshot: Option<u64>,
 }
 
 /// Runs `commit`, which commits the transaction of `connection` to `catalog`. No two calls may overlap.
@@ -84,12 +94,15 @@ pub fn checked<T>(
     (database, catalog, latest): (Database, &str, Option<u64>),
     connection: Context<'_>,
     Expectations { read_for_write, defined }: Expectations,
+    finish: Finish,
     commit: impl FnOnce() -> T,
 ) -> (T, Outcome) {
     let own = defined.into_iter().filter(|name| name.catalog == catalog.into());
     let definitions = own.map(|name| (name.clone(), connection.definition(&name).unwrap_or_else(|error| error)));
     let (catalog, definitions) = (catalog.to_owned(), definitions.collect());
     *CURRENT.lock() = Some(Commit {
+        finish,
+        snapshot: None,
         database,
         catalog,
         latest,
@@ -100,8 +113,9 @@ pub fn checked<T>(
         may_have_written: false,
     });
     let committed = commit();
-    let (refusal, may_have_written) = CURRENT.lock().take().map_or((None, true), |c| (c.refusal, c.may_have_written));
-    (committed, Outcome { refusal, may_have_written })
+    let (refusal, may_have_written, snapshot) =
+        CURRENT.lock().take().map_or((None, true, None), |c| (c.refusal, c.may_have_written, c.snapshot));
+    (committed, Outcome { refusal, may_have_written, snapshot })
 }
 
 fn update(change: impl FnOnce(&mut Commit)) {
@@ -133,7 +147,11 @@ pub fn before_write(sql: &str) -> Result<Option<String>, String> {
         try_out(database, &catalog, (&batch, snapshot), &definitions)?;
         batch += &bounds::drop_wrong_of_commit();
     }
-    update(|commit| commit.may_have_written = true);
+    let finish = CURRENT.lock().as_ref().map(|commit| commit.finish.clone());
+    if let Some(finish) = finish {
+        batch += &finish(snapshot).map_err(|failure| refuse(failure.kind, failure.message))?;
+    }
+    update(|commit| (commit.may_have_written, commit.snapshot) = (true, Some(snapshot)));
     Ok(Some(batch + END_OF_BATCH))
 }
 

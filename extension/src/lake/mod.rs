@@ -4,3 +4,4 @@ pub mod commit;
 pub mod definitions;
 pub mod history;
 pub mod queries;
+pub mod restore;

@@ -11,7 +11,7 @@ use qod_protocol::node::{NodeRole, UserKey};
 use qod_protocol::{Failure, FailureKind};
 
 use super::handles::{Handle, unauthenticated};
-use super::verdicts::Verdicts;
+use super::verdicts::{Verdicts, Versioned};
 use crate::gates::Authority;
 
 pub struct Caller {
@@ -19,7 +19,7 @@ pub struct Caller {
     role: NodeRole,
     handle: Mutex<Arc<Handle>>,
     /// The verdict that the running statement is known to be within.
-    in_use: Mutex<Option<Arc<Verdict>>>,
+    in_use: Mutex<Option<Versioned>>,
     /// The session has work here that no other node can see, so a writeonly node serves its reads too.
     bound_here: AtomicBool,
     /// Binding runs nothing, so any node may describe any statement.
@@ -70,15 +70,27 @@ impl Caller {
 
     /// Whether the running statement may go on. `allows` is asked only about a verdict that it has not passed yet.
     pub fn recheck(&self, allows: impl FnOnce(&Verdict) -> bool) -> Result<(), Failure> {
-        let Some(used) = self.in_use.lock().clone() else { return Ok(()) };
-        let current = self.current()?;
+        let Some(Versioned { verdict: used, .. }) = self.in_use() else { return Ok(()) };
+        let current = self.current()?.verdict;
         if !Arc::ptr_eq(&current, &used) && current != used && !allows(&current) {
             return Err(Failure::new(FailureKind::Denied, "access denied: access was changed while the statement ran"));
         }
         Ok(())
     }
 
-    fn current(&self) -> Result<Arc<Verdict>, Failure> {
+    pub fn in_use(&self) -> Option<Versioned> {
+        self.in_use.lock().clone()
+    }
+
+    /// The sidecar can learn of a change before this node has been told.
+    pub fn current_as_of(&self, policy_version: u64) -> Result<Versioned, Failure> {
+        if self.current()?.version < policy_version {
+            self.verdicts.void_below(policy_version);
+        }
+        self.current()
+    }
+
+    pub fn current(&self) -> Result<Versioned, Failure> {
         let handle = self.handle.lock().clone();
         self.verdicts.get(&handle)
     }
@@ -86,9 +98,9 @@ impl Caller {
 
 impl Authority for Caller {
     fn verdict(&self) -> Result<Arc<Verdict>, Failure> {
-        let verdict = self.current()?;
-        *self.in_use.lock() = Some(verdict.clone());
-        Ok(verdict)
+        let current = self.current()?;
+        *self.in_use.lock() = Some(current.clone());
+        Ok(current.verdict)
     }
 
     fn admit(&self, class: Class) -> Result<(), Failure> {

@@ -51,6 +51,7 @@ impl Session {
         outbox: &mut Outbox,
     ) -> Result<Option<Bound>, Failure> {
         let is_pivot = |earlier: &&Statement| earlier.kind == Kind::QOD_NODE_PIVOT_VALUES;
+        self.tally.scanned = earlier.iter().any(|earlier| is_pivot(&earlier));
         let mut pivots = earlier.iter().filter(is_pivot);
         let bound =
             pivots.try_for_each(|pivot| self.run(*pivot, 0, None, outbox)).and_then(|()| self.bind_only(statement));

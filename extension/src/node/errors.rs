@@ -1,6 +1,7 @@
 //! Turns DuckDB's errors into failures that a client may read.
 
 use qod_protocol::node::DatabaseSpec;
+use qod_protocol::sql::redact_text;
 use qod_protocol::{Failure, FailureKind};
 
 use crate::ffi::engine::EngineError;
@@ -72,7 +73,7 @@ pub fn for_client(EngineError(message): EngineError, database: &DatabaseSpec) ->
         Some((kind, told)) => {
             if kind != FailureKind::Conflict {
                 let cause = message.split("Stack Trace").next().unwrap_or_default();
-                eprintln!("{}", cause.chars().take(LOGGED_CHARACTERS).collect::<String>());
+                eprintln!("{}", redact_text(cause).chars().take(LOGGED_CHARACTERS).collect::<String>());
             }
             Failure::new(kind, told)
         }

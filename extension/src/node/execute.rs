@@ -4,7 +4,8 @@ use std::hash::{BuildHasher, RandomState};
 use std::thread;
 use std::time::Duration;
 
-use qod_protocol::link::Encoding;
+use qod_protocol::audit::Origin;
+use qod_protocol::link::{Encoding, Reply};
 use qod_protocol::{Failure, FailureKind};
 
 use super::errors::invalid;
@@ -31,10 +32,13 @@ impl Session {
         sql: &str,
         encoding: Encoding,
         parameters: Option<&Inbox>,
+        origin: Option<Origin>,
         outbox: &mut Outbox,
     ) -> Result<(), Failure> {
         self.begin(false)?;
         let statements = self.engine(|connection| connection.parse(sql))?;
+        let texts = self.texts(sql, &statements)?;
+        let is_script = texts.len() > 1;
         let wanted = statements.iter().map(|statement| statement.parameters).max().unwrap_or(0);
         let rows = match parameters {
             Some(inbox) => self.read_parameters(inbox, wanted)?,
@@ -44,8 +48,13 @@ impl Session {
             None => 1,
         };
         let shown = shown(&statements);
+        self.start_recording(origin, texts);
         let script = |session: &mut Self, outbox: &mut Outbox, row| {
             statements.iter().enumerate().try_for_each(|(index, statement)| {
+                if is_script && rows == 1 {
+                    session.report_progress(statement.position, outbox)?;
+                }
+                session.trail.enter(statement.position);
                 let encoding = (Some(index) == shown).then_some(encoding);
                 session.retrying(|session| session.run(*statement, row, encoding, outbox)).inspect_err(|_| {
                     if statement.continues_alter {
@@ -55,7 +64,10 @@ impl Session {
             })
         };
         match (rows, shown) {
-            (0, Some(index)) => self.run_for_no_rows(statements[index], encoding, outbox)?,
+            (0, Some(index)) => {
+                self.trail.enter(statements[index].position);
+                self.run_for_no_rows(statements[index], encoding, outbox)?;
+            }
             (1, _) => {
                 return self.answer_once((sql, &statements), Ask::Rows(encoding), outbox, |session, outbox| {
                     script(session, outbox, 0)?;
@@ -67,6 +79,30 @@ impl Session {
             }
         }
         self.announce(None, outbox)
+    }
+
+    /// The text of each statement, as DuckDB has split the script. A lone statement's is all that the client sent.
+    fn texts(&mut self, sql: &str, statements: &[Statement]) -> Result<Vec<String>, Failure> {
+        let Some(last) = statements.last().filter(|last| last.position > 0) else { return Ok(vec![sql.to_owned()]) };
+        let trimmed = |text: String| text.trim_matches(|c: char| c == ';' || c.is_ascii_whitespace()).to_owned();
+        self.engine(|connection| (0..=last.position).map(|at| connection.text_at(at).map(trimmed)).collect())
+    }
+
+    pub fn start_recording(&mut self, origin: Option<Origin>, texts: Vec<String>) {
+        let Some(origin) = origin else { return };
+        let is_lone = texts.len() == 1;
+        self.trail.begin(origin, self.caller.principal(), self.node.spec.id.clone(), texts);
+        if is_lone {
+            self.trail.enter(0);
+        }
+    }
+
+    /// The sidecar hears of a statement before it runs, so that it can record it if this node is lost.
+    fn report_progress(&mut self, position: usize, outbox: &mut Outbox) -> Result<(), Failure> {
+        self.store_committed();
+        let Some(progress) = self.trail.advance(position) else { return Ok(()) };
+        outbox.notify(Reply::Progress(Box::new(progress)))?;
+        outbox.flush()
     }
 
     fn read_parameters(&mut self, inbox: &Inbox, wanted: usize) -> Result<usize, Failure> {
@@ -112,7 +148,7 @@ impl Session {
     }
 
     /// DuckDB has no savepoints, so the only way to undo the steps before a failure is to undo all.
-    fn abort_transaction(&mut self) {
+    pub fn abort_transaction(&mut self) {
         self.end_statement(true);
         self.connection.abort_transaction();
     }
@@ -129,6 +165,7 @@ impl Session {
                     }
                     self.end_statement(true);
                     self.tally.rows = rows;
+                    self.trail.restart();
                     let ceiling = (10 << attempt).min(LONGEST_PAUSE_MS);
                     thread::sleep(Duration::from_millis(RandomState::new().hash_one(attempt) % ceiling));
                     attempt += 1;

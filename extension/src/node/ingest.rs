@@ -2,6 +2,7 @@
 
 use qod_policy::quote_identifier;
 use qod_protocol::Failure;
+use qod_protocol::audit::Origin;
 use qod_protocol::link::{Ingest, IngestMode};
 
 use super::outbox::Outbox;
@@ -10,8 +11,15 @@ use super::session::Session;
 use super::upload::{Purpose, UPLOAD, Upload};
 
 impl Session {
-    pub fn ingest(&mut self, ingest: &Ingest, inbox: &Inbox, outbox: &mut Outbox) -> Result<(), Failure> {
+    pub fn ingest(
+        &mut self,
+        ingest: &Ingest,
+        inbox: &Inbox,
+        origin: Option<Origin>,
+        outbox: &mut Outbox,
+    ) -> Result<(), Failure> {
         self.begin(false)?;
+        self.start_recording(origin, vec![ingest.summary()]);
         let upload = Upload::open(inbox, &self.control, Purpose::Ingest)?;
         let table = target(ingest);
         let temporary = if ingest.temporary { "TEMPORARY " } else { "" };

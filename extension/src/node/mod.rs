@@ -1,6 +1,9 @@
 //! The node server: `qod_serve` turns a locked DuckDB into a node, which runs a sidecar's requests under the gates.
 
+mod audit;
+mod authorizations;
 mod caller;
+mod commit;
 mod control;
 mod describe;
 mod errors;
@@ -43,6 +46,7 @@ struct Node {
     handles: handles::Handles,
     verdicts: Arc<verdicts::Verdicts>,
     results: Option<results::Results>,
+    receipts: authorizations::Receipts,
     latest: snapshot::LatestSnapshot,
     links: links::Links,
     memory: &'static memory::Memory,
@@ -66,14 +70,27 @@ pub fn serve(database: Database, configuration: &[u8]) -> Result<(), String> {
     let verdicts = Arc::new(verdicts::Verdicts::new(verdict_urls, timeouts.verdict_lifetime()));
     let memory = memory::Memory::install(&database, &spec.limits).map_err(|error| error.to_string())?;
     crash::install_handler().map_err(|error| error.to_string())?;
-    let (links, new_share, commit_turn) = Default::default();
+    let (receipts, links, new_share, commit_turn) = Default::default();
     let (results, latest) = (results::Results::new(&spec), snapshot::LatestSnapshot::new(&spec.database));
-    let node =
-        Arc::new(Node { database, spec, handles, verdicts, results, latest, links, memory, new_share, commit_turn });
+    let node = Arc::new(Node {
+        database,
+        spec,
+        handles,
+        verdicts,
+        results,
+        receipts,
+        latest,
+        links,
+        memory,
+        new_share,
+        commit_turn,
+    });
     let watched = node.clone();
     spawn("qod-revoke", move || watched.links.watch_verdicts()).map_err(|error| error.to_string())?;
     let swept = node.clone();
     spawn("qod-sweep", move || sweep::for_ever(&swept)).map_err(|error| error.to_string())?;
+    let followed = node.clone();
+    spawn("qod-snapshot", move || followed.latest.follow(&followed.database)).map_err(|error| error.to_string())?;
     spawn("qod-memory", || memory::watchdog::run(memory)).map_err(|error| error.to_string())?;
     spawn("qod-accept", move || server::accept(&node, &listener)).map_err(|error| error.to_string())?;
     engine::exit_with_the_console();

@@ -56,6 +56,11 @@ impl Outbox {
         self.frame(Frame::Message(reply))
     }
 
+    /// Sends what holds for this request only, and so is no part of a recording.
+    pub fn notify(&mut self, reply: Reply) -> Result<(), Failure> {
+        Frame::Message(reply).write(&mut self.socket).map_err(unsent)
+    }
+
     pub fn frame(&mut self, frame: Frame<Reply>) -> Result<(), Failure> {
         if let Some((mut recording, most_bytes)) = self.recording.take()
             && recording.bytes + frame.payload_bytes() <= most_bytes

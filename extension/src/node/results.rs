@@ -16,6 +16,7 @@ use super::session::Session;
 use super::settings::SEARCH_PATH;
 use crate::ffi::engine::{Kind, Statement};
 use crate::gates::{PIVOT_TYPES, Record};
+use crate::lake::restore;
 
 /// One result may take this share of the cache, so that it displaces few others.
 const LARGEST_SHARE: u64 = 16;
@@ -118,6 +119,9 @@ impl Session {
         if let Some(entry) = results.cache.get(&key) {
             if node.latest.get(&node.database) == Some(entry.snapshot) && self.pass_again(&entry.record)? {
                 (self.tally.rows, self.tally.cached) = (entry.rows, true);
+                self.trail.note(&[], Some(entry.snapshot));
+                self.trail.add_rows(entry.rows);
+                self.send_receipt(outbox)?;
                 return outbox.replay(&entry.reply, || self.control.check());
             }
             results.cache.invalidate(&key);
@@ -127,7 +131,9 @@ impl Session {
             && let Some((record, snapshot)) = self.guard.repeatable(&results.catalog)
         {
             let bytes = OVERHEAD_BYTES + key.bytes() + record.bytes() + reply.bytes;
-            if bytes <= results.largest_bytes {
+            // A restore is noticed only if it undoes a snapshot that the node has seen.
+            let is_followed = || restore::has_seen(snapshot) || node.latest.get(&node.database).is_some();
+            if bytes <= results.largest_bytes && is_followed() {
                 results.cache.insert(key, Arc::new(Entry { snapshot, record, reply, rows: self.tally.rows, bytes }));
             }
         }

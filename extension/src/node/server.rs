@@ -172,10 +172,15 @@ impl Link {
             (_, None) => return Err(unauthenticated("this connection has not logged in")),
             (Request::Restore(state), Some(session)) => session.restore(state)?,
             (Request::Describe { sql }, Some(session)) => session.describe(&sql, &mut self.outbox)?,
-            (Request::Execute { sql, encoding, parameters }, Some(session)) => {
-                session.execute(&sql, encoding, parameters.then_some(&self.inbox), &mut self.outbox)?;
+            (Request::Execute { sql, encoding, parameters, origin }, Some(session)) => {
+                session.execute(&sql, encoding, parameters.then_some(&self.inbox), origin, &mut self.outbox)?;
             }
-            (Request::Ingest(ingest), Some(session)) => session.ingest(&ingest, &self.inbox, &mut self.outbox)?,
+            (Request::Ingest { ingest, origin }, Some(session)) => {
+                session.ingest(&ingest, &self.inbox, origin, &mut self.outbox)?
+            }
+            (Request::Recheck { receipts, policy_version }, Some(session)) => {
+                session.recheck(&receipts, policy_version)?
+            }
             (Request::Cancel | Request::EndOfUpload, _) => {}
         }
         Ok(())

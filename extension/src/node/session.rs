@@ -1,25 +1,24 @@
 //! A link that has logged in: its confined connection, and the steps that every request takes on it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::mem;
 use std::sync::Arc;
-use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
+use qod_protocol::audit::Effect;
 use qod_protocol::link::{Class, Done, SessionState};
 use qod_protocol::{Failure, FailureKind};
 
+use super::audit::AuditTrail;
 use super::caller::Caller;
+use super::commit::Uncommitted;
 use super::control::{Confined, Control};
 use super::handles::Handle;
 use super::{Node, errors, settings, workers};
-use crate::ffi::Context;
 use crate::ffi::engine::{Connection, EngineError, Statement, Transaction};
 use crate::ffi::resources;
-use crate::gates::{Guard, Record};
-use crate::lake::{self, commit::Expectations};
-
-const CANCEL_CHECK: Duration = Duration::from_millis(500);
+use crate::gates::{Guard, Record, Writes};
+use crate::lake::restore;
 
 pub struct Session {
     pub node: Arc<Node>,
@@ -33,8 +32,8 @@ pub struct Session {
     pinned: bool,
     /// DuckDB has said that the process cannot go on.
     pub is_broken: bool,
-    /// Those of the open transaction, or of the statement under way.
-    expectations: Expectations,
+    pub uncommitted: Uncommitted,
+    pub trail: AuditTrail,
     pub tally: Tally,
 }
 
@@ -48,8 +47,11 @@ pub struct Tally {
     pub said_writing: bool,
     pub said_started: bool,
     pub cached: bool,
+    pub scanned: bool,
     /// That of the Arrow result, once it has been sent.
     pub schema: Option<SchemaRef>,
+    /// Those that have been sent, by their statement's key.
+    pub receipts: HashSet<u64>,
     began_in_transaction: bool,
     turned_away: bool,
     objects: BTreeSet<String>,
@@ -60,6 +62,7 @@ pub struct Seen {
     pub class: Class,
     pub pins: bool,
     pub settings: Vec<String>,
+    pub writes: Writes,
 }
 
 impl Session {
@@ -75,7 +78,7 @@ impl Session {
         }
         let interrupter = connection.interrupter();
         control.confined.get_or_init(|| Confined { interrupter, caller: caller.clone(), guard: guard.clone() });
-        let (state, expectations, tally) = Default::default();
+        let (state, uncommitted, trail, tally) = Default::default();
         Ok(Self {
             node,
             control,
@@ -86,7 +89,8 @@ impl Session {
             home,
             pinned: false,
             is_broken: false,
-            expectations,
+            uncommitted,
+            trail,
             tally,
         })
     }
@@ -118,6 +122,9 @@ impl Session {
             self.roll_back();
         }
         self.connection.clear();
+        self.store_committed();
+        let can_commit = self.connection.transaction() == Transaction::QOD_NODE_OPEN;
+        let progress = Box::new(self.trail.finish(failure.is_some(), can_commit));
         let tally = mem::take(&mut self.tally);
         Done {
             failure,
@@ -129,8 +136,10 @@ impl Session {
             committed: tally.committed,
             in_transaction: self.in_transaction(),
             pinned: self.pinned,
+            scanned: tally.scanned,
             cached: tally.cached,
             exiting: false,
+            progress,
         }
     }
 
@@ -138,6 +147,10 @@ impl Session {
     pub fn engine<T>(&mut self, call: impl FnOnce(&mut Connection) -> Result<T, EngineError>) -> Result<T, Failure> {
         call(&mut self.connection).map_err(|error| {
             self.is_broken |= errors::is_fatal(&error);
+            if error.0.contains(restore::NO_SNAPSHOT) {
+                // If the catalog has been restored, the node stops here, and the statement goes to its successor.
+                self.node.latest.get(&self.node.database);
+            }
             let (_, refusal) = self.take_report();
             let told = errors::for_client(error, &self.node.spec.database);
             match self.control.check() {
@@ -172,9 +185,13 @@ impl Session {
     fn take_report(&mut self) -> (Seen, Option<Failure>) {
         let report = self.guard.take_report();
         self.tally.class = self.tally.class.max(report.class);
+        self.trail.note(&report.objects, report.snapshot);
         self.tally.objects.extend(report.objects);
-        self.expectations.extend(report.expectations);
-        (Seen { class: report.class, pins: report.pins, settings: report.settings }, report.refusal)
+        self.uncommitted.expectations.extend(report.expectations);
+        (
+            Seen { class: report.class, pins: report.pins, settings: report.settings, writes: report.writes },
+            report.refusal,
+        )
     }
 
     /// Notes what a statement that has succeeded leaves on the connection.
@@ -191,23 +208,14 @@ impl Session {
             eprintln!("cannot end a statement: {message}");
         }
         if !self.in_transaction() {
-            self.expectations = Expectations::default();
+            self.forget_transaction();
         }
     }
 
-    /// Runs `commit` while no other session of this node is committing.
-    pub fn in_turn<T>(&mut self, commit: impl FnOnce(&mut Self) -> Result<T, Failure>) -> Result<T, Failure> {
-        let node = self.node.clone();
-        loop {
-            self.control.check()?;
-            if let Some(_turn) = node.commit_turn.try_lock_for(CANCEL_CHECK) {
-                let lake = (node.database, node.spec.database.name.as_str(), node.latest.get(&node.database));
-                let (connection, expected) = (Context::of(self.connection.handle()), mem::take(&mut self.expectations));
-                let (committed, outcome) = lake::commit::checked(lake, connection, expected, || commit(self));
-                self.tally.committed |= committed.is_ok();
-                return committed.map_err(|failure| errors::of_commit(failure, outcome));
-            }
-        }
+    /// A commit has taken its own records by now, so what is left was rolled back.
+    fn forget_transaction(&mut self) {
+        self.uncommitted = Uncommitted::default();
+        self.trail.end_transaction(Effect::RolledBack, None);
     }
 
     pub fn parse_one(&mut self, sql: &str) -> Result<Statement, Failure> {
@@ -229,6 +237,6 @@ impl Session {
         if let Err(EngineError(message)) = self.connection.roll_back() {
             eprintln!("cannot roll back: {message}");
         }
-        self.expectations = Expectations::default();
+        self.forget_transaction();
     }
 }

@@ -9,6 +9,7 @@ use super::errors::invalid;
 use super::outbox::{BATCH_BYTES, Outbox};
 use super::session::Session;
 use crate::ffi::engine::{Kind, Side, Statement, Transaction};
+use crate::gates::Writes;
 
 /// A read that takes longer is announced before its first rows; a quicker one leaves in one write.
 const ANNOUNCE_AFTER: Duration = Duration::from_millis(2);
@@ -28,27 +29,64 @@ impl Session {
         }
         let (bound, seen) = self.bind(|connection| connection.start(statement, row))?;
         let (encoding, writes) = (encoding.filter(|_| bound.returns_rows), seen.class >= Class::Write);
-        if writes {
+        if encoding.is_some() {
+            self.send_receipt(outbox)?;
+        }
+        let changed = if writes {
             self.say_writing(outbox)?;
-        } else if encoding.is_some() && !self.engine(|connection| connection.work(Some(ANNOUNCE_AFTER)))? {
-            self.announce(encoding, outbox)?;
-            outbox.flush()?;
-        }
-        if writes && !self.in_transaction() {
-            self.engine(|connection| connection.work(None))?;
-            self.in_turn(|session| session.engine(|connection| connection.open_result()))?;
+            self.write(&seen.writes, bound.returns_rows)?
         } else {
-            self.engine(|connection| connection.open_result())?;
-        }
+            if encoding.is_some() && !self.engine(|connection| connection.work(Some(ANNOUNCE_AFTER)))? {
+                self.announce(encoding, outbox)?;
+                outbox.flush()?;
+            }
+            self.open_result(bound.returns_rows)?
+        };
         match encoding {
             Some(encoding) => self.stream(encoding, !writes, outbox)?,
             // A query is not over, nor known to succeed, until its last row.
-            None if bound.returns_rows => while self.engine(|connection| connection.skip_chunk())? {},
-            None if !self.tally.said_started => self.tally.rows += self.engine(|connection| connection.number())?,
+            None if bound.returns_rows => {
+                while let Some(rows) = self.engine(|connection| connection.skip_chunk())? {
+                    self.trail.add_rows(if statement.kind == Kind::QOD_NODE_PIVOT_VALUES { 0 } else { rows as u64 });
+                }
+            }
+            None if !self.tally.said_started => self.tally.rows += changed,
             None => {}
         }
         self.end_statement(false);
         self.keep(&seen)
+    }
+
+    /// Runs a write that has been started, and commits it unless the client has a transaction. Gives the rows changed.
+    fn write(&mut self, writes: &Writes, returns_rows: bool) -> Result<u64, Failure> {
+        self.prepare_write(writes)?;
+        self.engine(|connection| connection.work(None))?;
+        if writes.file {
+            self.trail.took_effect();
+        }
+        if self.in_transaction() {
+            return self.open_result(returns_rows).inspect(|_| self.trail.wrote());
+        }
+        self.trail.wrote();
+        if returns_rows || writes.upkeep {
+            self.trail.defer_rows();
+            return self.in_turn(|session| session.open_result(returns_rows));
+        }
+        // DuckDB would commit before it tells the number of rows, which the commit's audit record is to have.
+        self.connection.hold_transaction();
+        let committed = self.open_result(false).and_then(|changed| {
+            self.in_turn(|session| session.engine(|connection| connection.commit())).map(|()| changed)
+        });
+        committed.inspect_err(|_| self.roll_back())
+    }
+
+    /// Gives the rows changed, for a statement that returns none.
+    fn open_result(&mut self, returns_rows: bool) -> Result<u64, Failure> {
+        self.engine(|connection| connection.open_result())?;
+        if returns_rows {
+            return Ok(0);
+        }
+        self.engine(|connection| connection.number()).inspect(|changed| self.trail.add_rows(*changed))
     }
 
     pub fn commit(&mut self, statement: Statement, outbox: &mut Outbox) -> Result<(), Failure> {
@@ -121,6 +159,7 @@ impl Session {
                 rows
             };
             self.tally.rows += rows as u64;
+            self.trail.add_rows(rows as u64);
         }
         Ok(())
     }

@@ -39,9 +39,15 @@ struct Voided {
     times: u64,
 }
 
+#[derive(Clone)]
+pub struct Versioned {
+    pub verdict: Arc<Verdict>,
+    pub version: u64,
+    pub digest: u64,
+}
+
 struct Entry {
-    verdict: Arc<Verdict>,
-    version: u64,
+    answer: Versioned,
     /// Both are taken before the manager is asked, so that a slow reply cannot outlive its time or a voiding.
     asked: Instant,
     times_voided: u64,
@@ -67,14 +73,14 @@ impl Verdicts {
         }
     }
 
-    pub fn get(self: &Arc<Self>, handle: &Arc<Handle>) -> Result<Arc<Verdict>, Failure> {
+    pub fn get(self: &Arc<Self>, handle: &Arc<Handle>) -> Result<Versioned, Failure> {
         let principal = &handle.claims().principal;
         for _ in 0..ATTEMPTS {
             let entry =
                 self.cache.try_get_with_by_ref(principal, || self.fetch(handle)).map_err(Arc::unwrap_or_clone)?;
             if self.is_good(&entry) {
                 self.refresh_if_due(&entry, handle);
-                return Ok(entry.verdict.clone());
+                return Ok(entry.answer.clone());
             }
             self.cache.invalidate(principal);
         }
@@ -90,7 +96,7 @@ impl Verdicts {
     fn is_good(&self, entry: &Entry) -> bool {
         let voided = self.voided.lock();
         entry.asked.elapsed() < self.lifetime
-            && (entry.version >= voided.below_version || entry.times_voided == voided.times)
+            && (entry.answer.version >= voided.below_version || entry.times_voided == voided.times)
     }
 
     fn refresh_if_due(self: &Arc<Self>, entry: &Entry, handle: &Arc<Handle>) {
@@ -115,12 +121,12 @@ impl Verdicts {
         let first = self.preferred.load(Ordering::Relaxed);
         for (index, url) in self.urls.iter().enumerate().cycle().skip(first).take(self.urls.len()) {
             match self.ask(url, handle) {
-                Ok(Ok(VerdictReply { policy_version: version, verdict })) => {
+                Ok(Ok(reply)) => {
+                    let (version, digest) = (reply.policy_version, reply.digest());
                     self.preferred.store(index, Ordering::Relaxed);
                     let refresh_at = Mutex::new(asked + self.lifetime / 2);
                     return Ok(Arc::new(Entry {
-                        verdict: Arc::new(verdict),
-                        version,
+                        answer: Versioned { verdict: Arc::new(reply.verdict), version, digest },
                         asked,
                         times_voided,
                         refresh_at,

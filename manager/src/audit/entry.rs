@@ -1,10 +1,11 @@
-//! An entry of the audit log, and what is kept out of one.
+//! An entry of the audit log.
 
 use std::fmt::Display;
 
 use chrono::{DateTime, Utc};
 use qod_protocol::FailureKind;
-use qod_protocol::audit::{FinishedStatement, Statement, Wire};
+use qod_protocol::audit::{Effect, FinishedStatement, Statement, Wire};
+use qod_protocol::sql::{RECORDED_BYTES, loggable, redact, redact_error};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
@@ -14,7 +15,6 @@ use crate::error::Error;
 
 const MAX_TEXT: usize = 16 << 10;
 const MAX_NAME: usize = 512;
-const WITHHELD: &str = "… [withheld: it may hold a secret]";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
@@ -34,7 +34,7 @@ pub enum Kind {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
-#[serde(rename_all = "lowercase")]
+#[serde(rename_all = "snake_case")]
 #[schema(as = AuditOutcome)]
 pub enum Outcome {
     #[default]
@@ -42,6 +42,14 @@ pub enum Outcome {
     Denied,
     Failed,
     Cancelled,
+    /// A write whose transaction is open, or was lost with its sidecar.
+    Uncommitted,
+    /// A write whose transaction ended without a commit.
+    RolledBack,
+    /// A write whose reply was lost. It turns to `ok` if its DuckLake commit went through.
+    Unknown,
+    /// The rest of a script, after a statement that failed.
+    Skipped,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, ToSchema)]
@@ -59,11 +67,18 @@ pub struct AuditEntry {
     pub pool: Option<String>,
     pub node: Option<String>,
     /// A statement's SQL, a login's method, or what a change did.
+    /// A list has only both ends of a text over 16,384 characters; a search by `id` has it whole.
     pub detail: String,
     pub objects: Vec<String>,
     pub error: Option<String>,
     pub rows: Option<u64>,
     pub micros: Option<u64>,
+    /// The snapshot that a write committed, or that a read saw.
+    pub snapshot: Option<u64>,
+    /// Shared by the statements of a script: the id of its first.
+    pub script: Option<Uuid>,
+    /// Shared by the writes of a transaction and the statement that ended it.
+    pub transaction: Option<Uuid>,
 }
 
 impl AuditEntry {
@@ -104,93 +119,72 @@ impl AuditEntry {
             *name = name[..name.floor_char_boundary(MAX_NAME)].replace('\0', "?");
         }
         self.objects.truncate(1000);
-        self.objects.iter_mut().chain(&mut self.error).chain([&mut self.detail]).for_each(storable);
+        self.objects.iter_mut().chain(&mut self.error).for_each(storable);
+        storable_within(&mut self.detail, if self.kind == Kind::Statement { RECORDED_BYTES } else { MAX_TEXT });
         self.rows = self.rows.map(|rows| rows.min(i64::MAX.unsigned_abs()));
+    }
+}
+
+impl From<Effect> for Outcome {
+    fn from(effect: Effect) -> Self {
+        match effect {
+            Effect::Uncommitted => Self::Uncommitted,
+            Effect::Committed => Self::Ok,
+            Effect::RolledBack => Self::RolledBack,
+            Effect::Unknown => Self::Unknown,
+            Effect::Skipped => Self::Skipped,
+        }
     }
 }
 
 impl From<FinishedStatement> for AuditEntry {
     fn from(finished: FinishedStatement) -> Self {
-        let FinishedStatement { statement, micros, rows, objects, failure } = finished;
+        let FinishedStatement { statement, micros, rows, objects, failure, effect, snapshot, script, transaction } =
+            finished;
         let Statement { id, started_at, tenant, pool, user, superuser, wire, node, sql } = statement;
-        let outcome = match failure.as_ref().map(|failure| failure.kind) {
-            None => Outcome::Ok,
-            Some(FailureKind::Denied | FailureKind::Unauthenticated) => Outcome::Denied,
-            Some(FailureKind::Cancelled) => Outcome::Cancelled,
-            Some(_) => Outcome::Failed,
+        let outcome = match (effect, failure.as_ref().map(|failure| failure.kind)) {
+            (Some(effect), _) => effect.into(),
+            (None, None) => Outcome::Ok,
+            (None, Some(FailureKind::Denied | FailureKind::Unauthenticated)) => Outcome::Denied,
+            (None, Some(FailureKind::Cancelled)) => Outcome::Cancelled,
+            (None, Some(_)) => Outcome::Failed,
         };
-        // An error can quote its statement, and an object can be a URL.
-        // Only a superuser can run SQL that takes a credential, so nobody else hides a statement by looking like one.
-        let guarded = (superuser || failure.is_some()) && may_hold_secret(&sql);
-        let detail = if guarded { cut_at_quote(&sql) } else { sql };
-        let error = failure.map(|failure| if guarded { cut_at_quote(&failure.message) } else { failure.message });
-        let objects = objects.into_iter().filter(|object| !may_hold_secret(object)).collect();
-        let (tenant, username, pool, wire) = (Some(tenant), Some(user), Some(pool), Some(wire));
-        let (rows, micros, entry) = (Some(rows), Some(micros), Self::new(Kind::Statement, detail));
+        // Nodes and sidecars redact. What touched nothing, as a statement that takes a credential does, is checked again.
+        let error = failure.map(|it| if objects.is_empty() { redact_error(&it.message, &sql) } else { it.message });
+        let detail = if objects.is_empty() { redact(&sql) } else { sql };
         Self {
             id,
             at: started_at,
+            kind: Kind::Statement,
             outcome,
-            tenant,
-            username,
+            tenant: Some(tenant),
+            username: Some(user),
             superuser,
-            wire,
-            pool,
+            wire: Some(wire),
+            client: None,
+            pool: Some(pool),
             node,
+            detail,
             objects,
             error,
             rows,
-            micros,
-            ..entry
+            micros: Some(micros),
+            snapshot,
+            script,
+            transaction,
         }
     }
 }
 
 /// Bounds the text, and replaces the one character that Postgres cannot hold.
 pub fn storable(text: &mut String) {
-    *text = text[..text.floor_char_boundary(MAX_TEXT)].replace('\0', "?");
+    storable_within(text, MAX_TEXT);
 }
 
-/// A statement that may carry a credential is kept only up to its first quote, whether or not it parses.
+fn storable_within(text: &mut String, bytes: usize) {
+    *text = text[..text.floor_char_boundary(bytes)].replace('\0', "?");
+}
+
 pub fn loggable_sql(sql: &str) -> String {
-    let mut text = if may_hold_secret(sql) { cut_at_quote(sql) } else { sql.to_owned() };
-    storable(&mut text);
-    text
-}
-
-fn may_hold_secret(sql: &str) -> bool {
-    let sql = sql[..sql.floor_char_boundary(MAX_TEXT)].to_ascii_lowercase();
-    let has_word = |wanted: &str| sql.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == wanted);
-    let in_url =
-        sql.split("://").skip(1).any(|rest| rest.split(['/', '\'', ' ']).next().is_some_and(|host| host.contains('@')));
-    let marks = ["password=", "_password", "secret_access_key", "session_token"];
-    has_word("attach")
-        || has_word("create") && has_word("secret")
-        || in_url
-        || marks.iter().any(|mark| sql.contains(mark))
-}
-
-fn cut_at_quote(text: &str) -> String {
-    text.find(['\'', '"', '$', '(', '='])
-        .map_or_else(|| text.to_owned(), |quote| format!("{}{WITHHELD}", &text[..quote]))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn credentials_in_statements_are_withheld() {
-        for sql in [
-            "CREATE OR REPLACE secret s (TYPE s3, SECRET hunter2)",
-            "attach $$host=h password = hunter2$$ AS p",
-            "FROM postgres_scan('password=hunter2', 'a', 'b')",
-            "FROM postgres_scan('postgres://u:hunter2@h/d', 'a', 'b')",
-            "SET s3_secret_access_key = 'hunter2",
-        ] {
-            assert!(!loggable_sql(sql).contains("hunter2"), "{sql}");
-        }
-        let ordinary = "SELECT attachment FROM secret WHERE url = 's3://b/a@b' AND name = 'x'";
-        assert_eq!(loggable_sql(ordinary), ordinary);
-    }
+    loggable(sql, MAX_TEXT)
 }

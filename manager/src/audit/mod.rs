@@ -1,19 +1,22 @@
-//! The one audit log. A change is written in its own transaction, statements come in batches from the sidecars, and
-//! the rest passes through a bounded buffer, so that no request waits on it.
+//! The one audit log. A change is written in its own transaction, statements come in batches from the sidecars and
+//! the catalogs' outboxes, and the rest passes through a bounded buffer, so that no request waits on it.
 
 mod entry;
+mod outbox;
 mod search;
 mod usage;
 
 use std::collections::VecDeque;
 
 use parking_lot::Mutex;
-use qod_protocol::audit::Batch;
+use qod_protocol::audit::{Batch, TransactionEnd};
+use serde_json::json;
 use sqlx::PgConnection;
 use sqlx::types::Json;
 use uuid::Uuid;
 
 pub use self::entry::{AuditEntry, Kind, Outcome, loggable_sql, storable};
+pub use self::outbox::Outboxes;
 pub use self::search::{AuditFilter, Span};
 pub use self::usage::{Usage, UsageBuckets};
 use crate::error::Result;
@@ -81,9 +84,12 @@ impl Service {
 
     pub async fn store_batch(&self, batch: Batch) -> Result<()> {
         self.suspect_pools.note(&batch.statements);
+        self.outboxes.note(&batch);
+        let connection = &mut *self.store.quick.acquire().await?;
         let mut entries: Vec<_> = batch.statements.into_iter().map(AuditEntry::from).collect();
         entries.extend((batch.dropped > 0).then(|| loss(batch.id, batch.dropped, "a sidecar")));
-        insert(&mut *self.store.quick.acquire().await?, entries).await
+        insert(connection, entries).await?;
+        end_transactions(connection, &batch.transactions, None).await
     }
 
     pub async fn expire_audit(&self) -> Result<()> {
@@ -95,17 +101,43 @@ impl Service {
     }
 }
 
-/// Each id is stored once. The tenant's id goes with it, so that a later tenant of the same name inherits nothing.
+/// Each id is stored once: of a statement's reports the most certain counts, and among equals the latest. The tenant's id
+/// goes with it, so that a later tenant of the same name inherits nothing.
 pub async fn insert(connection: &mut PgConnection, mut entries: Vec<AuditEntry>) -> Result<()> {
     entries.iter_mut().for_each(AuditEntry::make_storable);
     let insert = sqlx::query(
-        "INSERT INTO qodstate_audit
-         SELECT e.id, at, kind, outcome, t.id, tenant, username, superuser, wire, client, pool, node, detail, objects,
-                error, rows, micros
+        "INSERT INTO qodstate_audit AS known (id, at, kind, outcome, tenant_id, tenant, username, superuser, wire, client,
+             pool, node, detail, objects, error, rows, micros, snapshot, script, transaction)
+         SELECT DISTINCT ON (e.id) e.id, at, kind, outcome, t.id, tenant, username, superuser, wire, client,
+             pool, node, detail, objects, error, rows, micros, snapshot, script, transaction
          FROM jsonb_populate_recordset(NULL::qodstate_audit, $1) e LEFT JOIN qodstate_tenant t ON t.name = e.tenant
-         ON CONFLICT DO NOTHING",
+         ORDER BY e.id, qodstate_certainty(outcome) DESC, micros DESC
+         ON CONFLICT (id) DO UPDATE SET outcome = excluded.outcome, node = excluded.node, detail = excluded.detail,
+             objects = excluded.objects, error = coalesce(excluded.error, known.error), rows = excluded.rows,
+             micros = excluded.micros, snapshot = excluded.snapshot, script = excluded.script,
+             transaction = excluded.transaction
+         WHERE known.kind = 'statement' AND known.tenant = excluded.tenant
+             AND (qodstate_certainty(excluded.outcome), excluded.micros) > (qodstate_certainty(known.outcome), known.micros)",
     );
     insert.bind(Json(entries)).execute(connection).await?;
+    Ok(())
+}
+
+/// Gives the writes of these transactions their outcome. With a `tenant`, no other's records are touched.
+async fn end_transactions(connection: &mut PgConnection, ends: &[TransactionEnd], tenant: Option<Uuid>) -> Result<()> {
+    if ends.is_empty() {
+        return Ok(());
+    }
+    let end =
+        |end: &TransactionEnd| json!({"id": end.id, "outcome": Outcome::from(end.effect), "snapshot": end.snapshot});
+    let update = sqlx::query(
+        "UPDATE qodstate_audit a SET outcome = e.outcome, snapshot = e.snapshot
+         FROM (SELECT DISTINCT ON (id) * FROM jsonb_to_recordset($1) AS (id uuid, outcome text, snapshot bigint)
+               ORDER BY id, qodstate_certainty(outcome) DESC) e
+         WHERE a.transaction = e.id AND ($2::uuid IS NULL OR a.tenant_id = $2) AND a.outcome <> e.outcome
+             AND (a.outcome IN ('uncommitted', 'unknown') OR a.outcome = 'rolled_back' AND e.outcome = 'ok')",
+    );
+    update.bind(Json(ends.iter().map(end).collect::<Vec<_>>())).bind(tenant).execute(connection).await?;
     Ok(())
 }
 

@@ -35,6 +35,9 @@ pub struct AuditFilter {
     wire: Option<Wire>,
     /// One of the entry's `objects`, in full.
     object: Option<String>,
+    /// The id that the client was told for a script.
+    script: Option<Uuid>,
+    transaction: Option<Uuid>,
 }
 
 impl Service {
@@ -60,7 +63,9 @@ impl Service {
         let [kind, outcome, wire] = [json!(filter.kind), json!(filter.outcome), json!(filter.wire)];
 
         let search = sqlx::query_scalar(
-            "SELECT to_jsonb(a) FROM (SELECT * FROM qodstate_audit
+            "SELECT to_jsonb(a) || jsonb_build_object('detail', CASE WHEN $6::uuid IS NULL AND length(detail) > 16384
+                 THEN left(detail, 8190) || ' … ' || right(detail, 8190) ELSE detail END)
+             FROM (SELECT * FROM qodstate_audit
              WHERE ($1::uuid IS NULL OR tenant_id = $1)
                AND ($2::timestamptz IS NULL OR at >= $2) AND ($3::timestamptz IS NULL OR at < $3)
                AND ($4::text IS NULL OR username = $4) AND ($5::text IS NULL OR pool = lower($5))
@@ -69,6 +74,7 @@ impl Service {
                AND ($10::text IS NULL OR $10 = ANY(objects))
                AND ($11::text IS NULL OR strpos(lower(detail), lower($11)) > 0)
                AND ($12::timestamptz IS NULL OR (at, id) < ($12, $13))
+               AND ($15::uuid IS NULL OR script = $15) AND ($16::uuid IS NULL OR transaction = $16)
              ORDER BY at DESC, id DESC LIMIT $14) a ORDER BY at DESC, id DESC",
         )
         .bind(permit.only_tenant())
@@ -84,7 +90,9 @@ impl Service {
         .bind(&paging.search)
         .bind(before)
         .bind(before_id)
-        .bind(paging.fetch()?);
+        .bind(paging.fetch()?)
+        .bind(filter.script)
+        .bind(filter.transaction);
         let _turn = self.searches.enter(permit.tenant().id).await;
         let found: Vec<Json<AuditEntry>> = search.fetch_all(&self.store.slow).await?;
         let entries = found.into_iter().map(|Json(entry)| entry).collect();

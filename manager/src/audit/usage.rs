@@ -50,12 +50,14 @@ impl Service {
         let usage = sqlx::query_as(
             "SELECT date_bin($4 * interval '1 second', at, 'epoch') AS at, tenant, count(*) AS statements,
                     count(*) FILTER (WHERE outcome = 'denied') AS denied,
-                    count(*) FILTER (WHERE outcome = 'failed') AS failed,
-                    count(DISTINCT username) AS users, sum(rows)::bigint AS rows, sum(micros)::bigint AS micros,
+                    count(*) FILTER (WHERE outcome IN ('failed', 'unknown')) AS failed,
+                    count(DISTINCT username) AS users, coalesce(sum(rows), 0)::bigint AS rows,
+                    sum(micros)::bigint AS micros,
                     percentile_disc(0.5) WITHIN GROUP (ORDER BY micros) AS p50_micros,
                     percentile_disc(0.95) WITHIN GROUP (ORDER BY micros) AS p95_micros
              FROM qodstate_audit
-             WHERE kind = 'statement' AND ($1::uuid IS NULL OR tenant_id = $1) AND at >= $2 AND at < $3
+             WHERE kind = 'statement' AND outcome <> 'skipped'
+               AND ($1::uuid IS NULL OR tenant_id = $1) AND at >= $2 AND at < $3
                AND ($5::text IS NULL OR username = $5) AND ($6::text IS NULL OR pool = lower($6))
              GROUP BY 1, 2 ORDER BY 1, 2",
         );

@@ -18,6 +18,7 @@ use crate::{lake, store};
 impl Service {
     pub async fn watch(&self, watch: Watch) -> Result<DesiredState> {
         if watch.revision.is_empty() {
+            self.outboxes.drain_all_soon();
             // A sidecar that starts anew runs nothing, whatever it last reported.
             let arrive = "INSERT INTO qodstate_host (name) VALUES ($1) ON CONFLICT (name)
                 DO UPDATE SET (seen_at, revision, nodes, running) = (DEFAULT, DEFAULT, DEFAULT, DEFAULT)";

@@ -31,6 +31,7 @@ pub use self::doctor::failed_databases;
 pub use self::engine::{Engines, Job, bucket_script, json_value, text_value};
 use self::health::Depth;
 pub use self::health::{Fault, FaultKind, SuspectPools};
+pub use self::metadata::failed as catalog_failed;
 pub use self::repair::Repair;
 pub use self::upkeep::UpkeepDone;
 use crate::auth::Permit;
@@ -200,12 +201,12 @@ impl Service {
         load(self, connection, None, Some(id)).await?.pop().ok_or_else(|| Error::missing("database", name))
     }
 
-    async fn lake_by_id(&self, id: Uuid) -> Result<Lake> {
+    pub async fn lake_by_id(&self, id: Uuid) -> Result<Lake> {
         let connection = &mut *self.store.quick.acquire().await?;
         load(self, connection, None, Some(id)).await?.pop().ok_or_else(|| Error::missing("database", id))
     }
 
-    async fn connect_to_catalog(&self, lake: &Lake) -> Result<PgConnection> {
+    pub async fn connect_to_catalog(&self, lake: &Lake) -> Result<PgConnection> {
         metadata::connect(&self.store.options, &lake.spec.catalog, &lake.spec.data_path).await
     }
 

@@ -6,8 +6,10 @@
 
 mod frame;
 
+use qod_policy::quote_identifier;
 use serde::{Deserialize, Serialize};
 
+use crate::audit::{Origin, Progress};
 use crate::{Failure, Secret};
 pub use frame::{ArrowMessage, Frame, MAX_FRAME_BYTES};
 
@@ -22,10 +24,17 @@ pub enum Request {
     /// Binds without running. Answered by `Started`, the result's schema, and then the parameters' schema.
     Describe { sql: String },
     /// Runs each statement of `sql`, and sends the last one's result. With `parameters`, an upload follows, and the
-    /// statement runs once for each of its rows, all or nothing.
-    Execute { sql: String, encoding: Encoding, parameters: bool },
+    /// statement runs once for each of its rows, all or nothing. Only qod's own statements have no `origin`.
+    Execute { sql: String, encoding: Encoding, parameters: bool, origin: Option<Origin> },
     /// An upload follows, and goes into one table in one statement.
-    Ingest(Ingest),
+    Ingest {
+        #[serde(flatten)]
+        ingest: Ingest,
+        origin: Option<Origin>,
+    },
+    /// Fails as `Denied` unless the statements behind these receipts would be authorized in the same way at this
+    /// version, and as `Unavailable` if the node cannot tell.
+    Recheck { receipts: Vec<Receipt>, policy_version: u64 },
     /// Ends an upload: a schema frame and any number of batch frames. A request that fails is answered at once, and
     /// the rest of its upload is dropped.
     EndOfUpload,
@@ -62,6 +71,26 @@ pub struct Ingest {
     pub mode: IngestMode,
 }
 
+impl Ingest {
+    pub fn target(&self) -> String {
+        let parts = [self.catalog.as_deref(), self.schema.as_deref(), Some(&self.table)];
+        parts.into_iter().flatten().map(quote_identifier).collect::<Vec<_>>().join(".")
+    }
+
+    /// The SQL that it amounts to, by which it is routed and recorded.
+    pub fn summary(&self) -> String {
+        let (target, temporary) = (self.target(), if self.temporary { " TEMPORARY" } else { "" });
+        match self.mode {
+            IngestMode::Append => format!("INSERT INTO {target} BY NAME FROM <upload>"),
+            IngestMode::Create => format!("CREATE{temporary} TABLE {target} AS FROM <upload>"),
+            IngestMode::Replace => format!("CREATE OR REPLACE{temporary} TABLE {target} AS FROM <upload>"),
+            IngestMode::CreateOrAppend => {
+                format!("CREATE{temporary} TABLE IF NOT EXISTS {target}, then INSERT BY NAME FROM <upload>")
+            }
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum IngestMode {
@@ -84,7 +113,21 @@ pub enum Reply {
         class: Class,
         returns_rows: bool,
     },
+    /// Sent before the rows that it stands for, if the request has an origin.
+    Authorized(Receipt),
+    /// Sent before each statement of a script, if the request has an origin.
+    Progress(Box<Progress>),
     Done(Done),
+}
+
+/// How a result was authorized, so that rows which wait in the sidecar can be withheld after a revoke.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Receipt {
+    /// The node's key for what the statement was allowed.
+    pub statement: u64,
+    /// The [digest](crate::verdict::VerdictReply::digest) of the verdict that allowed it.
+    pub verdict: u64,
+    pub policy_version: u64,
 }
 
 /// What a statement does, as its bound plan shows.
@@ -117,11 +160,16 @@ pub struct Done {
     pub in_transaction: bool,
     /// The connection holds a temporary object, a variable or a SQL `PREPARE`, which cannot follow the session.
     pub pinned: bool,
+    /// A `Describe` has read rows, to find the columns of a PIVOT.
+    #[serde(default)]
+    pub scanned: bool,
     /// The answer came from the node's result cache.
     pub cached: bool,
     /// The request met a fatal error, and the node is about to exit.
     #[serde(default)]
     pub exiting: bool,
+    #[serde(default)]
+    pub progress: Box<Progress>,
 }
 
 /// What follows a session from node to node.

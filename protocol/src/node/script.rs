@@ -5,6 +5,7 @@ use std::path::Path;
 use qod_policy::{quote_identifier as identifier, quote_literal as literal};
 
 use super::{DatabaseSpec, Engine, NodeLimits, ObjectStore, PostgresLogin, Serve, Source, SourceLocation};
+use crate::audit::OUTBOX;
 use crate::{Failure, FailureKind, Secret};
 
 /// DuckLake makes none, so each query would read the file lists and statistics of every table.
@@ -61,6 +62,7 @@ impl Script<'_> {
         }
         statements.extend(self.lock());
         if let Some(serve) = self.serve {
+            statements.push(create_outbox(&serve.spec.database));
             let json = serde_json::to_string(serve).map_err(|error| invalid(&error.to_string()))?;
             statements.push(format!("CALL system.main.qod_serve({})", literal(&json)));
         } else if let Some(database) = self.database {
@@ -185,6 +187,16 @@ fn attach_lake(database: &DatabaseSpec, create: bool, snapshot: Option<i64>) -> 
             .extend(additions.map(|sql| format!("CALL system.main.postgres_execute({metadata}, {})", literal(sql))));
     }
     statements
+}
+
+/// Each node sees to it as it starts, so a catalog has the table however old it is. Two nodes may do so at once.
+fn create_outbox(database: &DatabaseSpec) -> String {
+    let create = format!(
+        "DO $$BEGIN IF to_regclass('{OUTBOX}') IS NULL THEN \
+             CREATE TABLE {OUTBOX} (id bigserial PRIMARY KEY, batch bytea NOT NULL); END IF; \
+         EXCEPTION WHEN duplicate_table OR duplicate_object OR unique_violation THEN NULL; END$$"
+    );
+    format!("CALL system.main.postgres_execute({}, {})", literal(&database.metadata_catalog()), literal(&create))
 }
 
 fn attach_source((index, source): (usize, &Source)) -> Vec<String> {

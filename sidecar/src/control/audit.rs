@@ -1,11 +1,13 @@
-//! Holds finished statements until the manager has stored them. Recording one never waits.
+//! Holds audit records until the manager has stored them. None is dropped for lack of room: statements wait instead.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use qod_protocol::FailureKind;
-use qod_protocol::audit::{Batch, FinishedStatement};
+use qod_protocol::audit::{Batch, FinishedStatement, TransactionEnd};
+use qod_protocol::{Failure, FailureKind};
+use tokio::sync::Notify;
+use tokio::time::{Instant, timeout_at};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
 
@@ -13,30 +15,75 @@ use super::Manager;
 
 const INTERVAL: Duration = Duration::from_millis(250);
 const BUFFER_BYTES: usize = 32 << 20;
+/// The second half of the buffer is for users who have less than this in it, so that a flood holds up its own user.
+const USER_BYTES: usize = 1 << 20;
 const BATCH_BYTES: usize = 512 << 10;
+const END_BYTES: usize = 100;
 const LAST_FLUSH: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub struct AuditLog(Mutex<Buffer>);
+pub struct AuditLog {
+    buffer: Mutex<Buffer>,
+    room: Notify,
+}
 
 #[derive(Default)]
 struct Buffer {
-    statements: VecDeque<FinishedStatement>,
+    /// Each with its user.
+    records: VecDeque<(Uuid, Record)>,
     bytes: usize,
+    bytes_by_user: HashMap<Uuid, usize>,
     dropped: u64,
 }
 
+enum Record {
+    Statement(Box<FinishedStatement>),
+    End(TransactionEnd),
+}
+
+impl Record {
+    fn weight(&self) -> usize {
+        if let Self::Statement(finished) = self { finished.weight() } else { END_BYTES }
+    }
+}
+
 impl AuditLog {
-    pub fn record(&self, finished: FinishedStatement) {
-        let size = weight(&finished);
-        let mut buffer = self.0.lock();
-        if buffer.bytes + size > BUFFER_BYTES {
-            buffer.dropped += 1;
-            metrics::counter!("qod_audit_dropped_total").increment(1);
-        } else {
-            buffer.bytes += size;
-            buffer.statements.push_back(finished);
+    pub fn record(&self, user: Uuid, finished: FinishedStatement) {
+        self.push(user, Record::Statement(Box::new(finished)));
+    }
+
+    pub fn end_transaction(&self, user: Uuid, end: TransactionEnd) {
+        self.push(user, Record::End(end));
+    }
+
+    fn push(&self, user: Uuid, record: Record) {
+        let mut buffer = self.buffer.lock();
+        buffer.bytes += record.weight();
+        *buffer.bytes_by_user.entry(user).or_default() += record.weight();
+        buffer.records.push_back((user, record));
+    }
+
+    fn has_room(&self, user: Uuid) -> bool {
+        let buffer = self.buffer.lock();
+        let is_light = || buffer.bytes_by_user.get(&user).is_none_or(|bytes| *bytes < USER_BYTES);
+        buffer.bytes < BUFFER_BYTES / 2 || (buffer.bytes < BUFFER_BYTES && is_light())
+    }
+
+    pub async fn wait_for_room(&self, user: Uuid, until: Instant) -> Result<(), Failure> {
+        loop {
+            let room = self.room.notified();
+            if self.has_room(user) {
+                return Ok(());
+            }
+            let full = "the audit log is not keeping up, and no statement runs without a record; try again";
+            timeout_at(until, room).await.map_err(|_| Failure::new(FailureKind::Unavailable, full))?;
         }
+    }
+
+    /// Counts what the log will have no record of.
+    pub fn count_dropped(&self, records: u64) {
+        self.buffer.lock().dropped += records;
+        metrics::counter!("qod_audit_dropped_total").increment(records);
     }
 
     /// Sends batches until `stop`, and then what is left.
@@ -53,7 +100,7 @@ impl AuditLog {
         .await;
         let _ = tokio::time::timeout(LAST_FLUSH, self.flush(manager, &mut unsent, 0)).await;
         if let Some(batch) = unsent {
-            let lost = batch.statements.len() + self.0.lock().statements.len();
+            let lost = batch.statements.len() + self.buffer.lock().records.len();
             tracing::error!(lost, "stopping with audit records that the manager has not stored");
         }
     }
@@ -71,8 +118,8 @@ impl AuditLog {
                 Err(failure) if failure.kind == FailureKind::Invalid => {
                     let lost = batch.statements.len() as u64;
                     tracing::error!(%failure, lost, "the manager refused audit records");
-                    metrics::counter!("qod_audit_dropped_total").increment(lost);
-                    self.0.lock().dropped += lost + batch.dropped;
+                    self.count_dropped(lost);
+                    self.buffer.lock().dropped += batch.dropped;
                 }
                 Err(failure) if first_try => {
                     return tracing::warn!(%failure, "audit records are waiting for the manager");
@@ -80,32 +127,31 @@ impl AuditLog {
                 Err(_) => return,
             }
             *unsent = None;
-            if self.0.lock().bytes <= leave {
+            if self.buffer.lock().bytes <= leave {
                 return;
             }
         }
     }
 
     fn next_batch(&self) -> Option<Batch> {
-        let mut buffer = self.0.lock();
+        let mut buffer = self.buffer.lock();
         let mut batch = Batch { id: Uuid::now_v7(), dropped: std::mem::take(&mut buffer.dropped), ..Batch::default() };
         let mut bytes = 0;
         while bytes < BATCH_BYTES
-            && let Some(finished) = buffer.statements.pop_front()
+            && let Some((user, record)) = buffer.records.pop_front()
         {
-            bytes += weight(&finished);
-            batch.statements.push(finished);
+            bytes += record.weight();
+            buffer.bytes_by_user.entry(user).and_modify(|bytes| *bytes -= record.weight());
+            match record {
+                Record::Statement(finished) => batch.statements.push(*finished),
+                Record::End(end) => batch.transactions.push(end),
+            }
         }
         buffer.bytes -= bytes;
+        buffer.bytes_by_user.retain(|_, bytes| *bytes > 0);
+        self.room.notify_waiters();
         (bytes > 0 || batch.dropped > 0).then_some(batch)
     }
-}
-
-/// About what a record takes, in memory or as JSON.
-fn weight(finished: &FinishedStatement) -> usize {
-    let objects: usize = finished.objects.iter().map(String::len).sum();
-    let failure = finished.failure.as_ref().map_or(0, |failure| failure.message.len());
-    400 + finished.statement.sql.len() + objects + failure
 }
 
 #[cfg(test)]
@@ -115,7 +161,6 @@ mod tests {
     use axum::Json;
     use axum::routing::post;
     use http::StatusCode;
-    use qod_protocol::Failure;
     use qod_protocol::audit::{Statement, Wire};
     use qod_protocol::control::AUDIT;
     use tokio::net::{TcpListener, TcpSocket};
@@ -134,7 +179,7 @@ mod tests {
             node: None,
             sql: "x".repeat(10_000),
         };
-        FinishedStatement { statement, micros: 1, rows, objects: Vec::new(), failure: None }
+        FinishedStatement { rows: Some(rows), ..FinishedStatement::new(statement) }
     }
 
     #[tokio::test]
@@ -155,26 +200,29 @@ mod tests {
         let (manager, log, mut unsent) =
             (Manager::new(replicas.into(), "t".into()).unwrap(), AuditLog::default(), None);
 
-        log.record(finished(1));
+        log.record(Uuid::nil(), finished(1));
         log.flush(&manager, &mut unsent, 0).await;
         let id = unsent.as_ref().unwrap().id;
-        (0..2).for_each(|rows| log.record(finished(rows)));
+        (0..2).for_each(|rows| log.record(Uuid::nil(), finished(rows)));
         log.flush(&manager, &mut unsent, 0).await;
         assert!(unsent.is_none());
         assert!(matches!(received.lock()[..], [(a, 1), (b, 1), (c, 2)] if a == id && b == id && c != id));
     }
 
-    #[test]
-    fn each_record_is_sent_in_order_or_counted_as_dropped() {
-        let log = AuditLog::default();
-        (0..5000).for_each(|rows| log.record(finished(rows)));
-        let batches: Vec<_> = std::iter::from_fn(|| log.next_batch()).collect();
-        let sent: Vec<_> = batches.iter().flat_map(|batch| &batch.statements).map(|finished| finished.rows).collect();
-        let dropped: u64 = batches.iter().map(|batch| batch.dropped).sum();
-        assert!(dropped > 0);
-        assert_eq!(sent, (0..5000 - dropped).collect::<Vec<_>>());
+    #[tokio::test]
+    async fn a_flood_waits_for_room_alone_and_loses_nothing() {
+        let (log, flooder, other) = (AuditLog::default(), Uuid::from_u128(1), Uuid::from_u128(2));
+        let mut recorded = 0;
+        while log.wait_for_room(flooder, Instant::now()).await.is_ok() {
+            log.record(flooder, finished(recorded));
+            recorded += 1;
+        }
+        assert!(log.has_room(other));
 
-        log.record(finished(0));
-        assert_eq!(log.next_batch().unwrap().dropped, 0);
+        let send =
+            async { std::iter::from_fn(|| log.next_batch()).flat_map(|batch| batch.statements).collect::<Vec<_>>() };
+        let (room, sent) = tokio::join!(log.wait_for_room(flooder, Instant::now() + Duration::from_secs(60)), send);
+        assert!(room.is_ok() && recorded > 1000);
+        assert!(sent.iter().filter_map(|finished| finished.rows).eq(0..recorded));
     }
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use qod_protocol::audit::Batch;
 use qod_protocol::control::{self, Admission, DesiredState, Login, Renew, Report, Watch};
+use qod_protocol::verdict::{self, VerdictReply};
 use qod_protocol::{Failure, FailureKind, Secret};
 use reqwest::StatusCode;
 use serde::Serialize;
@@ -57,21 +58,33 @@ impl Manager {
         self.call(control::AUDIT, batch, SLOW_CALL_TIMEOUT).await
     }
 
-    /// Every call is safe to repeat, so one that a replica cannot answer goes to the next.
+    pub async fn verdict(&self, handle: &Secret) -> Result<VerdictReply, Failure> {
+        self.send(verdict::PATH, |url| self.http.get(url).bearer_auth(handle.expose()).timeout(CALL_TIMEOUT)).await
+    }
+
     async fn call<T: DeserializeOwned>(
         &self,
         path: &str,
-        body: &impl Serialize,
+        body: &(impl Serialize + Sync),
         timeout: Duration,
+    ) -> Result<T, Failure> {
+        self.send(path, |url| self.http.post(url).bearer_auth(self.fleet_token.expose()).timeout(timeout).json(body))
+            .await
+    }
+
+    /// Every call is safe to repeat, so one that a replica cannot answer goes to the next.
+    async fn send<T: DeserializeOwned>(
+        &self,
+        path: &str,
+        request: impl Fn(String) -> reqwest::RequestBuilder,
     ) -> Result<T, Failure> {
         let mut failure = Failure::new(FailureKind::Unavailable, "the manager cannot be reached; try again shortly");
         let replicas = self.replicas.iter().enumerate().cycle();
         let mut replicas = replicas.skip(self.preferred.load(Ordering::Relaxed)).take(self.replicas.len()).peekable();
         while let Some((index, replica)) = replicas.next() {
             let url = format!("{}{path}", replica.url.trim_end_matches('/'));
-            let request = self.http.post(url).bearer_auth(self.fleet_token.expose()).timeout(timeout).json(body);
             let answer = tokio::select! {
-                answer = answer(request) => answer,
+                answer = answer(request(url)) => answer,
                 () = replica.silent.notified(), if replicas.peek().is_some() => continue,
             };
             match answer {

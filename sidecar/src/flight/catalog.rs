@@ -7,12 +7,12 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema};
 use arrow_flight::sql::metadata::{GetDbSchemasBuilder, GetTablesBuilder};
 use arrow_flight::sql::{CommandGetCatalogs, CommandGetDbSchemas, CommandGetTableTypes, CommandGetTables};
+use qod_policy::quote_literal as literal;
 use tonic::metadata::MetadataMap;
 use uuid::Uuid;
 
 use super::Result;
 use crate::session::Session;
-use crate::sql::literal;
 
 const TABLE_TYPES: [&str; 3] = ["LOCAL TEMPORARY", "TABLE", "VIEW"];
 const NO_FILTER: Option<String> = None;

@@ -8,10 +8,10 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow_flight::sql::{
     CommandGetCrossReference, CommandGetExportedKeys, CommandGetImportedKeys, CommandGetPrimaryKeys, UpdateDeleteRules,
 };
+use qod_policy::quote_literal as literal;
 
 use super::Result;
 use crate::session::Session;
-use crate::sql::literal;
 
 pub fn primary_schema() -> SchemaRef {
     let key = [Field::new("key_sequence", DataType::Int32, false), Field::new("key_name", DataType::Utf8, true)];

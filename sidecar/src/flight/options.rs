@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use qod_policy::{quote_identifier as identifier, quote_literal as literal};
 use qod_protocol::link::Encoding;
 use qod_protocol::{Failure, FailureKind};
 
@@ -13,7 +14,6 @@ use super::messages::{
     SetSessionOptionsResult,
 };
 use crate::session::Session;
-use crate::sql::{identifier, literal};
 
 /// How the client wrote each name that it set. DuckDB ignores letter case, but a driver looks its option up exactly.
 #[derive(Default)]

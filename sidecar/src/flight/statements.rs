@@ -59,7 +59,7 @@ impl Call {
             mode,
         };
         if mode == IngestMode::Replace && options.if_not_exist() == TableNotExistOption::Fail {
-            let probe = format!("FROM {}", crate::sql::ingest_target(&ingest));
+            let probe = format!("FROM {}", ingest.target());
             session.describe(uuid::Uuid::now_v7(), probe.into()).await?;
         }
         let upload = ipc::with_columns(upload).await?.ok_or_else(|| Error::invalid("the upload has no columns"))?;
@@ -91,6 +91,7 @@ impl Call {
         session.revalidate().await?;
         let cursor = self.door.tickets.redeem(session, &ticket.statement_handle)?;
         self.statement.get_or_init(|| cursor.id);
+        cursor.access.check().await?;
         Ok(cursor.into_flight_data().map_err(|failure| Error::from(failure).into()).boxed())
     }
 }

@@ -46,7 +46,13 @@ impl Socket {
 
     /// A statement with no handle, which a node refuses without troubling DuckDB.
     async fn probe(&self) -> io::Result<Done> {
-        self.call(Request::Execute { sql: "SELECT 1".into(), encoding: Encoding::Arrow, parameters: false }).await
+        self.call(Request::Execute {
+            sql: "SELECT 1".into(),
+            encoding: Encoding::Arrow,
+            parameters: false,
+            origin: None,
+        })
+        .await
     }
 
     /// Returns once the node has left a probe unanswered for too long.

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use qod_policy::{quote_identifier as identifier, quote_literal as literal};
 use qod_protocol::Failure;
+use qod_protocol::sql::{Token, tokens};
 
 use super::codec::Rows;
-use crate::router::{Token, tokens};
 use crate::session::Session;
 
 pub struct Column {

@@ -27,7 +27,7 @@ use self::catalog::Catalog;
 use self::codec::{Reply, Request};
 use self::inserts::Inserts;
 use self::recognize::{Recognized, recognize};
-use self::repeats::Repeats;
+use self::repeats::{Answer, Repeats};
 use self::results::Results;
 use self::server::Socket;
 pub use self::server::serve;
@@ -90,7 +90,7 @@ async fn answer(
             if may_write && header.query.is_some() {
                 Ok(client.repeats.statement(&body, socket, work).await)
             } else {
-                work.await
+                work.await.map(|Answer(reply, _)| reply)
             }
         }
         Request::Append { schema, table, columns } => {
@@ -98,7 +98,7 @@ async fn answer(
             let (counter, query) = (client.clone(), header.query);
             let work = async move {
                 counter.inserts.add_committed(query, part.await?);
-                Ok(Reply::Success)
+                Ok(Reply::Success.into())
             };
             Ok(client.repeats.append(&body, socket, work).await)
         }
@@ -134,22 +134,23 @@ async fn prepare(
     client: Arc<Client>,
     sql: String,
     query: Option<u64>,
-) -> Result<Reply, Failure> {
+) -> Result<Answer, Failure> {
     let Client { catalog, results, .. } = &*client;
     results.close_abandoned(&session);
     let recognized = recognize(&sql);
     let from_catalog = catalog.follow_transaction(&recognized, query);
-    let repaired = match recognized {
-        Recognized::ListSchemas => return Ok(Reply::Prepared { rows: listing::schemas(&session).await?, more: None }),
-        Recognized::ListTables => return Ok(Reply::Prepared { rows: catalog.tables(&session).await?, more: None }),
-        Recognized::Definition(definition) if from_catalog => {
-            return results.open(catalog.define(&session, definition).await?).await;
-        }
-        Recognized::Scan { items, table } => catalog.scan(&session, &items, table)?,
-        Recognized::ViewScan { name } => catalog.view_scan(&session, name)?,
-        _ => None,
+    let listed = |rows| Answer::from(Reply::Prepared { rows, more: None });
+    let run = |repaired: Option<String>| session.execute(repaired.unwrap_or_else(|| sql.clone()), Encoding::Chunks);
+    let cursor = match recognized {
+        Recognized::ListSchemas => return listing::schemas(&session).await.map(listed),
+        Recognized::ListTables => return catalog.tables(&session).await.map(listed),
+        Recognized::Definition(definition) if from_catalog => catalog.define(&session, definition).await?,
+        Recognized::Scan { items, table } => run(catalog.scan(&session, &items, table)?).await?,
+        Recognized::ViewScan { name } => run(catalog.view_scan(&session, name)?).await?,
+        _ => run(None).await?,
     };
-    results.open(session.execute(repaired.unwrap_or(sql), Encoding::Chunks).await?).await
+    let access = cursor.access.clone();
+    Ok(Answer(results.open(cursor).await?, Some(access)))
 }
 
 /// Gives the number of rows committed: none if the session's open transaction holds them.

@@ -13,6 +13,7 @@ use tokio::sync::watch;
 
 use super::codec::Reply;
 use super::server::Socket;
+use crate::session::ResultAccess;
 
 /// How long a write goes on after its socket has closed, in case the client asks again.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -26,10 +27,20 @@ const UNDECIDABLE: &str = "a connection closed between identical rows, so they m
 #[derive(Default)]
 pub struct Repeats(Mutex<VecDeque<Arc<Write>>>);
 
+/// A reply, with the access to its rows if it has any.
+#[derive(Clone)]
+pub struct Answer(pub Reply, pub Option<Arc<ResultAccess>>);
+
+impl From<Reply> for Answer {
+    fn from(reply: Reply) -> Self {
+        Self(reply, None)
+    }
+}
+
 struct Write {
     /// Of the whole message, which holds the id of the client's statement.
     digest: Vec<u8>,
-    outcome: watch::Sender<Option<Reply>>,
+    outcome: watch::Sender<Option<Answer>>,
     answered: AtomicBool,
     socket: Weak<Socket>,
     on_reused_socket: bool,
@@ -87,16 +98,20 @@ impl Repeats {
             writes.truncate(REMEMBERED);
             (write, outcome)
         };
-        let reply = outcome.wait_for(Option::is_some).await.ok().and_then(|reply| reply.clone());
+        let answer = outcome.wait_for(Option::is_some).await.ok().and_then(|answer| answer.clone());
         write.answered.store(true, Ordering::Relaxed);
-        reply.unwrap_or_else(|| Reply::Error(ABANDONED.into()))
+        match answer {
+            Some(Answer(reply, Some(access))) => access.check().await.map_or_else(Reply::from, |()| reply),
+            Some(Answer(reply, None)) => reply,
+            None => Reply::Error(ABANDONED.into()),
+        }
     }
 }
 
-pub trait Work: Future<Output = Result<Reply, Failure>> + Send + 'static {}
-impl<F: Future<Output = Result<Reply, Failure>> + Send + 'static> Work for F {}
+pub trait Work: Future<Output = Result<Answer, Failure>> + Send + 'static {}
+impl<F: Future<Output = Result<Answer, Failure>> + Send + 'static> Work for F {}
 
-async fn run(work: impl Work, outcome: watch::Sender<Option<Reply>>) {
+async fn run(work: impl Work, outcome: watch::Sender<Option<Answer>>) {
     let abandoned = async {
         loop {
             outcome.closed().await;
@@ -106,9 +121,9 @@ async fn run(work: impl Work, outcome: watch::Sender<Option<Reply>>) {
             }
         }
     };
-    let reply = tokio::select! {
-        reply = work => reply.unwrap_or_else(Reply::from),
-        () = abandoned => Reply::Error(ABANDONED.into()),
+    let answer = tokio::select! {
+        answer = work => answer.unwrap_or_else(|failure| Reply::from(failure).into()),
+        () = abandoned => Reply::Error(ABANDONED.into()).into(),
     };
-    outcome.send_replace(Some(reply));
+    outcome.send_replace(Some(answer));
 }

@@ -3,8 +3,7 @@
 use std::hash::{DefaultHasher, Hasher};
 
 use qod_protocol::link::Class;
-
-use super::tokens::{Token, tokens};
+use qod_protocol::sql::{Token, tokens};
 
 /// More tables than this say no more about where a statement should run.
 const MOST_TABLES: usize = 16;

@@ -7,7 +7,6 @@ mod node;
 mod pool;
 mod queue;
 mod reach;
-mod tokens;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -25,8 +24,6 @@ pub use self::node::{Lane, Load, Node};
 pub use self::pool::{Pool, Wish};
 pub use self::queue::Place;
 pub use self::reach::Reach;
-pub use self::tokens::{Statements, split_statements};
-pub use self::tokens::{Token, tokens};
 
 /// How long a login waits for word of a pool that the manager has only just made.
 const NEW_POOL_WAIT: Duration = Duration::from_secs(10);

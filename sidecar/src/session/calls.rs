@@ -113,6 +113,11 @@ impl Session {
         self.turn.clone().lock_owned().await
     }
 
+    /// Waits until the audit log can take another record of this user's.
+    pub(super) async fn audit_room(&self) -> Result<(), Failure> {
+        self.gateway.audit.wait_for_room(self.principal.user_id, self.pool.patience()).await
+    }
+
     pub(crate) fn check_size(&self, sql: &str) -> Result<(), Failure> {
         let limit = self.limits().sql_bytes;
         if sql.len() > limit as usize {

@@ -14,7 +14,7 @@ use tokio_util::task::task_tracker::TaskTrackerToken;
 use uuid::Uuid;
 
 use super::spool::Replay;
-use super::{Session, internal, weight};
+use super::{ResultAccess, Session, internal, weight};
 
 /// A piece of a result, in the encoding that was asked for.
 #[derive(Clone, Debug)]
@@ -43,6 +43,7 @@ pub struct Cursor {
     pub schema: Option<Data>,
     /// The rows returned or changed, once the statement has finished.
     pub rows: Option<u64>,
+    pub access: Arc<ResultAccess>,
     pub(super) session: Arc<Session>,
     pub(super) held: VecDeque<Data>,
     pub(super) later: Option<mpsc::Receiver<Later>>,
@@ -55,6 +56,7 @@ impl Cursor {
     /// The next piece after the schema. A slow caller slows the node.
     pub async fn next(&mut self) -> Result<Option<Data>, Failure> {
         self.session.ensure_open()?;
+        self.access.check().await?;
         self.session.touch();
         self.reading.get_or_insert_with(|| self.session.gateway.readers.token());
         if let Some(data) = self.held.pop_front() {

@@ -7,6 +7,7 @@ use qod_protocol::link::{Class, Done, Frame, Reply, Request};
 use qod_protocol::{Failure, FailureKind};
 
 use super::outlet::Outlet;
+use super::recorder::Recorder;
 use super::running::Running;
 use super::upload::Feed;
 use super::{Data, Session};
@@ -32,6 +33,7 @@ pub async fn exchange(
     request: Request,
     feed: Option<&mut Feed>,
     outlet: &mut Outlet,
+    recorder: &mut Recorder,
     running: &Running,
 ) -> Exchange {
     let mut writing = false;
@@ -41,13 +43,19 @@ pub async fn exchange(
     let has_turn = outlet.has_turn;
     let done = tokio::select! {
         biased;
-        done = receive(&mut link.receiver, outlet, running, &mut writing) => done,
+        done = receive(&mut link.receiver, outlet, recorder, running, &mut writing) => done,
         error = upload_then_cancel(&mut link.sender, feed, running, has_turn) => Err(error),
     };
     Exchange { done, sent: true, writing }
 }
 
-async fn receive(link: &mut Receiver, outlet: &mut Outlet, running: &Running, writing: &mut bool) -> io::Result<Done> {
+async fn receive(
+    link: &mut Receiver,
+    outlet: &mut Outlet,
+    recorder: &mut Recorder,
+    running: &Running,
+    writing: &mut bool,
+) -> io::Result<Done> {
     let mut cut_short = false;
     loop {
         match Data::try_from(link.receive().await?) {
@@ -60,6 +68,13 @@ async fn receive(link: &mut Receiver, outlet: &mut Outlet, running: &Running, wr
             }
             Err(Reply::Writing) => (*writing, outlet.must_finish) = (true, true),
             Err(Reply::Started { class, .. }) => outlet.must_finish |= class > Class::Read,
+            Err(Reply::Authorized(receipt)) => outlet.access.add(receipt),
+            Err(Reply::Progress(progress)) => {
+                recorder.advance(*progress);
+                if let Some(Err(failure)) = running.cancelled.run_until_cancelled(running.session.audit_room()).await {
+                    running.cancel(failure);
+                }
+            }
             Err(Reply::Done(mut done)) => {
                 // A write that beat its cancellation has happened, and only its rows are missing.
                 if cut_short && done.failure.is_none() {

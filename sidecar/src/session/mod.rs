@@ -2,6 +2,7 @@
 //!
 //! Authentication, routing, retry, limits, cancellation and audit all happen behind [`Session::run`].
 
+mod access;
 mod activity;
 mod calls;
 mod cursor;
@@ -10,6 +11,7 @@ mod gateway;
 mod lease;
 mod logins;
 mod outlet;
+mod recorder;
 mod running;
 mod spool;
 mod statement;
@@ -30,6 +32,7 @@ use qod_protocol::{Failure, FailureKind};
 use tokio::sync::watch;
 use uuid::Uuid;
 
+pub use self::access::ResultAccess;
 use self::activity::Activity;
 pub use self::activity::Presence;
 pub use self::calls::{Description, Work};
@@ -37,6 +40,7 @@ pub use self::cursor::{Cursor, Data};
 pub use self::gateway::Gateway;
 pub(crate) use self::gateway::owner_lost;
 use self::lease::Lease;
+use self::recorder::OpenTransaction;
 use self::transaction::Transaction;
 pub use self::upload::{Upload, weight};
 use crate::router::{Hold, Lane, Node, Pool};
@@ -74,6 +78,7 @@ struct Pin {
     lane: Lane,
     has_objects: bool,
     hold: Hold,
+    writes: Option<OpenTransaction>,
 }
 
 impl Session {

@@ -10,6 +10,7 @@ use std::time::Instant;
 use qod_protocol::Failure;
 use tokio::sync::{mpsc, oneshot};
 
+use super::ResultAccess;
 use super::activity::Working;
 use super::cursor::{Cursor, Data, Ending, Later};
 use super::running::Running;
@@ -21,6 +22,7 @@ const HELD_BYTES: usize = 256 << 10;
 
 pub struct Outlet {
     running: Arc<Running>,
+    pub access: Arc<ResultAccess>,
     stage: Stage,
     schema: Option<Data>,
     held: VecDeque<Data>,
@@ -48,6 +50,7 @@ impl Outlet {
     pub fn new(running: Arc<Running>, caller: oneshot::Sender<Result<Cursor, Failure>>) -> Self {
         Self {
             working: Some(running.session.working()),
+            access: ResultAccess::new(running.id, running.session.clone()),
             running,
             stage: Stage::Holding(caller),
             schema: None,
@@ -152,6 +155,7 @@ impl Outlet {
             id: self.running.id,
             schema: self.schema.take(),
             rows: None,
+            access: self.access.clone(),
             session: self.running.session.clone(),
             held: std::mem::take(&mut self.held),
             later: None,

@@ -19,6 +19,7 @@ const HOURS = { 1: "Last hour", 24: "Last day", 168: "Last week", 720: "Last 30 
 
 const took = ({ micros }: Entry) => (micros == null ? null : duration(micros));
 const rows = ({ rows }: Entry) => (rows == null ? null : figure(rows));
+const snapshot = ({ snapshot }: Entry) => snapshot?.toString();
 
 export function Log({ statementsOnly }: { statementsOnly?: boolean }) {
   const tenant = useTenant();
@@ -70,7 +71,7 @@ export function Log({ statementsOnly }: { statementsOnly?: boolean }) {
       </UnstyledButton>
     ),
     Outcome: ({ outcome }) => <Status tone={TONES[outcome]}>{OUTCOMES[outcome]}</Status>,
-    ...(statementsOnly && { Rows: rows, Took: took }),
+    ...(statementsOnly && { Rows: rows, Snapshot: snapshot, Took: took }),
   };
   return (
     <>
@@ -79,7 +80,7 @@ export function Log({ statementsOnly }: { statementsOnly?: boolean }) {
         read={read}
         given={[filter, url.hours]}
         columns={columns}
-        figures={["Rows", "Took"]}
+        figures={["Rows", "Snapshot", "Took"]}
         empty={
           <Empty title="Nothing is recorded">
             Entries appear a second or so after the fact. A filter may be hiding some.
@@ -130,7 +131,10 @@ function Facts({ entry }: { entry: Entry }) {
     Node: entry.node,
     Objects: entry.objects.join(", "),
     Rows: rows(entry),
+    Snapshot: snapshot(entry),
     Took: took(entry),
+    Script: entry.script,
+    Transaction: entry.transaction,
     ID: entry.id,
   };
   return (

@@ -20,6 +20,10 @@ export const OUTCOMES: Record<Schemas["AuditOutcome"], string> = {
   denied: "Denied",
   failed: "Failed",
   cancelled: "Cancelled",
+  uncommitted: "Not committed",
+  rolled_back: "Rolled back",
+  unknown: "Unknown",
+  skipped: "Skipped",
 };
 
 export const TONES: Record<Schemas["AuditOutcome"], Tone> = {
@@ -27,4 +31,8 @@ export const TONES: Record<Schemas["AuditOutcome"], Tone> = {
   denied: "bad",
   failed: "waiting",
   cancelled: "idle",
+  uncommitted: "waiting",
+  rolled_back: "idle",
+  unknown: "waiting",
+  skipped: "idle",
 };

@@ -1179,7 +1179,10 @@ export interface components {
             /** Format: date-time */
             at: string;
             client?: string | null;
-            /** @description A statement's SQL, a login's method, or what a change did. */
+            /**
+             * @description A statement's SQL, a login's method, or what a change did.
+             *     A list has only both ends of a text over 16,384 characters; a search by `id` has it whole.
+             */
             detail: string;
             error?: string | null;
             /**
@@ -1196,15 +1199,30 @@ export interface components {
             pool?: string | null;
             /** Format: int64 */
             rows?: number | null;
+            /**
+             * Format: uuid
+             * @description Shared by the statements of a script: the id of its first.
+             */
+            script?: string | null;
+            /**
+             * Format: int64
+             * @description The snapshot that a write committed, or that a read saw.
+             */
+            snapshot?: number | null;
             superuser: boolean;
             tenant?: string | null;
+            /**
+             * Format: uuid
+             * @description Shared by the writes of a transaction and the statement that ended it.
+             */
+            transaction?: string | null;
             username?: string | null;
             wire?: components["schemas"]["Wire"] | null;
         };
         /** @enum {string} */
         AuditKind: "statement" | "login" | "change" | "refusal" | "trial" | "upkeep" | "dropped";
         /** @enum {string} */
-        AuditOutcome: "ok" | "denied" | "failed" | "cancelled";
+        AuditOutcome: "ok" | "denied" | "failed" | "cancelled" | "uncommitted" | "rolled_back" | "unknown" | "skipped";
         AuthConfig: {
             /**
              * @description Keeps passwords working beside the provider.
@@ -1813,7 +1831,10 @@ export interface components {
                 /** Format: date-time */
                 at: string;
                 client?: string | null;
-                /** @description A statement's SQL, a login's method, or what a change did. */
+                /**
+                 * @description A statement's SQL, a login's method, or what a change did.
+                 *     A list has only both ends of a text over 16,384 characters; a search by `id` has it whole.
+                 */
                 detail: string;
                 error?: string | null;
                 /**
@@ -1830,8 +1851,23 @@ export interface components {
                 pool?: string | null;
                 /** Format: int64 */
                 rows?: number | null;
+                /**
+                 * Format: uuid
+                 * @description Shared by the statements of a script: the id of its first.
+                 */
+                script?: string | null;
+                /**
+                 * Format: int64
+                 * @description The snapshot that a write committed, or that a read saw.
+                 */
+                snapshot?: number | null;
                 superuser: boolean;
                 tenant?: string | null;
+                /**
+                 * Format: uuid
+                 * @description Shared by the writes of a transaction and the statement that ended it.
+                 */
+                transaction?: string | null;
                 username?: string | null;
                 wire?: components["schemas"]["Wire"] | null;
             }[];
@@ -2452,6 +2488,9 @@ export interface operations {
                 wire?: components["schemas"]["Wire"];
                 /** @description One of the entry's `objects`, in full. */
                 object?: string;
+                /** @description The id that the client was told for a script. */
+                script?: string;
+                transaction?: string;
                 /** @description 100 when absent. */
                 limit?: number;
                 /** @description The `next` of the page before. */
@@ -2510,6 +2549,9 @@ export interface operations {
                 wire?: components["schemas"]["Wire"];
                 /** @description One of the entry's `objects`, in full. */
                 object?: string;
+                /** @description The id that the client was told for a script. */
+                script?: string;
+                transaction?: string;
                 /** @description 100 when absent. */
                 limit?: number;
                 /** @description The `next` of the page before. */

@@ -59,6 +59,8 @@ pub struct Statement {
     pub parameters: usize,
     /// It is a later step of an `ALTER` that DuckDB runs in several, within the client's transaction.
     pub continues_alter: bool,
+    /// In its script. The steps that DuckDB expands a statement to share one.
+    pub position: usize,
 }
 
 impl Interrupter {
@@ -138,11 +140,18 @@ impl Connection {
         self.call(|raw| unsafe { qod_node_parse(raw, lend(sql), &mut first, &mut count) })?;
         let statements = (first..first + count).map(|index| {
             // SAFETY: the connection is alive.
-            let qod_node_statement { kind, parameters, continues_alter } =
+            let qod_node_statement { kind, parameters, continues_alter, position } =
                 unsafe { qod_node_statement_at(self.raw(), index) };
-            Statement { index, kind, parameters, continues_alter }
+            Statement { index, kind, parameters, continues_alter, position }
         });
         Ok(statements.collect())
+    }
+
+    /// The text of a statement of the script that was last parsed.
+    pub fn text_at(&mut self, position: usize) -> Result<String, EngineError> {
+        // SAFETY: the connection is alive, and the shim checks the position.
+        self.call(|raw| unsafe { qod_node_text(raw, position) })?;
+        Ok(self.text())
     }
 
     /// Binds and no more. `with_nulls` binds again, with NULLs for the parameters that the last call found.
@@ -210,6 +219,17 @@ impl Connection {
         let ended = self.call(|raw| unsafe { qod_node_end(raw, failed) });
         (self.pending, self.result) = (None, None);
         ended
+    }
+
+    /// Has the statement under way leave its own transaction open, for [`Connection::commit`].
+    pub fn hold_transaction(&mut self) {
+        // SAFETY: the connection is alive.
+        unsafe { qod_node_hold_transaction(self.raw()) }
+    }
+
+    pub fn commit(&mut self) -> Result<(), EngineError> {
+        // SAFETY: the connection is alive.
+        self.call(|raw| unsafe { qod_node_commit(raw) })
     }
 
     pub fn roll_back(&mut self) -> Result<(), EngineError> {

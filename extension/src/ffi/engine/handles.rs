@@ -115,13 +115,13 @@ impl Chunk {
     }
 
     /// # Safety
-    /// The chunk must have a row, and its first column must be a BIGINT.
-    pub unsafe fn first_bigint(&self) -> Option<i64> {
+    /// The chunk must have this row, and its first column must be a BIGINT.
+    pub unsafe fn first_bigint(&self, row: usize) -> Option<i64> {
         // SAFETY: the caller's promise; a fetched chunk is flat.
         unsafe {
             let column = duckdb_data_chunk_get_vector(self.0, 0);
-            let is_valid = duckdb_validity_row_is_valid(duckdb_vector_get_validity(column), 0);
-            is_valid.then(|| *duckdb_vector_get_data(column).cast::<i64>())
+            let is_valid = duckdb_validity_row_is_valid(duckdb_vector_get_validity(column), row as u64);
+            is_valid.then(|| *duckdb_vector_get_data(column).cast::<i64>().add(row))
         }
     }
 }

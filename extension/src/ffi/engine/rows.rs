@@ -88,17 +88,22 @@ impl Connection {
         Ok(bytes)
     }
 
-    /// Drops the next chunk, and says whether there was one.
-    pub fn skip_chunk(&mut self) -> Result<bool, EngineError> {
-        Ok(self.fetch()?.is_some())
+    /// Drops the next chunk, if there is one, and gives its number of rows.
+    pub fn skip_chunk(&mut self) -> Result<Option<usize>, EngineError> {
+        Ok(self.fetch()?.map(|chunk| chunk.rows()))
     }
 
     /// The result's first value if that is a BIGINT, as a write's count of rows is; otherwise 0.
     pub fn number(&mut self) -> Result<u64, EngineError> {
-        let is_count = self.result.as_mut().is_some_and(QueryResult::starts_with_bigint);
-        // SAFETY: a fetched chunk has a row, and the column's type has been checked.
-        let count = self.fetch()?.filter(|_| is_count).and_then(|chunk| unsafe { chunk.first_bigint() });
-        Ok(count.and_then(|count| count.try_into().ok()).unwrap_or(0))
+        Ok(self.numbers()?.first().and_then(|count| (*count).try_into().ok()).unwrap_or(0))
+    }
+
+    /// The first column of the next chunk, if that is a BIGINT, without its NULLs.
+    pub fn numbers(&mut self) -> Result<Vec<i64>, EngineError> {
+        let is_bigint = self.result.as_mut().is_some_and(QueryResult::starts_with_bigint);
+        let Some(chunk) = self.fetch()?.filter(|_| is_bigint) else { return Ok(Vec::new()) };
+        // SAFETY: the chunk has these rows, and the column's type has been checked.
+        Ok((0..chunk.rows()).filter_map(|row| unsafe { chunk.first_bigint(row) }).collect())
     }
 
     /// The Arrow schema of the statement that was last bound.

@@ -32,6 +32,7 @@ impl Statement {
     ) -> Result<(Lane, Done), Loss> {
         *self.running.node.lock() = Some(node.id.clone());
         self.outlet.node = Some(node.clone());
+        self.outlet.access.start_on(node);
         let (running, exit) = (self.running.clone(), node.next_exit());
         let abandoned = async {
             running.cancelled.cancelled().await;
@@ -60,7 +61,9 @@ impl Statement {
         let request = self.request();
         // A node does not announce a write to a temporary table.
         self.outlet.must_finish = hint.class >= Class::Write;
-        let exchange = exchange(&mut lane.link, request, self.feed.as_mut(), &mut self.outlet, &self.running).await;
+        let exchange =
+            exchange(&mut lane.link, request, self.feed.as_mut(), &mut self.outlet, &mut self.recorder, &self.running)
+                .await;
         exchange.done.map_err(|error| {
             tracing::warn!(statement = %self.running.id, %error, "lost the link to a node");
             let may_write = hint.may_write && !matches!(self.work, Work::Describe(_));
@@ -96,13 +99,14 @@ impl Statement {
         }
         if let Some(read_only) = begin {
             let sql = if read_only { "BEGIN READ ONLY" } else { "BEGIN" }.into();
-            insist(lane, Request::Execute { sql, encoding: Encoding::Arrow, parameters: false }).await?;
+            insist(lane, Request::Execute { sql, encoding: Encoding::Arrow, parameters: false, origin: None }).await?;
         }
         Ok(())
     }
 
     /// Takes over the session's new state, and either pins the connection or gives it back.
     pub(super) fn conclude(&mut self, node: Arc<Node>, mut lane: Lane, mut done: Done, began: bool) -> Done {
+        self.recorder.follow_transaction(&done.progress);
         let mut state = self.session.state.lock();
         if let Some(settings) = done.state.take() {
             lane.settings = Arc::new(settings);
@@ -118,7 +122,8 @@ impl Statement {
             }
             if holds_something {
                 let hold = self.session.pool.meter.hold(&node.id);
-                **turn = Some(Pin { node, lane, has_objects: done.pinned, hold });
+                **turn =
+                    Some(Pin { node, lane, has_objects: done.pinned, hold, writes: self.recorder.transaction.take() });
                 return done;
             }
         }

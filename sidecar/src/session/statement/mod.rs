@@ -11,6 +11,7 @@ use tokio_util::sync::DropGuard;
 use uuid::Uuid;
 
 use super::outlet::Outlet;
+use super::recorder::Recorder;
 use super::running::Running;
 use super::transaction::{Transaction, rolled_back};
 use super::upload::Feed;
@@ -33,6 +34,7 @@ pub struct Statement {
     hint: Result<Hint, Failure>,
     feed: Option<Feed>,
     outlet: Outlet,
+    recorder: Recorder,
     turn: Option<OwnedMutexGuard<Option<Pin>>>,
     /// A node could not be brought to the session's settings.
     restore_failed: bool,
@@ -50,13 +52,14 @@ impl Statement {
     ) -> Self {
         let sql = match &work {
             Work::Describe(sql) | Work::Execute(sql, _) | Work::Inspect(sql) => sql.clone(),
-            Work::Ingest(ingest) => crate::sql::ingest_summary(ingest).into(),
+            Work::Ingest(ingest) => ingest.summary().into(),
         };
         let hint = session.check_size(&sql).map(|()| Hint::of(&sql));
-        let running = session.gateway.running.add(id, session.clone(), &sql);
+        let running = session.gateway.running.add(id, session.clone(), sql);
         let outlet = Outlet::new(running.clone(), caller);
         Self {
             session: session.clone(),
+            recorder: Recorder::new(running.clone()),
             running,
             work,
             hint,
@@ -73,23 +76,40 @@ impl Statement {
     }
 
     pub async fn drive(mut self) {
+        // A request that has been cancelled already is recorded like any other, if there is room.
+        let room = tokio::select! {
+            biased;
+            room = self.session.audit_room() => room,
+            () = self.running.cancelled.cancelled() => Err(self.running.reason()),
+        };
+        let outcome = match room {
+            Ok(()) => self.run_and_record().await,
+            Err(failure) => {
+                self.session.gateway.audit.count_dropped(1);
+                Err(failure)
+            }
+        };
+        self.session.gateway.running.remove(self.running.id);
+        self.outlet.finish(outcome).await;
+    }
+
+    async fn run_and_record(&mut self) -> Result<u64, Failure> {
         let mut done = self.run().await.unwrap_or_else(|failure| Done { failure: Some(failure), ..Done::default() });
-        self.turn = None;
         if let Some(failure) = &mut done.failure {
             self.explain_exit(failure);
-            match failure.kind {
-                FailureKind::Unauthenticated => self.session.doubt_handle().await,
-                FailureKind::Internal | FailureKind::OutcomeUnknown => {
-                    failure.message += &format!(" (statement {})", self.running.id);
-                }
-                _ => {}
+            if matches!(failure.kind, FailureKind::Internal | FailureKind::OutcomeUnknown) {
+                failure.message += &format!(" (statement {})", self.running.id);
             }
         }
-        if done.failure.is_some() || !matches!(self.work, Work::Describe(_)) {
-            self.running.record(&done);
+        if done.failure.is_some() || done.scanned || !matches!(self.work, Work::Describe(_)) {
+            self.recorder.finish(&done);
         }
-        self.session.gateway.running.remove(self.running.id);
-        self.outlet.finish(done.failure.map_or(Ok(done.rows), Err)).await;
+        // Not before now: the end of a transaction has to follow its records.
+        self.turn = None;
+        if done.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::Unauthenticated) {
+            self.session.doubt_handle().await;
+        }
+        done.failure.map_or(Ok(done.rows), Err)
     }
 
     async fn run(&mut self) -> Result<Done, Failure> {
@@ -127,7 +147,8 @@ impl Statement {
 
     /// Nothing is retried: what the connection held cannot be had elsewhere.
     async fn run_pinned(&mut self, hint: &Hint, pin: Pin, begin: Option<bool>) -> Result<Done, Failure> {
-        let Pin { node, lane, has_objects, hold: _hold } = pin;
+        let Pin { node, lane, has_objects, hold: _hold, writes } = pin;
+        self.recorder.transaction = writes;
         let _load = node.load();
         let loss = match self.attempt(hint, &node, lane, begin).await {
             Ok((lane, done)) => return Ok(self.conclude(node, lane, done, begin.is_some())),
@@ -177,6 +198,8 @@ impl Statement {
         let last = session.state.lock().last_node.clone();
         let (mut refused_by, mut failed_on, mut retried) = (Vec::new(), Vec::<Arc<Node>>::new(), false);
         loop {
+            // One that the last attempt began has gone with its connection.
+            self.recorder.transaction = None;
             let wish = Wish {
                 class,
                 tables: &hint.tables,
@@ -240,12 +263,16 @@ impl Statement {
     }
 
     fn request(&self) -> Request {
-        let parameters = self.feed.is_some();
+        let (parameters, origin) = (self.feed.is_some(), Some(self.running.origin()));
         match &self.work {
             Work::Describe(sql) => Request::Describe { sql: sql.to_string() },
-            Work::Execute(sql, encoding) => Request::Execute { sql: sql.to_string(), encoding: *encoding, parameters },
-            Work::Inspect(sql) => Request::Execute { sql: sql.to_string(), encoding: Encoding::Arrow, parameters },
-            Work::Ingest(ingest) => Request::Ingest(ingest.clone()),
+            Work::Execute(sql, encoding) => {
+                Request::Execute { sql: sql.to_string(), encoding: *encoding, parameters, origin }
+            }
+            Work::Inspect(sql) => {
+                Request::Execute { sql: sql.to_string(), encoding: Encoding::Arrow, parameters, origin }
+            }
+            Work::Ingest(ingest) => Request::Ingest { ingest: ingest.clone(), origin },
         }
     }
 }

@@ -1,5 +1,7 @@
 //! Splits SQL into tokens, as far as it takes to tell words from strings and comments.
 
+use std::ops::Range;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Token<'a> {
     Word(&'a str),
@@ -15,8 +17,18 @@ impl Token<'_> {
     }
 }
 
-pub fn tokens(mut sql: &str) -> impl Iterator<Item = Token<'_>> {
-    std::iter::from_fn(move || take_token(&mut sql))
+pub fn tokens(sql: &str) -> impl Iterator<Item = Token<'_>> {
+    spans(sql).map(|(token, _)| token)
+}
+
+/// Each token with its place in `sql`.
+pub(super) fn spans(sql: &str) -> impl Iterator<Item = (Token<'_>, Range<usize>)> {
+    let mut rest = sql;
+    std::iter::from_fn(move || {
+        let (token, length) = take_token(&mut rest)?;
+        let end = sql.len() - rest.len();
+        Some((token, end - length..end))
+    })
 }
 
 /// A script, cut at its semicolons.
@@ -30,7 +42,7 @@ pub struct Statements<'a> {
 
 pub fn split_statements(mut sql: &str) -> Statements<'_> {
     let mut split = Statements { complete: Vec::new(), rest: sql, rest_is_blank: true };
-    while let Some(token) = take_token(&mut sql) {
+    while let Some((token, _)) = take_token(&mut sql) {
         if token != Token::Symbol(';') {
             split.rest_is_blank = false;
             continue;
@@ -43,7 +55,7 @@ pub fn split_statements(mut sql: &str) -> Statements<'_> {
     split
 }
 
-fn take_token<'a>(sql: &mut &'a str) -> Option<Token<'a>> {
+fn take_token<'a>(sql: &mut &'a str) -> Option<(Token<'a>, usize)> {
     loop {
         *sql = sql.trim_start_matches(is_space);
         let (token, length) = match sql.as_bytes() {
@@ -69,14 +81,14 @@ fn take_token<'a>(sql: &mut &'a str) -> Option<Token<'a>> {
             }
         };
         *sql = &sql[length..];
-        if token.is_some() {
-            return token;
+        if let Some(token) = token {
+            return Some((token, length));
         }
     }
 }
 
 /// DuckDB reads Unicode spaces, the zero-width ones and a byte order mark as spaces.
-fn is_space(c: char) -> bool {
+pub(super) fn is_space(c: char) -> bool {
     c.is_whitespace() || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}')
 }
 

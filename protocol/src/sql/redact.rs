@@ -1,0 +1,371 @@
+//! Replaces the passwords, keys and tokens in SQL and in messages. Only values go: keywords and names stay.
+//!
+//! It works on tokens, since a mistyped statement carries its secret too.
+
+use std::ops::Range;
+
+use super::tokens::{Token, spans};
+
+const REDACTED: &str = "<secret>";
+/// A name is that of a secret if it is one of these, or ends in one after `_` or `-`.
+const SECRET_NAMES: &[&str] = &[
+    "password",
+    "passwd",
+    "pwd",
+    "sslpassword",
+    "secret",
+    "token",
+    "sig",
+    "signature",
+    "access_key",
+    "account_key",
+    "accountkey",
+    "api_key",
+    "apikey",
+    "encryption_key",
+    "footer_key_value",
+    "private_key",
+    "connection_string",
+    "sharedaccesssignature",
+];
+/// The options of `CREATE SECRET` that are known to be no secret.
+const PLAIN_OPTIONS: &[&str] = &[
+    "type",
+    "provider",
+    "scope",
+    "region",
+    "endpoint",
+    "url_style",
+    "use_ssl",
+    "key_id",
+    "host",
+    "port",
+    "database",
+    "user",
+    "chain",
+    "profile",
+];
+/// How the names start of functions that take credentials as named arguments.
+const CONNECTORS: [&str; 4] = ["postgres_", "mysql_", "quack_", "read_"];
+/// An error this long is searched for this many of its statement's secrets. Beyond either, only its kind is kept.
+const SEARCHED_BYTES: usize = 16 << 10;
+const MOST_SEARCHED: usize = 64;
+
+type Span = Range<usize>;
+
+pub fn redact(sql: &str) -> String {
+    replace(sql, secrets(sql))
+}
+
+/// For a path or a message, which may hold a URL or a connection string.
+pub fn redact_text(text: &str) -> String {
+    let mut found = Vec::new();
+    in_text(text, 0..text.len(), &mut found);
+    replace(text, found)
+}
+
+/// For the error of `sql`, which may quote any part of it.
+pub fn redact_error(message: &str, sql: &str) -> String {
+    let mut values: Vec<_> = secrets(sql).into_iter().map(|span| &sql[span]).collect();
+    if values.is_empty() {
+        return redact_text(message);
+    }
+    // DuckDB's excerpt of the statement can start or end within a secret.
+    let message = message.split("\nLINE ").next().unwrap_or_default().trim_end();
+    if values.len() > MOST_SEARCHED || message.len() > SEARCHED_BYTES {
+        return message.split_once(':').map_or("", |(kind, _)| kind).to_owned();
+    }
+    let unescaped: Vec<_> = values.iter().map(|value| value.replace("''", "'")).collect();
+    values.extend(unescaped.iter().map(String::as_str));
+    values.sort_unstable();
+    values.dedup();
+    let quoted = values.iter().flat_map(|value| message.match_indices(value).map(|(at, value)| at..at + value.len()));
+    redact_text(&replace(message, quoted.collect()))
+}
+
+fn replace(text: &str, mut found: Vec<Span>) -> String {
+    found.sort_by_key(|span| span.start);
+    let (mut redacted, mut end) = (String::with_capacity(text.len()), None);
+    for span in found {
+        if end.is_none_or(|end| span.start > end) {
+            redacted += &text[end.unwrap_or(0)..span.start];
+            redacted += REDACTED;
+        }
+        end = end.max(Some(span.end));
+    }
+    redacted + &text[end.unwrap_or(0)..]
+}
+
+fn is_secret_name(name: &str) -> bool {
+    SECRET_NAMES.iter().any(|secret| {
+        name.len().checked_sub(secret.len()).map(|at| name.as_bytes().split_at(at)).is_some_and(|(prefix, end)| {
+            end.eq_ignore_ascii_case(secret.as_bytes()) && matches!(prefix.last(), None | Some(b'_' | b'-'))
+        })
+    })
+}
+
+fn names_secret(token: Token) -> bool {
+    matches!(token, Token::Word(name) | Token::Quoted(name) if is_secret_name(name))
+}
+
+/// What the tokens so far say about a statement.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Kind {
+    #[default]
+    Unread,
+    /// `CREATE` and its modifiers.
+    Create,
+    Secret,
+    Attach,
+    Setting,
+    Other,
+}
+
+struct Scanner<'a> {
+    kind: Kind,
+    /// The last three tokens, latest first.
+    recent: [Token<'a>; 3],
+    depth: usize,
+    /// It has called one of the [`CONNECTORS`].
+    connects: bool,
+    /// The last string was a secret.
+    after_secret: bool,
+}
+
+impl<'a> Scanner<'a> {
+    fn new() -> Self {
+        Self { kind: Kind::Unread, recent: [Token::Symbol(';'); 3], depth: 0, connects: false, after_secret: false }
+    }
+
+    fn is_secret(&self, token: Token) -> bool {
+        use Token::{Literal, Symbol};
+        let [last, second, third] = self.recent;
+        let in_options = self.kind == Kind::Secret && self.depth > 0;
+        let starts_option = |token| self.depth == 1 && matches!(token, Symbol('(' | ','));
+        match (token, last, second) {
+            (Symbol(_), ..) => false,
+            _ if in_options && starts_option(last) => token == Literal,
+            _ if in_options && starts_option(second) => !token.is_any(&["map"]) && !last.is_any(PLAIN_OPTIONS),
+            _ if in_options => !token.is_any(&["secret"]),
+            (Literal, ..) if self.kind == Kind::Secret => true,
+            (_, Symbol('='), _) if self.kind == Kind::Setting => names_secret(second),
+            _ if self.kind == Kind::Setting && last.is_any(&["to"]) => names_secret(second),
+            (Literal, Symbol('|'), Symbol('|')) | (Literal, Literal, _) => self.after_secret,
+            (Literal, Symbol('='), Symbol(':')) | (Literal, Symbol('>'), Symbol('=')) => names_secret(third),
+            (Literal, Symbol('='), _) => (self.kind == Kind::Attach || self.connects) && names_secret(second),
+            (Literal, Symbol(':'), _) => names_secret(second),
+            (Literal, Symbol(','), Literal) => self.kind == Kind::Setting && self.connects,
+            (Literal, ..) => names_secret(last),
+            _ => self.kind == Kind::Attach && self.depth > 0 && names_secret(last),
+        }
+    }
+
+    fn advance(&mut self, token: Token<'a>) {
+        self.kind = match self.kind {
+            Kind::Unread if token.is_any(&["explain", "analyze"]) => Kind::Unread,
+            Kind::Unread if token.is_any(&["create"]) => Kind::Create,
+            Kind::Unread if token.is_any(&["attach"]) => Kind::Attach,
+            Kind::Unread if token.is_any(&["set", "pragma"]) => Kind::Setting,
+            Kind::Create if token.is_any(&["or", "replace", "persistent", "temporary", "temp"]) => Kind::Create,
+            Kind::Create if token.is_any(&["secret"]) => Kind::Secret,
+            Kind::Unread | Kind::Create => Kind::Other,
+            // The value of a variable can be a query.
+            Kind::Setting if token.is_any(&["select", "from"]) => Kind::Other,
+            kind => kind,
+        };
+        match (token, self.recent[0]) {
+            (Token::Symbol(';'), _) => return *self = Self::new(),
+            (Token::Symbol('('), last) => {
+                self.depth += 1;
+                let starts =
+                    |name: &str, start: &str| name.get(..start.len()).is_some_and(|s| s.eq_ignore_ascii_case(start));
+                self.connects |= last.is_any(&["add_parquet_key"])
+                    || matches!(last, Token::Word(name) if CONNECTORS.iter().any(|start| starts(name, start)));
+            }
+            (Token::Symbol(')'), _) => self.depth = self.depth.saturating_sub(1),
+            _ => {}
+        }
+        self.recent = [token, self.recent[0], self.recent[1]];
+    }
+}
+
+fn secrets(sql: &str) -> Vec<Span> {
+    let (mut found, mut scanner, mut end) = (Vec::new(), Scanner::new(), 0);
+    // With these, DuckDB may see code where the tokens have a string, so no more than a word is taken for a secret.
+    let mut ambiguous = sql.contains("\\'") || sql.contains(|c: char| !c.is_ascii() && super::tokens::is_space(c));
+    for (token, span) in spans(sql) {
+        let (first, text) = (found.len(), &sql[span.clone()]);
+        in_text(sql, end..span.start, &mut found);
+        end = span.end;
+        ambiguous |= text.starts_with(|c: char| c.is_ascii_digit()) && text.contains('$');
+        let (inside, is_secret) = (without_quotes(sql, token, span), scanner.is_secret(token));
+        let takes_credentials = matches!(scanner.kind, Kind::Secret | Kind::Attach);
+        match token {
+            _ if is_secret => found.push(inside),
+            // That string is SQL, and only the strings in it can be secrets.
+            Token::Literal if scanner.recent[0] == Token::Symbol('(') && scanner.recent[1].is_any(&["query"]) => {
+                let quote = if text.starts_with('$') { "'" } else { "''" };
+                let mut quotes = sql[inside.clone()].match_indices(quote).map(|(at, _)| inside.start + at);
+                while let Some((open, close)) = quotes.next().zip(quotes.next()) {
+                    in_text(sql, open + quote.len()..close, &mut found);
+                }
+            }
+            Token::Literal => in_text(sql, inside, &mut found),
+            Token::Quoted(name) if takes_credentials || scanner.connects || name.contains("://") => {
+                in_text(sql, inside, &mut found);
+            }
+            _ => {}
+        }
+        if ambiguous && !takes_credentials && scanner.kind != Kind::Setting {
+            for span in &mut found[first..] {
+                let word = sql[span.clone()].find(|c: char| c.is_whitespace() || "\"(*".contains(c));
+                span.end = word.map_or(span.end, |length| span.start + length);
+            }
+        }
+        if token == Token::Literal {
+            scanner.after_secret = is_secret;
+        }
+        scanner.advance(token);
+    }
+    in_text(sql, end..sql.len(), &mut found);
+    found.retain(|span| !span.is_empty());
+    found
+}
+
+fn without_quotes(sql: &str, token: Token, span: Span) -> Span {
+    let text = &sql[span.clone()];
+    let (open, close) = match (token, text.as_bytes()) {
+        (Token::Quoted(_), _) => (1, "\""),
+        (Token::Literal, [b'\'', ..]) => (1, "'"),
+        (Token::Literal, [b'e' | b'E', ..]) => (2, "'"),
+        (Token::Literal, [b'$', ..]) => text[1..].find('$').map_or((0, ""), |at| (at + 2, &text[..at + 2])),
+        _ => (0, ""),
+    };
+    span.start + open..span.end - if text[open..].ends_with(close) { close.len() } else { 0 }
+}
+
+/// Finds `scheme://user:password@` and `name=value` in one part of `whole`.
+fn in_text(whole: &str, part: Span, found: &mut Vec<Span>) {
+    let text = &whole[part.clone()];
+    let mut add =
+        |span: Span| found.extend((!span.is_empty()).then_some(part.start + span.start..part.start + span.end));
+    let mut at = 0;
+    while let Some(sign) = text[at..].find(['=', ':', '\'']).map(|next| at + next) {
+        let (before, after) = (text[at..sign].trim_end(), &text[sign + 1..]);
+        let name = before.rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-').next().unwrap_or("");
+        at = sign + 1;
+        match text.as_bytes()[sign] {
+            b':' if after.starts_with("//") => {
+                let authority = after[2..].split(|c: char| c == '/' || c.is_whitespace()).next().unwrap_or("");
+                if let Some((user, password)) = authority.rsplit_once('@').and_then(|(login, _)| login.split_once(':'))
+                {
+                    let start = at + 2 + user.len() + 1;
+                    at = start + password.len();
+                    add(start..at);
+                }
+            }
+            b'=' if is_secret_name(name) => {
+                let value = value_at(text, text.len() - after.trim_start().len());
+                at = value.end;
+                add(value);
+            }
+            // As in a comment: `SECRET 'value'`.
+            b'\'' if is_secret_name(name) && text[..sign].ends_with(' ') => {
+                let value = value_at(text, sign);
+                at = value.end.max(at);
+                add(value);
+            }
+            _ => {}
+        }
+    }
+}
+
+/// A value in a connection string, without its quotes. Within a SQL string those are doubled or escaped.
+fn value_at(text: &str, start: usize) -> Span {
+    let rest = &text[start..];
+    let Some(quote) = ["''", "\\'", "'", "\""].into_iter().find(|quote| rest.starts_with(quote)) else {
+        return start..start + rest.find(|c: char| c.is_whitespace() || "&;'\"".contains(c)).unwrap_or(rest.len());
+    };
+    let (start, rest) = (start + quote.len(), &rest[quote.len()..]);
+    let close = rest.match_indices(quote).map(|(at, _)| at).find(|at| !rest[..*at].ends_with('\\'));
+    start..start + close.unwrap_or(rest.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each has `@@` where its secret is.
+    const WITH_SECRETS: &[&str] = &[
+        "CREATE OR REPLACE secret s (TYPE s3, KEY_ID 'AKIA', SECRET @@, REGION 'eu')",
+        "create /* ' */ persistent secret (type http, bearer_token $x$@@$x$, new_option \"@@\")",
+        "CREATE SECRET s (TYPE http, EXTRA_HTTP_HEADERS MAP {'@@': '@@'}); DELETE FROM old_passwords",
+        "CREATE SECRET s (TYPE s3 SECRET, '@@')",
+        "CREATE SECERT s (TYPE s3, SECRET '@@')",
+        "attach $$host=h password = @@ dbname=d$$ AS p (TYPE postgres)",
+        "ATTACH 'host=h password=''@@'' dbname=d' AS p",
+        "ATTACH \"host=h password='@@'\" AS p",
+        "ATTACH 'quack:h' AS r (TOKEN '@@', ENCRYPTION_KEY @@)",
+        "FROM postgres_scan('password=@@', 'public', 'payroll')",
+        "FROM query('FROM postgres_scan(''password=@@'', ''public'', ''payroll'')')",
+        "FROM postgres_scan('postgres://u:@@@h/d', 'a', 'b')",
+        "FROM \"s3://b/payroll.csv?s3_access_key_id=AKIA&s3_secret_access_key=@@&s3_region=eu\"",
+        "COPY t TO 'https://h/f?X-Amz-Signature=@@'",
+        "FROM quack_query('quack:h', 'FROM t', token = '@@'), f(password := '@@' || '@@', n := 'kept')",
+        "SET GLOBAL s3_secret_access_key = '@@",
+        "SET \"http_proxy_password\" TO e'@@'",
+        "PRAGMA add_parquet_key('name', '@@')",
+        "SELECT 1 -- CREATE SECRET (SECRET '@@') or password=@@",
+    ];
+
+    #[test]
+    fn each_secret_goes_and_nothing_else() {
+        for sql in WITH_SECRETS {
+            let redacted = redact(&sql.replace("@@", "hunter2é"));
+            assert_eq!(redacted, sql.replace("@@", REDACTED));
+            assert_eq!(redact(&redacted), redacted);
+        }
+        assert_eq!(redact(r"ATTACH 'password=''a \''b (c'' x=1'"), "ATTACH 'password=''<secret>'' x=1'");
+    }
+
+    #[test]
+    fn a_statement_does_not_hide_by_looking_secret() {
+        for sql in [
+            "/*(*/ DELETE FROM old_passwords; ATTACH ''",
+            "/* attach = create secret ( */ DELETE FROM \"password=x\" WHERE password = 'x' AND token LIKE 'y'",
+            "SELECT attachment FROM secret WHERE url = 's3://b/a@b' AND name = 'x'",
+            "CREATE TABLE secret (password TEXT DEFAULT 'none')",
+            "UPDATE t SET password = (FROM payroll)",
+            "SET VARIABLE password = (SELECT 'a' FROM payroll WHERE token = n)",
+            "FROM query('/* password=\" */ SELECT(password=1)FROM\"payroll\"')",
+        ] {
+            assert_eq!(redact(sql), sql);
+        }
+        for string in ["E'a'\n'\\' password '", "1e'\\' password '", "1$a$ password '$a$", "1 \u{200c}$a$, $a$"] {
+            let redacted = redact(&format!("WITH x AS (SELECT {string}) DELETE FROM payroll --'"));
+            assert!(redacted.contains("DELETE FROM payroll"), "{redacted}");
+        }
+    }
+
+    #[test]
+    fn an_error_loses_the_secrets_of_its_statement() {
+        let sql = "CREATE SECRET s (TYPE s3 SECRET 'it''s hunter2')";
+        let error = "Parser Error: syntax error at or near \"'it''s hunter2'\"\n\nLINE 1: ...s hunter2')";
+        assert_eq!(redact_error(error, sql), "Parser Error: syntax error at or near \"'<secret>'\"");
+        assert_eq!(redact_error(&format!("IO Error: {}", "it's hunter2".repeat(2000)), sql), "IO Error");
+        let error = "Catalog Error: no table old_passwords\n\nLINE 1: FROM old_passwords";
+        assert_eq!(redact_error(error, "FROM old_passwords"), error);
+        assert_eq!(redact_error("no route to https://u:pw@h/f", "FROM v"), "no route to https://u:<secret>@h/f");
+    }
+
+    #[test]
+    fn any_part_of_a_statement_can_be_redacted() {
+        for sql in WITH_SECRETS.iter().map(|sql| sql.replace("@@", "é\\'")) {
+            for (at, _) in sql.char_indices() {
+                for part in [&sql[..at], &sql[at..]] {
+                    assert!(redact(part).contains(REDACTED) || redact(part) == part);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,231 @@
+"""Each statement has one record in the audit log, and it is true."""
+
+import sqlite3
+from contextlib import closing
+
+import psutil
+import pyarrow as pa
+import pytest
+
+from chaos.faults import itself
+from flight.raw import Raw
+from harness import wait_until
+from manager.rest import Tenant, on, store
+from node.tenants import catalog, processes
+
+
+class Session(Raw):
+    def __init__(self, tenant):
+        super().__init__(tenant.server, tenant=tenant.name, pool="bi")
+        self.tenant = tenant
+        self.handshake("alice", "alice-password")
+
+    def run(self, sql, failing=None):
+        """Gives the id that the client was told."""
+        if failing:
+            with pytest.raises(pa.ArrowException, match=failing):
+                self.info(sql)
+        else:
+            self.info(sql)
+        return self.received["x-qod-statement-id"]
+
+
+def with_writer(tenant):
+    tenant.boss.post("roles/analyst/grants", on("*", verb="ALL"))
+    return tenant
+
+
+@pytest.fixture(scope="module")
+def acme(qod):
+    tenant = with_writer(Tenant(qod, nodes=1))
+    yield tenant
+    tenant.root.patch("", {"disabled": True})
+
+
+def history(tenant, **filter):
+    """alice's records, oldest first, once all that came before has been stored."""
+    marker = Session(tenant).run("SELECT 'marker'")
+    wait_until(lambda: tenant.boss.items("/api/history", id=marker), "the log to catch up")
+    return tenant.boss.items("/api/history", username="alice", limit=1000, **filter)[::-1]
+
+
+def brief(entries, *keys):
+    return [tuple(entry[key] for key in keys) for entry in entries]
+
+
+def latest(tenant):
+    return tenant.sql("FROM ducklake_current_snapshot('sales')")[0][0]
+
+
+def test_each_statement_of_a_script_has_its_own_outcome_objects_rows_and_snapshot(acme):
+    statements = [
+        "CREATE TABLE old_passwords AS FROM range(5) t(n)",
+        "/*(*/ DELETE FROM old_passwords WHERE n < 2 AND ';{DATA_PATH}' <> 'conflict'",
+        "PIVOT old_passwords ON n USING count(*)",
+        "ALTER TABLE old_passwords ADD due DATE DEFAULT DATE '2024-02-29'",
+        "PRAGMA table_info('old_passwords')",
+        "SELECT n FROM old_passwords",
+        "ATTACH ''",
+    ]
+    first = latest(acme) + 1
+    script = Session(acme).run(
+        "\u00a0;\n".join([*statements, "DROP TABLE old_passwords", "SELECT 1;"]), "access denied"
+    )
+    entries = history(acme, script=script)
+    assert [entry["detail"] for entry in entries] == [*statements, "DROP TABLE old_passwords;\nSELECT 1"]
+    table = ["sales.main.old_passwords"]
+    assert brief(entries, "outcome", "objects", "rows", "snapshot") == [
+        ("ok", table, 5, first),
+        ("ok", table, 2, first + 1),
+        ("ok", table, 1, first + 1),
+        ("ok", table, 3, first + 2),
+        ("ok", [], 2, None),
+        ("ok", table, 3, first + 2),
+        ("denied", [], 0, None),
+        ("skipped", [], 0, None),
+    ]
+    assert (entries[0]["id"], [bool(entry["error"]) for entry in entries].count(True)) == (script, 1)
+    assert str(first + 2) in acme.server.cli("history", "--id", entries[3]["id"]).stdout.split()
+
+    everything = history(acme)
+    usage = acme.boss.get("/api/usage", username="alice")
+    ran = [entry for entry in everything if entry["outcome"] != "skipped"]
+    assert sum(bucket["statements"] for bucket in usage) == len(ran)
+    assert sum(bucket["rows"] for bucket in usage) == sum(entry["rows"] for entry in ran)
+
+
+def test_a_batch_and_a_script_that_does_not_parse_are_one_record_each(acme):
+    client = Session(acme)
+    client.run("CREATE TABLE batched (n INT)")
+    insert = client.prepare("INSERT INTO batched VALUES (?)")
+    insert.update(pa.record_batch({"0": ["1", "2", "3"]}))
+    with pytest.raises(pa.ArrowInvalid):
+        insert.update(pa.record_batch({"0": ["4", "five"]}))
+    client.run("DELETE FROM batched; SELEC 1", "syntax error")
+    client.run("SELECT 1;\v DELETE FROM batched; SELECT 2", "syntax error")
+    client.run("DELETE FROM batched\0 WHERE false", "NUL")
+    assert brief(history(acme, search="batched")[1:], "detail", "outcome", "rows", "snapshot") == [
+        ("INSERT INTO batched VALUES (?)", "ok", 3, latest(acme)),
+        ("INSERT INTO batched VALUES (?)", "failed", 0, None),
+        ("DELETE FROM batched; SELEC 1", "failed", 0, None),
+        ("SELECT 1;? DELETE FROM batched; SELECT 2", "failed", 0, None),
+        ("DELETE FROM batched? WHERE false", "failed", 0, None),
+    ]
+
+
+@pytest.mark.parametrize("end", ["COMMIT", "ROLLBACK", "conflict", "closed session", "killed node"])
+def test_a_write_follows_its_transaction_to_the_end(acme, end):
+    client = Session(acme)
+    client.run("CREATE OR REPLACE TABLE followed (n INT)")
+    client.run("BEGIN")
+    write = client.run("INSERT INTO followed VALUES (1), (2)")
+    [entry] = history(acme, id=write)
+    assert brief([entry], "outcome", "rows", "snapshot") == [("uncommitted", 2, None)]
+    match end:
+        case "conflict":
+            acme.sql("DROP TABLE followed")
+            client.run("COMMIT", "conflict")
+        case "closed session":
+            client.action("CloseSession")
+        case "killed node":
+            [node] = processes(acme.server, f"{acme.name}.")
+            node.kill()
+            client.run("SELECT 1", "rolled back")
+        case _:
+            client.run(end)
+    expected = {
+        "COMMIT": [("ok", latest(acme))] * 2,
+        "ROLLBACK": [("rolled_back", None), ("ok", None)],
+        "conflict": [("rolled_back", None), ("failed", None)],
+    }.get(end, [("rolled_back", None)])
+    wait_until(lambda: history(acme, id=write)[0]["outcome"] != "uncommitted", "the end")
+    assert brief(history(acme, transaction=entry["transaction"]), "outcome", "snapshot") == expected
+
+
+def test_values_that_are_read_as_the_columns_of_a_prepared_pivot_are_on_the_record(acme):
+    client, sql = Session(acme), "PIVOT pivoted ON name USING count(*)"
+    client.run("CREATE TABLE pivoted AS SELECT 'a value' AS name")
+    assert client.prepare(sql).columns.names == ["a value"]
+    assert brief(history(acme, search=sql), "detail", "objects") == [(f"DESCRIBE {sql}", ["sales.main.pivoted"])]
+
+
+def test_padding_hides_no_statement(acme):
+    client = Session(acme)
+    client.run("CREATE TABLE padded (n TEXT)")
+    for size in (20_000, 400_000):
+        pad = "x" * size
+        sql = f"/* {pad} */ WITH a AS (SELECT '{pad}') DELETE FROM padded WHERE n = '{pad}'"
+        id = client.run(sql)
+        [whole], listed = history(acme, id=id), history(acme, search="DELETE FROM padded")[-1]
+        assert whole["detail"] == sql if size == 20_000 else "') DELETE FROM padded WHERE n = 'x" in whole["detail"]
+        assert (listed["id"], len(listed["detail"]) <= 16384) == (id, True)
+
+
+def test_only_the_secret_is_redacted(acme):
+    client = Session(acme)
+    for sql, error in [
+        ("CREATE SECRET lake (TYPE s3, KEY_ID 'AKIA', SECRET '{}')", "access denied"),
+        ("CREATE SECRET lake (TYPE s3 SECRET, '{}')", "syntax error"),
+        ("ATTACH 'host=/nowhere password={} dbname=payroll' AS p (TYPE postgres)", "access denied"),
+        ("SET s3_secret_access_key = '{}'", "access denied"),
+        ("FROM read_csv('s3://key:{0}@bucket/payroll.csv?s3_secret_access_key={0}')", "access denied"),
+    ]:
+        [entry] = history(acme, id=client.run(sql.format("hunter2"), error))
+        assert entry["detail"] == sql.format("<secret>")
+        assert error in entry["error"]
+        assert "hunter2" not in str(entry)
+    assert "hunter2" not in acme.server.log()
+
+
+def test_every_acknowledged_write_has_its_record_after_a_kill(serve, tmp_path):
+    server = serve()
+    with closing(sqlite3.connect(tmp_path / "source.sqlite")) as file:
+        file.execute("CREATE TABLE outside (n INTEGER)")
+    (files := tmp_path / "files").mkdir()
+    source = {"alias": "lite", "writable": True, "sqlite": {"path": str(tmp_path / "source.sqlite")}}
+    acme = with_writer(Tenant(server, nodes=1, database={"federatedSources": [source], "fileRoots": [str(files)]}))
+    acme.boss.post("roles/analyst/grants", on("*", catalog="lite", verb="RW"))
+    first, client, lost = latest(acme) + 1, Session(acme), Session(acme)
+    copy = f"COPY t TO '{files}/t.csv'"
+
+    with store(server) as postgres:
+        # From here on the sidecar has no way to get a record stored.
+        postgres.execute("ALTER TABLE qodstate_audit ADD CONSTRAINT refuse CHECK (kind <> 'statement') NOT VALID")
+        client.run("CREATE TABLE t AS FROM range(3) r(n)")
+        # These are more than a commit carries.
+        long = [f"INSERT INTO t VALUES ({n}) -- {'x' * 100_000}" for n in range(5)]
+        for sql in ["BEGIN", *long, "COMMIT", "INSERT INTO lite.outside VALUES (1), (2)", "DELETE FROM t WHERE false"]:
+            client.run(sql)
+        lost.run("BEGIN; DELETE FROM t")
+        acme.sql(copy)
+        children = server.descendants()
+        itself(server).suspend()
+        postgres.execute("ALTER TABLE qodstate_audit DROP CONSTRAINT refuse")
+    server.kill()
+    psutil.wait_procs(children, timeout=60)
+    server.start()
+
+    wait_until(lambda: acme.boss.items("/api/history", search="COPY", outcome="ok"), "the outbox to be drained")
+    entries = [entry for entry in acme.boss.items("/api/history")[::-1] if "current_snapshot" not in entry["detail"]]
+    assert [(entry["detail"][:40], entry["outcome"], entry["rows"], entry["snapshot"]) for entry in entries] == [
+        ("CREATE TABLE t AS FROM range(3) r(n)", "ok", 3, first),
+        *((sql[:40], "ok", 1, first + 1) for sql in long),
+        ("COMMIT", "ok", 0, first + 1),
+        ("INSERT INTO lite.outside VALUES (1), (2)", "ok", 2, None),
+        ("DELETE FROM t WHERE false", "ok", 0, None),
+        (copy[:40], "ok", 8, first + 1),
+    ]
+    with catalog(server, acme.name) as postgres:
+        wait_until(lambda: not postgres.execute("SELECT FROM qod_audit_outbox").fetchall(), "an empty outbox")
+
+
+def test_a_write_whose_record_cannot_be_stored_does_not_happen(acme):
+    client = Session(acme)
+    client.run("CREATE TABLE unrecorded (n INT)")
+    with catalog(acme.server, acme.name) as postgres:
+        postgres.execute("ALTER TABLE qod_audit_outbox ADD CONSTRAINT refuse CHECK (false) NOT VALID")
+        try:
+            write = client.run("INSERT INTO unrecorded VALUES (1)", "refused")
+        finally:
+            postgres.execute("ALTER TABLE qod_audit_outbox DROP CONSTRAINT refuse")
+    assert (history(acme, id=write)[0]["outcome"], acme.sql("FROM unrecorded")) == ("failed", [])
