@@ -4,13 +4,15 @@
 #include "duckdb/catalog/catalog_entry/view_catalog_entry.hpp"
 #include "duckdb/function/scalar_macro_function.hpp"
 #include "duckdb/function/table_macro_function.hpp"
-#include "duckdb/parser/expression/constant_expression.hpp"
+#include "duckdb/main/attached_database.hpp"
+#include "duckdb/main/database_manager.hpp"
 #include "duckdb/parser/expression/function_expression.hpp"
 #include "duckdb/parser/expression/subquery_expression.hpp"
 #include "duckdb/parser/expression/window_expression.hpp"
 #include "duckdb/parser/parsed_expression_iterator.hpp"
 #include "duckdb/parser/tableref/basetableref.hpp"
 #include "duckdb/parser/tableref/showref.hpp"
+#include "ducklake/ducklake.hpp"
 #include "protect.hpp"
 
 namespace qod {
@@ -142,8 +144,15 @@ bool PolicyReads(Session &session, const Words &policy, const Words &object, boo
 	Scoped<bool> unrestricted(session.finds_everything, true);
 	ReferenceList references;
 	references.Add(*ParsePolicy(policy[2]));
+	Words catalogs {policy[0], object[0]};
+	// A federated source has no view or macro whose SQL DuckDB could follow.
+	for (auto &database : DatabaseManager::Get(session.context).GetDatabases(session.context)) {
+		if (policy[0] == "*" && (database->GetCatalog().IsDuckCatalog() || IsDuckLake(database->GetCatalog()))) {
+			catalogs.push_back(database->GetName());
+		}
+	}
 	reference_set_t<CatalogEntry> visited;
-	return Reaches(session.context, references, policy[1], {policy[0], object[0]}, object, is_macro, visited);
+	return Reaches(session.context, references, policy[1], catalogs, object, is_macro, visited);
 }
 
 bool NamesWhatIsHidden(Session &session, CatalogEntry &view) {

@@ -17,6 +17,7 @@ struct qod_answer {
 
 namespace duckdb {
 class Binder;
+struct BoundCreateTableInfo;
 class ColumnDefinition;
 class TableCatalogEntry;
 } // namespace duckdb
@@ -68,6 +69,7 @@ public:
 	bool explaining = false;
 	qod_asker asker = QOD_FOR_USER;
 	bool has_barrier = false;
+	bool writes = false;
 	string text;
 	// It has looked up a table whose defaults the user may not see.
 	bool hides_defaults = false;
@@ -130,6 +132,8 @@ struct ParsedStatement {
 };
 // Parses and expands a confined connection's SQL. Each step still has to be wrapped.
 vector<ParsedStatement> Parse(ClientContext &context, const string &sql);
+// DuckDB evaluates a PRAGMA's arguments while it expands it, before any gate but the first.
+bool HasComputedArguments(SQLStatement &statement);
 // Makes a statement reach gate 2. One that does not is refused.
 void Wrap(unique_ptr<SQLStatement> &statement);
 // Takes the statement out of its wrapping; NULL if it has none.
@@ -164,7 +168,9 @@ bool HasDefault(const ColumnDefinition &column);
 // These return a handle, which is good until the next statement.
 string Identify(const Session &session, TableCatalogEntry &table, qod_use use = QOD_READ);
 string Identify(const Session &session, const Words &name, const vector<string> &columns);
-void RequireNewName(const Session &session, const Words &name, optional_ptr<TableCatalogEntry> renamed);
+// Reports a table that takes a name, which others may have had.
+void RequireNewName(const Session &session, const Words &name, TableCatalogEntry &renamed);
+void RequireNewName(const Session &session, BoundCreateTableInfo &created);
 
 // targets.cpp
 void RequireTargets(Session &session, Binder &binder, SQLStatement &statement);
@@ -182,6 +188,8 @@ void InstallMissingTables(DatabaseInstance &instance);
 [[noreturn]] void RethrowCleaned(Session &session, ClientContext &context, const ErrorData &error);
 
 // plan.cpp
+// Refuses a table that time travel has found under what is now another's name.
+void RequireTodaysName(Session &session, TableCatalogEntry &table);
 void GovernPlan(Session &session, Binder &binder, unique_ptr<LogicalOperator> &plan);
 
 // barrier.cpp

@@ -197,11 +197,17 @@ void Guard(TableFunction &function, const Answer &rule) {
 
 void RequireCall(Session &session, ClientContext &context, ScalarFunction &function,
                  vector<unique_ptr<Expression>> &arguments) {
-	session.Require(QOD_SCALAR, function.name);
+	// DuckLake binds a table's sort keys after the statement that writes to it.
+	auto is_stored_sql = session.depth == 0 && session.writes;
+	auto require = [&](qod_topic topic, qod_kind kind, const string &name) {
+		is_stored_sql ? session.RequireForStoredSQL(topic, kind, name)
+		              : void(session.Ask(topic, kind, QOD_READ, {name}));
+	};
+	require(QOD_ENGINE, QOD_SCALAR, function.name);
 	// The function itself refuses a name that is not constant.
 	if (Classify(QOD_SCALAR, function.name).Has(QOD_NAMES_SETTING) && arguments[0]->IsFoldable()) {
 		auto name = ExpressionExecutor::EvaluateScalar(context, *arguments[0]);
-		session.Ask(QOD_SETTING, QOD_NO_KIND, QOD_READ, {name.ToString()});
+		require(QOD_SETTING, QOD_NO_KIND, name.ToString());
 		arguments[0] = make_uniq<BoundConstantExpression>(name);
 	}
 }

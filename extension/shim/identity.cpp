@@ -1,5 +1,7 @@
 // Describes a table to Rust, which finds the names that its ids have had. Later questions name it by a handle.
+#include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
 #include "duckdb/parser/expression/constant_expression.hpp"
+#include "duckdb/planner/parsed_data/bound_create_table_info.hpp"
 #include "ducklake/ducklake.hpp"
 
 namespace qod {
@@ -14,9 +16,29 @@ Words VersionOf(ClientContext &context, Catalog &catalog) {
 	return {to_string(catalog.GetOid()), to_string(catalog.GetCatalogVersion(context).GetIndex())};
 }
 
-Words Joined(Words first, const Words &second) {
+Words Concat(Words first, const Words &second) {
 	first.insert(first.end(), second.begin(), second.end());
 	return first;
+}
+
+// `name` is the one that the table has, or is to get.
+Words Describe(ClientContext &context, const Words &name, TableCatalogEntry &table) {
+	auto lake = IsDuckLake(table.catalog) ? static_cast<DuckLakeTable *>(&table) : nullptr;
+	auto words = Concat(name, VersionOf(context, table.catalog));
+	words.push_back(lake && lake->table_id < DuckLakeTable::FIRST_UNCOMMITTED_ID ? lake->table_uuid : "");
+	for (auto &column : table.GetColumns().Logical()) {
+		auto field = lake ? to_string(*lake->fields->at(column.Logical().index)) : "";
+		words.insert(words.end(), {column.Name(), field, HasDefault(column) ? "default" : ""});
+	}
+	return words;
+}
+
+Words Describe(ClientContext &context, const Words &name, const vector<string> &columns) {
+	auto words = With(Concat(name, VersionOf(context, Catalog::GetCatalog(context, name[0]))), "");
+	for (auto &column : columns) {
+		words.insert(words.end(), {column, "", ""});
+	}
+	return words;
 }
 
 } // namespace
@@ -30,30 +52,28 @@ bool HasDefault(const ColumnDefinition &column) {
 }
 
 string Identify(const Session &session, TableCatalogEntry &table, qod_use use) {
-	auto lake = IsDuckLake(table.catalog) ? static_cast<DuckLakeTable *>(&table) : nullptr;
-	auto words = Joined(NameOf(table), VersionOf(session.context, table.catalog));
-	words.push_back(lake && lake->table_id < DuckLakeTable::FIRST_UNCOMMITTED_ID ? lake->table_uuid : "");
-	for (auto &column : table.GetColumns().Logical()) {
-		auto field = lake ? to_string(*lake->fields->at(column.Logical().index)) : "";
-		words.insert(words.end(), {column.Name(), field, HasDefault(column) ? "default" : ""});
-	}
-	return session.Ask(QOD_IDENTIFY, QOD_TABLE, use, words).All(QOD_TEXT)[0];
+	return session.Ask(QOD_IDENTIFY, QOD_TABLE, use, Describe(session.context, NameOf(table), table)).All(QOD_TEXT)[0];
 }
 
 string Identify(const Session &session, const Words &name, const vector<string> &columns) {
-	auto words = Joined(name, {"", "", ""});
-	for (auto &column : columns) {
-		words.insert(words.end(), {column, "", ""});
-	}
-	return session.Ask(QOD_IDENTIFY, words).All(QOD_TEXT)[0];
+	return session.Ask(QOD_IDENTIFY, Describe(session.context, name, columns)).All(QOD_TEXT)[0];
 }
 
-void RequireNewName(const Session &session, const Words &name, optional_ptr<TableCatalogEntry> renamed) {
-	auto &catalog = Catalog::GetCatalog(session.context, name[0]);
-	if (IsDuckLake(catalog)) {
-		auto uuid = renamed ? static_cast<DuckLakeTable &>(*renamed).table_uuid : "";
-		session.Ask(QOD_NEW_NAME, With(Joined(name, VersionOf(session.context, catalog)), uuid));
+void RequireNewName(const Session &session, const Words &name, TableCatalogEntry &renamed) {
+	session.Ask(QOD_NEW_NAME, Concat({""}, Describe(session.context, name, renamed)));
+}
+
+void RequireNewName(const Session &session, BoundCreateTableInfo &created) {
+	auto &info = created.Base();
+	Words name {created.schema.catalog.GetName(), created.schema.name, info.table};
+	auto transaction = created.schema.catalog.GetCatalogTransaction(session.context);
+	auto existing = created.schema.GetEntry(transaction, CatalogType::TABLE_ENTRY, info.table);
+	if (existing && info.on_conflict != OnCreateConflict::REPLACE_ON_CONFLICT) {
+		return;
 	}
+	auto replaces = existing && existing->type == CatalogType::TABLE_ENTRY;
+	auto replaced = replaces ? Identify(session, existing->Cast<TableCatalogEntry>(), QOD_ALTER) : "";
+	session.Ask(QOD_NEW_NAME, Concat({replaced}, Describe(session.context, name, info.columns.GetColumnNames())));
 }
 
 } // namespace qod

@@ -1,6 +1,6 @@
-/* What a node needs of a connection and DuckDB's C API lacks. The host DuckDB plans and runs every statement, through that
- * API: this library's copy of DuckDB does not recognise the host's functions, and would plan a correlated `count` wrongly.
- * A call that returns false has failed, and has left DuckDB's message in qod_node_output. */
+/* What a node needs of a connection and DuckDB's C API lacks. The host DuckDB plans and runs every statement, through
+ * that API: this library's copy of DuckDB does not recognise the host's functions, and would plan a correlated `count`
+ * wrongly. A call that returns false has failed, and has left DuckDB's message in qod_node_output. */
 #pragma once
 
 #include <stdbool.h>

@@ -2,8 +2,8 @@
 #include "duckdb/common/type_visitor.hpp"
 #include "duckdb/planner/binder.hpp"
 #include "duckdb/planner/expression/bound_constant_expression.hpp"
-#include "duckdb/planner/expression/bound_function_expression.hpp"
 #include "duckdb/planner/expression/bound_subquery_expression.hpp"
+#include "duckdb/planner/expression_binder/constant_binder.hpp"
 #include "duckdb/planner/expression_iterator.hpp"
 #include "duckdb/planner/logical_operator_visitor.hpp"
 #include "duckdb/planner/operator/logical_column_data_get.hpp"
@@ -44,17 +44,18 @@ unique_ptr<Protection> RequireTable(Session &session, const Words &table, const 
 	return make_uniq<Protection>(session, table, handle);
 }
 
-// The writer runs a column's default without having named it.
-void RequireDefault(Session &session, const Expression &value) {
-	if (value.GetExpressionClass() == ExpressionClass::BOUND_FUNCTION) {
-		auto &call = value.Cast<BoundFunctionExpression>();
-		session.RequireForStoredSQL(QOD_ENGINE, QOD_SCALAR, call.function.name);
-		if (call.function.name == "current_setting") {
-			auto &name = call.children[0]->Cast<BoundConstantExpression>().value;
-			session.RequireForStoredSQL(QOD_SETTING, QOD_NO_KIND, name.ToString());
+// The writer runs the defaults without having named them. What a function does with its arguments as it binds leaves no
+// trace in the plan, so they are bound once more, for gate 1 to see as what they are.
+void RequireDefaults(Session &session, Binder &parent, TableCatalogEntry &table) {
+	Scoped<qod_asker> stored_sql(session.asker, QOD_FOR_STORED_SQL);
+	auto binder = Binder::CreateBinder(session.context, &parent, BinderType::VIEW_BINDER);
+	binder->SetSearchPath(table.catalog, table.schema.name);
+	for (auto &column : table.GetColumns().Physical()) {
+		if (HasDefault(column)) {
+			auto value = column.DefaultValue().Copy();
+			ConstantBinder(*binder, session.context, "DEFAULT value").Bind(value);
 		}
 	}
-	ExpressionIterator::EnumerateChildren(value, [&](const Expression &child) { RequireDefault(session, child); });
 }
 
 // Makes NULL the column of a table's description that has the defaults. It is the fifth, in each form of that.
@@ -98,19 +99,20 @@ public:
 			descriptions.push_back(&plan);
 			break;
 		case LogicalOperatorType::LOGICAL_CREATE_TABLE:
+			RequireNewName(session, *op.Cast<LogicalCreateTable>().info);
 			created = op.children.empty() ? nullptr : &op.Cast<LogicalCreateTable>();
 			break;
 		case LogicalOperatorType::LOGICAL_INSERT:
-			Write(plan, op.Cast<LogicalInsert>(), op.Cast<LogicalInsert>().bound_defaults);
+			Write(plan, op.Cast<LogicalInsert>());
 			break;
 		case LogicalOperatorType::LOGICAL_UPDATE:
-			Write(plan, op.Cast<LogicalUpdate>(), op.Cast<LogicalUpdate>().bound_defaults);
+			Write(plan, op.Cast<LogicalUpdate>());
 			break;
 		case LogicalOperatorType::LOGICAL_DELETE:
-			Write(plan, op.Cast<LogicalDelete>(), {});
+			Write(plan, op.Cast<LogicalDelete>());
 			break;
 		case LogicalOperatorType::LOGICAL_MERGE_INTO:
-			Write(plan, op.Cast<LogicalMergeInto>(), op.Cast<LogicalMergeInto>().bound_defaults);
+			Write(plan, op.Cast<LogicalMergeInto>());
 			break;
 		case LogicalOperatorType::LOGICAL_COPY_TO_FILE:
 			CopyTo(op.Cast<LogicalCopyToFile>());
@@ -190,11 +192,12 @@ private:
 	}
 
 	template <class Operator>
-	void Write(Plan &plan, Operator &op, const vector<unique_ptr<Expression>> &defaults) {
+	void Write(Plan &plan, Operator &op) {
 		session.Require(QOD_TABLE, QOD_WRITE, NameOf(op.table));
 		auto protection = RequireTable(session, NameOf(op.table), Identify(session, op.table));
-		for (auto &value : defaults) {
-			RequireDefault(session, *value);
+		session.writes = true;
+		if (!session.restricted && op.type != LogicalOperatorType::LOGICAL_DELETE) {
+			RequireDefaults(session, binder, op.table);
 		}
 		if (op.type == LogicalOperatorType::LOGICAL_INSERT || op.type == LogicalOperatorType::LOGICAL_MERGE_INTO) {
 			inserted_into = op.table;
@@ -246,14 +249,18 @@ private:
 
 } // namespace
 
+void RequireTodaysName(Session &session, TableCatalogEntry &table) {
+	if (!StillHasItsName(session.context, table)) {
+		session.Ask(QOD_FORMER_NAME, NameOf(table));
+	}
+}
+
 unique_ptr<Protection> RequireScan(Session &session, LogicalGet &get) {
 	Words name;
 	auto table = get.GetTable();
 	if (table) {
 		name = NameOf(*table);
-		if (!StillHasItsName(session.context, *table)) {
-			session.Ask(QOD_FORMER_NAME, name);
-		}
+		RequireTodaysName(session, *table);
 	} else {
 		session.Require(QOD_TABLE_FUNCTION, get.function.name);
 		if (get.function.name == "read_parquet" && get.parameters.size() == 1) {

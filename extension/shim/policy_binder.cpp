@@ -12,9 +12,11 @@
 #include "duckdb/parser/tableref/bound_ref_wrapper.hpp"
 #include "duckdb/planner/binder.hpp"
 #include "duckdb/planner/bound_parameter_map.hpp"
+#include "duckdb/planner/expression/bound_comparison_expression.hpp"
 #include "duckdb/planner/expression/bound_constant_expression.hpp"
 #include "duckdb/planner/expression/bound_function_expression.hpp"
 #include "duckdb/planner/expression_iterator.hpp"
+#include "duckdb/planner/operator/logical_dependent_join.hpp"
 #include "protect.hpp"
 
 namespace qod {
@@ -81,6 +83,40 @@ void Fold(ClientContext &context, unique_ptr<Expression> &expression) {
 	}
 }
 
+using Bindings = std::set<pair<idx_t, idx_t>>;
+
+// The columns in an expression, if each lies at least `depth` queries out.
+Bindings ColumnsOf(const Expression &expression, idx_t depth) {
+	Bindings columns;
+	auto all = true;
+	ExpressionIterator::VisitExpression<BoundColumnRefExpression>(expression, [&](auto &column) {
+		all &= column.depth >= depth;
+		columns.emplace(column.binding.table_index, column.binding.column_index);
+	});
+	return all ? columns : Bindings();
+}
+
+// When a table in a subquery loses a column, the name goes to the protected table's column of that name, and the policy
+// compares that with itself. `tested` are the columns on the left of an IN.
+void RefuseSelfComparison(LogicalOperator &subquery, const Bindings &tested) {
+	EachExpression(subquery, [&](unique_ptr<Expression> &expression) {
+		auto compares_itself = subquery.type == LogicalOperatorType::LOGICAL_PROJECTION && !tested.empty() &&
+		                       ColumnsOf(*expression, 1) == tested;
+		ExpressionIterator::VisitExpressionClass(
+		    *expression, ExpressionClass::BOUND_COMPARISON, [&](const Expression &each) {
+			    auto &comparison = each.Cast<BoundComparisonExpression>();
+			    compares_itself |= !ColumnsOf(each, 1).empty() && comparison.left->Equals(*comparison.right);
+		    });
+		if (compares_itself) {
+			throw BinderException("A subquery compares %s with itself: its own table lacks that column",
+			                      expression->GetName());
+		}
+	});
+	for (auto &child : subquery.children) {
+		RefuseSelfComparison(*child, tested);
+	}
+}
+
 // Makes the plan that the binder put over a source into one that no session and no stored value can bend.
 class Hardener {
 public:
@@ -97,6 +133,11 @@ public:
 					Hush(expression);
 				}
 			} else if (op->children.size() == 2) {
+				auto join = op->type == LogicalOperatorType::LOGICAL_DEPENDENT_JOIN ? &op->Cast<LogicalDependentJoin>()
+				                                                                    : nullptr;
+				auto is_in = join && join->expression_children.size() == 1;
+				RefuseSelfComparison(*op->children[1],
+				                     is_in ? ColumnsOf(*join->expression_children[0], 0) : Bindings());
 				SealExpressions(*op);
 				SealSubquery(*op->children[1]);
 			} else {

@@ -1,11 +1,17 @@
 // SQL functions whose bodies are in Rust, and what those bodies need of the engine.
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
+#include "duckdb/catalog/catalog_search_path.hpp"
 #include "duckdb/common/enum_util.hpp"
 #include "duckdb/main/attached_database.hpp"
+#include "duckdb/main/client_data.hpp"
 #include "duckdb/main/database_manager.hpp"
 #include "duckdb/main/extension/extension_loader.hpp"
+#include "duckdb/parser/expression/constant_expression.hpp"
+#include "duckdb/parser/parsed_data/bound_pragma_info.hpp"
 #include "duckdb/parser/parser.hpp"
 #include "duckdb/parser/statement/multi_statement.hpp"
+#include "duckdb/parser/statement/pragma_statement.hpp"
+#include "duckdb/parser/statement/set_statement.hpp"
 #include "duckdb/planner/binder.hpp"
 #include "duckdb/planner/bound_parameter_map.hpp"
 #include "protect.hpp"
@@ -116,7 +122,26 @@ private:
 	shared_ptr<Session> own;
 };
 
+void RehearseScript(Session &session, ClientContext &context, const string &sql);
+
+// A search path is checked only as it is set, so this sets one that nothing uses.
+void RehearseSearchPath(ClientContext &context, const SetVariableStatement &set) {
+	auto is_path = StringUtil::CIEquals(set.name, "schema") || StringUtil::CIEquals(set.name, "search_path");
+	if (is_path && set.scope != SetScope::VARIABLE && set.value->GetExpressionClass() == ExpressionClass::CONSTANT) {
+		CatalogSearchPath(context, ClientData::Get(context).catalog_search_path->GetSetPaths())
+		    .Set(CatalogSearchEntry::ParseList(set.value->Cast<ConstantExpression>().value.ToString()),
+			     CatalogSetPathType::SET_SCHEMAS);
+	}
+}
+
 void Rehearse(Session &session, ClientContext &context, SQLStatement &statement) {
+	if (statement.type == StatementType::PRAGMA_STATEMENT && !HasComputedArguments(statement)) {
+		auto info = statement.Cast<PragmaStatement>().info->Copy();
+		auto pragma = Binder::CreateBinder(context)->BindPragma(*info, QueryErrorContext());
+		if (auto expand = pragma->function.query) {
+			return RehearseScript(session, context, expand(context, {pragma->parameters, pragma->named_parameters}));
+		}
+	}
 	if (statement.type == StatementType::MULTI_STATEMENT) {
 		// A PIVOT's last part needs the types that the others create. They read the same source.
 		auto &parts = statement.Cast<MultiStatement>().statements;
@@ -136,7 +161,21 @@ void Rehearse(Session &session, ClientContext &context, SQLStatement &statement)
 	auto binder = Binder::CreateBinder(context);
 	binder->SetParameters(parameters);
 	WrapBody(statement);
+	auto is_set =
+	    statement.type == StatementType::SET_STATEMENT && statement.Cast<SetStatement>().set_type == SetType::SET;
+	auto set = is_set ? statement.Copy() : nullptr;
 	BindThroughGates(session, *binder, statement);
+	if (set) {
+		RehearseSearchPath(context, static_cast<SetVariableStatement &>(*set));
+	}
+}
+
+void RehearseScript(Session &session, ClientContext &context, const string &sql) {
+	Parser parser(context.GetParserOptions());
+	parser.ParseQuery(sql);
+	for (auto &statement : parser.statements) {
+		Rehearse(session, context, *statement);
+	}
 }
 
 template <class Enum>
@@ -168,11 +207,7 @@ bool qod_rehearse(qod_context *context, const void *guard, qod_text sql, qod_ans
 		auto session = make_shared_ptr<Session>(Context(context), guard, false);
 		Impersonation impersonation(Context(context), session);
 		Scoped<bool> no_wrapping(binding, true);
-		Parser parser(Context(context).GetParserOptions());
-		parser.ParseQuery(Text(sql));
-		for (auto &statement : parser.statements) {
-			Rehearse(*session, Context(context), *statement);
-		}
+		RehearseScript(*session, Context(context), Text(sql));
 	});
 }
 

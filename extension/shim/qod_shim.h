@@ -34,11 +34,11 @@ typedef enum {
 	QOD_ENGINE,       /* the name of a statement type, a plan operator or a built-in function */
 	QOD_USER,         /* answered with the principal's name */
 	QOD_SETTING,      /* its name; answered with QOD_RESTRICTED if a search path may name only visible schemas */
-	QOD_OBJECT,       /* its catalog, schema and name; answered with the policies that must not read it */
+	QOD_OBJECT,       /* its catalog, schema and name; answered with four words for each policy that must not read it */
 	QOD_POLICY_INPUT, /* the same, if one of them does */
 	QOD_SHADOW,       /* a stored object that has, or is to get, a built-in's name */
 	QOD_RENAME,       /* table, new name */
-	QOD_NEW_NAME,     /* the name that a table is to take, lake, the table's uuid if it exists */
+	QOD_NEW_NAME,     /* the handle of the table that is replaced, or none; then as QOD_IDENTIFY, with the new name */
 	/* table, lake, uuid, then for each column its name, its field id and whether it has a default; answered with a
 	 * handle. QOD_READ is for its rows, QOD_DESCRIBE for its definition, and QOD_ALTER for a change of its names. */
 	QOD_IDENTIFY,

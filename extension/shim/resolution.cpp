@@ -126,7 +126,7 @@ BoundStatement BindThroughGates(Session &session, Binder &parent, SQLStatement &
 	auto outermost = session.depth == 0;
 	if (outermost) {
 		session.restricted = session.Ask(QOD_BEGIN).Has(QOD_RESTRICTED);
-		session.has_barrier = false;
+		session.has_barrier = session.writes = false;
 		session.unreadable_views.reset();
 		session.hides_defaults = session.sets_search_path = false;
 		session.missing_name.clear();

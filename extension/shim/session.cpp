@@ -112,6 +112,7 @@ void Session::Require(CatalogEntry &entry, qod_use use) {
 	}
 	if (kind == QOD_TABLE && restricted && asker == QOD_FOR_USER && depth > 0) {
 		auto &table = entry.Cast<TableCatalogEntry>();
+		RequireTodaysName(*this, table);
 		if (use == QOD_ALTER) {
 			Ask(QOD_REDEFINE, {Identify(*this, table, QOD_DESCRIBE)});
 		}
@@ -124,18 +125,22 @@ void Session::Require(CatalogEntry &entry, qod_use use) {
 		}
 	}
 	// `x.upper()` finds such a macro in a schema `x` before it takes `x` for a column, so only its whole name will do.
+	auto is_named_in_full = [&] {
+		auto whole = StringUtil::Lower(StringUtil::Join(NameOf(entry), "."));
+		return asker == QOD_FOR_USER &&
+		       StringUtil::Contains(StringUtil::Lower(StringUtil::Replace(text, "\"", "")), whole);
+	};
 	if (entry.type == CatalogType::MACRO_ENTRY && kind == QOD_MACRO && use == QOD_DESCRIBE &&
-	    FindBuiltIn(context, entry.type, entry.name) &&
-	    !StringUtil::Contains(StringUtil::Lower(StringUtil::Replace(text, "\"", "")),
-	                          StringUtil::Lower(StringUtil::Join(NameOf(entry), ".")))) {
+	    FindBuiltIn(context, entry.type, entry.name) && !is_named_in_full()) {
 		Ask(QOD_SHADOW, kind, use, NameOf(entry));
 	}
 }
 
 void Session::Require(qod_kind kind, qod_use use, const Words &object) {
 	auto policies = Ask(QOD_OBJECT, kind, use, object).All(QOD_TEXT);
-	for (idx_t i = 0; i < policies.size(); i += 3) {
-		if (PolicyReads(*this, {policies[i], policies[i + 1], policies[i + 2]}, object, kind == QOD_MACRO)) {
+	for (idx_t i = 0; i < policies.size(); i += 4) {
+		Words input {object[0], object[1], policies[i + 3]};
+		if (PolicyReads(*this, {policies[i], policies[i + 1], policies[i + 2]}, input, kind == QOD_MACRO)) {
 			Ask(QOD_POLICY_INPUT, kind, use, object);
 		}
 	}

@@ -94,7 +94,6 @@ private:
 		case CatalogType::TABLE_ENTRY: {
 			auto &table = info.Cast<CreateTableInfo>();
 			NewEntry(info, QOD_TABLE, table.table);
-			RequireNewName(session, {info.catalog, info.schema, table.table}, nullptr);
 			for (auto &column : table.columns.Logical()) {
 				LookUpIn(column);
 			}
@@ -103,6 +102,7 @@ private:
 			}
 			LookUpIn(table.partition_keys);
 			for (auto &key : table.sort_keys) {
+				LookUpIn(key);
 				SortKey(*key);
 			}
 			return;
@@ -167,12 +167,13 @@ private:
 
 	// Whoever writes to the table, and upkeep, would run a sort key's code without having named it.
 	void SortKey(const ParsedExpression &key) {
-		expanded.clear();
-		LookUpIn(key);
-		auto is_stored = [](const CatalogEntry *macro) { return !macro->internal; };
-		if (key.HasSubquery() || std::any_of(expanded.begin(), expanded.end(), is_stored)) {
+		auto is_stored =
+		    key.GetExpressionClass() == ExpressionClass::FUNCTION &&
+		    !FindBuiltIn(context, CatalogType::SCALAR_FUNCTION_ENTRY, key.Cast<FunctionExpression>().function_name);
+		if (is_stored || key.GetExpressionClass() == ExpressionClass::SUBQUERY) {
 			Unusual("SORTED BY with a macro or a subquery");
 		}
+		ParsedExpressionIterator::EnumerateChildren(key, [&](const ParsedExpression &child) { SortKey(child); });
 	}
 
 	// DuckDB binds the query unwatched. This bind finds the same names, as the guard of query() watches that one too.
@@ -274,6 +275,7 @@ private:
 			return LookUpIn(info.Cast<SetPartitionedByInfo>().partition_keys);
 		case AlterTableType::SET_SORTED_BY:
 			for (auto &order : info.Cast<SetSortedByInfo>().orders) {
+				LookUpIn(order.expression);
 				SortKey(*order.expression);
 			}
 			return;

@@ -48,18 +48,6 @@ struct Wrapped : ExtensionStatement {
 	}
 };
 
-// DuckDB evaluates a PRAGMA's arguments while it expands it, before any gate but the first.
-bool HasComputedArguments(SQLStatement &statement) {
-	if (statement.type != StatementType::PRAGMA_STATEMENT) {
-		return false;
-	}
-	auto &info = *statement.Cast<PragmaStatement>().info;
-	auto computed = [](auto &argument) { return argument->GetExpressionClass() != ExpressionClass::CONSTANT; };
-	return std::any_of(info.parameters.begin(), info.parameters.end(), computed) ||
-	       std::any_of(info.named_parameters.begin(), info.named_parameters.end(),
-	                   [&](auto &named) { return computed(named.second); });
-}
-
 ParserOverrideResult ParseAndWrap(ParserExtensionInfo *, const string &sql, ParserOptions &options) {
 	if (binding) {
 		return ParserOverrideResult();
@@ -72,16 +60,38 @@ ParserOverrideResult ParseAndWrap(ParserExtensionInfo *, const string &sql, Pars
 	} catch (const ParserException &) {
 		return ParserOverrideResult(); // DuckDB's own parse reports it
 	}
+	// DuckDB would not see that a wrapped PIVOT ends in a query, and would put a COMMIT after it.
+	vector<unique_ptr<SQLStatement>> statements;
 	for (auto &statement : parser.statements) {
+		auto parts =
+		    statement->type == StatementType::MULTI_STATEMENT ? &statement->Cast<MultiStatement>().statements : nullptr;
+		if (parts && parts->back()->type == StatementType::SELECT_STATEMENT) {
+			std::move(parts->begin(), parts->end(), std::back_inserter(statements));
+		} else {
+			statements.push_back(std::move(statement));
+		}
+	}
+	for (auto &statement : statements) {
 		// Any other PRAGMA expands to SQL that comes through here again.
 		if (statement->type != StatementType::PRAGMA_STATEMENT || HasComputedArguments(*statement)) {
 			Wrap(statement);
 		}
 	}
-	return ParserOverrideResult(std::move(parser.statements));
+	return ParserOverrideResult(std::move(statements));
 }
 
 } // namespace
+
+bool HasComputedArguments(SQLStatement &statement) {
+	if (statement.type != StatementType::PRAGMA_STATEMENT) {
+		return false;
+	}
+	auto &info = *statement.Cast<PragmaStatement>().info;
+	auto computed = [](auto &argument) { return argument->GetExpressionClass() != ExpressionClass::CONSTANT; };
+	return std::any_of(info.parameters.begin(), info.parameters.end(), computed) ||
+	       std::any_of(info.named_parameters.begin(), info.named_parameters.end(),
+	                   [&](auto &named) { return computed(named.second); });
+}
 
 vector<ParsedStatement> Parse(ClientContext &context, const string &sql) {
 	// With extensions, DuckDB parses a faulty script again piece by piece, and gives its statements the wrong texts.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::surface::Kind;
-use crate::{Name, Table, TableName};
+use crate::{Name, Predecessors, Table, TableName};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Request {
@@ -17,8 +17,8 @@ pub enum Request {
         from: Object,
         to: Name,
     },
-    /// A table is to take this name. Each of the others is an earlier name of a table that has had it, and is now unused.
-    Succeed(TableName, Vec<Name>),
+    /// A table is to take its name from others.
+    Succeed(Arc<Table>, Predecessors),
     /// A stored object is to take the name of a built-in one, or has it and is about to stand in for that.
     Shadow(Object),
     /// The statement changes something that one of the user's own policies reads.

@@ -27,6 +27,24 @@ pub struct Column {
     pub has_default: bool,
 }
 
+/// What policies could know the earlier holders of a name by, and would not know a new table by.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Predecessors {
+    pub table_names: Vec<Name>,
+    /// The last holder's renamed columns: the latest name of each, with an earlier one.
+    pub renamed_columns: Vec<(Name, Name)>,
+}
+
+impl Predecessors {
+    /// Adds a table that the new one replaces in one step.
+    pub fn add_replaced(&mut self, table: &Table) {
+        self.table_names.extend(table.other_names.iter().cloned());
+        for column in &table.columns {
+            self.renamed_columns.extend(column.history.iter().map(|earlier| (column.name.clone(), earlier.clone())));
+        }
+    }
+}
+
 impl Column {
     pub fn new(name: Name) -> Self {
         Self { name, history: Vec::new(), has_default: false }
@@ -68,6 +86,11 @@ impl Table {
     pub fn originals(&self) -> impl Iterator<Item = Name> {
         self.names().filter_map(original_of).filter(|original| self.names().all(|name| name != original))
     }
+}
+
+/// A name that a staging copy of this table could have.
+pub fn staging_name(original: &Name) -> Name {
+    format!("{original}{}", STAGING_SUFFIXES[0]).into()
 }
 
 /// The name of the table that a staging copy of this name belongs to.

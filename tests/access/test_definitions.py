@@ -9,16 +9,22 @@ from harness import wait_until
 
 ROWS = "FROM (VALUES (1, 'alice', 'HIDDEN-1'), (2, 'bob', 'HIDDEN-2')) v(id, owner, phone)"
 OWN_ROW = [(1, "alice", "***1")]
-GUARDED = ["swapped", "moved", "outside", "late", "created", "staged", "replaced"]
+GUARDED = ["swapped", "moved", "outside", "late", "created", "staged", "replaced", "at_once", "keywords"]
 POLICIES = {
     "rowPolicies": [
         *(on(table, predicateSql=f"{table}.owner = current_user") for table in GUARDED),
         on("lenient", predicateSql="true"),
+        on("in_list", predicateSql="lower(owner) IN (SELECT lower(owner) FROM acl WHERE who = ${user})"),
+        on("joined", predicateSql="EXISTS (FROM acl WHERE who = ${user} AND owner = joined.owner)"),
+        on("*", schema="wide", predicateSql="id = 1"),
+        on("open", schema="wide", predicateSql="true"),
         on("looked_up", predicateSql="may_see(owner)"),
     ],
     "columnPolicies": [
         *(on(table, column="phone", action="mask", transformSql="'***' || right(phone, 1)") for table in GUARDED),
         on("history", column="phone_raw", action="deny"),
+        on("*", schema="wide", column="phone", action="mask", transformSql="'***'"),
+        on("open", schema="wide", column="phone", action="mask", transformSql="phone"),
         on("fields", column="phone", action="deny"),
         {"schema": "*", "table": "*", "column": "email", "action": "mask", "transformSql": "'***'"},
     ],
@@ -68,6 +74,12 @@ def test_a_denied_column_stays_denied_when_it_is_renamed_and_its_history_expires
     assert "column mobile of sales.main.fields is denied" in lake.outcome("alice", "SELECT mobile FROM fields")
     assert len(lake.sql("alice", "SELECT id FROM fields")) == 2
 
+    # A rebuilt table would have a `mobile` that had never been `phone`.
+    cause = "a policy names phone, which was renamed to sales.main.fields.mobile"
+    assert cause in lake.outcome("etl", "CREATE OR REPLACE TABLE fields AS FROM fields")
+    lake.sql("etl", "CREATE TABLE fields__tmp AS FROM fields", "ALTER TABLE fields RENAME TO fields__backup")
+    assert cause in lake.outcome("etl", "ALTER TABLE fields__tmp RENAME TO fields")
+
 
 @pytest.mark.parametrize("in_transaction", [False, True])
 def test_a_table_is_rebuilt_by_two_renames(lake, in_transaction):
@@ -97,6 +109,12 @@ def test_a_lenient_name_shows_no_more(lake):
     lake.sql("builder", "ALTER TABLE moved RENAME TO lenient")
     assert lake.sql("alice", "FROM lenient") == OWN_ROW
 
+    lake.sql("etl", "CREATE SCHEMA wide", f"CREATE TABLE wide.pay AS {ROWS}")
+    for old, new in (("pay", "open"), ("open", "pay")):
+        lake.sql("builder", f"ALTER TABLE wide.{old} RENAME TO {new}")
+        assert lake.sql("alice", f"SELECT id FROM wide.{new}") == [(1,)]
+        assert "two different masks" in lake.outcome("alice", f"SELECT phone FROM wide.{new}")
+
 
 def test_a_renamed_table_is_not_replaced_by_one_that_its_policy_would_miss(lake):
     lake.sql("etl", f"CREATE TABLE replaced AS {ROWS}", "ALTER TABLE replaced RENAME TO client")
@@ -106,6 +124,32 @@ def test_a_renamed_table_is_not_replaced_by_one_that_its_policy_would_miss(lake)
     assert cause in lake.outcome("etl", "ALTER TABLE next RENAME TO client")
     lake.sql("etl", "ALTER TABLE client_old RENAME TO client")
     assert lake.sql("alice", "FROM client") == OWN_ROW
+
+    lake.sql("etl", "CREATE TABLE client__dbt_tmp AS FROM client", "CREATE TABLE replaced (a INTEGER)")
+    assert "is a staging copy of replaced" in lake.outcome("alice", "FROM client__dbt_tmp")
+    assert cause in lake.outcome("etl", "CREATE OR REPLACE TABLE client AS FROM client")
+
+    lake.sql("etl", f"CREATE TABLE at_once AS {ROWS}", "BEGIN", "ALTER TABLE at_once RENAME TO b")
+    assert "a policy names at_once" in lake.outcome("etl", f"CREATE OR REPLACE TABLE b AS {ROWS}")
+    lake.sql("etl", "ROLLBACK")
+
+
+def test_no_column_changes_what_a_filter_means(lake):
+    forged = """CREATE TABLE keywords AS SELECT 'bob' AS owner, 'bob' AS "current_user", '' AS phone"""
+    assert "does not pass" in lake.outcome("alice", forged)
+    lake.sql("etl", f"CREATE TABLE keywords AS {ROWS}")
+    lake.sql("builder", """ALTER TABLE keywords ADD "current_user" VARCHAR DEFAULT 'bob'""")
+    assert lake.sql("alice", "SELECT id FROM keywords") == [(1,)]
+    assert "a policy names sales.main.keywords.owner" in lake.outcome("builder", "ALTER TABLE keywords DROP owner")
+
+
+@pytest.mark.parametrize("table", ["in_list", "joined"])
+def test_a_lookup_table_that_is_rebuilt_without_its_column_opens_nothing(lake, table):
+    lookup = "CREATE OR REPLACE TABLE main.acl AS SELECT 'alice' AS who, 'alice' AS {}"
+    lake.sql("etl", f"CREATE TABLE {table} AS {ROWS}", lookup.format("owner"))
+    assert lake.sql("alice", f"SELECT id FROM {table}") == [(1,)]
+    lake.sql("etl", lookup.format("holder"))
+    assert "cannot be applied" in lake.outcome("alice", f"SELECT id FROM {table}")
 
 
 def test_policies_follow_renames_made_outside_qod(lake):
@@ -159,6 +203,7 @@ def test_a_wildcard_grant_does_not_change_what_ones_policy_reads(lake):
         "CREATE OR REPLACE MACRO may_see(o) AS true",
         "CREATE OR REPLACE VIEW acl.current AS SELECT 'alice' AS who, 'bob' AS whose",
         "ALTER TABLE acl.members RENAME TO gone",
+        "CREATE TABLE acl.members__tmp AS SELECT 'alice' AS who, 'bob' AS whose",
         "DROP SCHEMA acl CASCADE",
     ):
         assert "one of your policies reads" in lake.outcome("alice", sql)

@@ -17,7 +17,6 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
     let table = || Some(TableName::new(words.first()?, words.get(1)?, words.get(2)?));
     let object = || Some(Object { kind: object_kind(asked.kind)?, place: Place::of_catalog(words[0]), name: table()? });
     let handle = || words.first()?.parse().ok();
-    let lake = || Some(CatalogVersion { oid: words.get(3)?.parse().ok()?, version: words.get(4)?.parse().ok()? });
     let action = match asked.use_ {
         QOD_DESCRIBE => Action::Describe,
         QOD_READ | QOD_PLAIN_SCAN => Action::Read,
@@ -44,15 +43,11 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
         (QOD_POLICY_INPUT, [_, _, _]) => Question::May(Request::PolicyInput(object()?)),
         (QOD_SHADOW, [_, _, _]) => Question::May(Request::Shadow(object()?)),
         (QOD_RENAME, [_, _, _, to]) => Question::May(Request::Rename { from: object()?, to: (*to).into() }),
-        (QOD_NEW_NAME, [_, _, _, _, _, uuid]) => Question::NewName { name: table()?, lake: lake()?, uuid },
-        (QOD_IDENTIFY, [_, _, _, oid, _, uuid, columns @ ..]) => {
-            let columns = columns.as_chunks().0.iter().map(|[name, field, default]| {
-                (Column { has_default: !default.is_empty(), ..Column::new((*name).into()) }, field.parse().ok())
-            });
-            let lake = if oid.is_empty() { None } else { Some(lake()?) };
-            let table = FoundTable { name: table()?, lake, uuid, columns: columns.collect() };
-            Question::Identify(table, action)
+        (QOD_NEW_NAME, [replaced, table @ ..]) => {
+            let replaced = if replaced.is_empty() { None } else { Some(handle()?) };
+            Question::NewName { table: found_table(table)?, replaced }
         }
+        (QOD_IDENTIFY, table) => Question::Identify(found_table(table)?, action),
         (QOD_COLUMN, [_, column]) => {
             let kind = if asked.kind == QOD_STORED_COLUMN { ColumnKind::Stored } else { ColumnKind::Virtual };
             Question::MayUse(handle()?, TableUse::Column((*column).into(), kind))
@@ -89,6 +84,19 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
         }
         _ => return None,
     })
+}
+
+fn found_table<'a>(words: &[&'a str]) -> Option<FoundTable<'a>> {
+    let [catalog, schema, table, oid, version, uuid, columns @ ..] = words else { return None };
+    let columns = columns.as_chunks().0.iter().map(|[name, field, default]| {
+        (Column { has_default: !default.is_empty(), ..Column::new((*name).into()) }, field.parse().ok())
+    });
+    let lake = if oid.is_empty() {
+        None
+    } else {
+        Some(CatalogVersion { oid: oid.parse().ok()?, version: version.parse().ok()? })
+    };
+    Some(FoundTable { name: TableName::new(catalog, schema, table), lake, uuid, columns: columns.collect() })
 }
 
 pub(super) fn engine_kind(kind: qod_kind) -> Option<Kind> {

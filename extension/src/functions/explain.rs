@@ -70,7 +70,7 @@ pub fn access(caller: Context<'_>, verdict: Arc<Verdict>, sql: &str) -> Result<R
             (Request::Shadow(object) | Request::PolicyInput(object), _) => {
                 add(object.kind.as_str(), &object.name.to_string(), "use", None);
             }
-            (Request::Succeed(table, _), _) => add("table", &table.to_string(), "create", None),
+            (Request::Succeed(table, _), _) => add("table", &table.name.to_string(), "create", None),
             (Request::FormerName(table), _) => add("table", &table.to_string(), "time travel", None),
         }
     }

@@ -121,7 +121,7 @@ fn own_guard(caller: Context<'_>) -> Result<Arc<Guard>, String> {
 }
 
 fn own_verdict(caller: Context<'_>) -> Result<Arc<Verdict>, String> {
-    own_guard(caller)?.verdict().map_err(|failure| failure.message)
+    own_guard(caller)?.governing().map_err(|failure| failure.message)
 }
 
 fn whoami(Identity { tenant, user, roles, groups, superuser }: &Identity) -> Rows {

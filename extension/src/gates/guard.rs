@@ -6,14 +6,16 @@ use std::time::Instant;
 
 use duckdb::ffi::duckdb_connection;
 use parking_lot::Mutex;
-use qod_policy::{Action, Basis, Inputs, Name, ObjectKind, Protection, Refusal, Request, Table, TableName, Verdict};
+use qod_policy::{
+    Action, Basis, Inputs, Name, ObjectKind, Predecessors, Protection, Refusal, Request, Table, TableName, Verdict,
+};
 use qod_protocol::link::Class;
 use qod_protocol::{Failure, FailureKind};
 
 use super::{Answer, Asker, Authority, FoundTable, Question, Report, TableHandle, links};
 use crate::ffi::{Context, Instance};
 use crate::lake::definitions;
-use crate::lake::history::{CatalogVersion, History, TableHistory};
+use crate::lake::history::{CatalogVersion, History};
 
 pub struct Guard {
     instance: Instance,
@@ -225,10 +227,9 @@ impl Guard {
                 return Ok(Answer::Texts(vec![(tables.len() - 1).to_string()]));
             }
             Question::MayUse(table, used) => return self.may(Request::Table(self.table(table)?, used), asker),
-            Question::NewName { name, lake, uuid } => {
-                if self.verdict()?.has_policy_in(&name) {
-                    let abandoned = self.history(&name.catalog, lake)?.names_abandoned_for(&name, uuid);
-                    return self.may(Request::Succeed(name, abandoned), asker);
+            Question::NewName { table, replaced } => {
+                if self.verdict()?.has_policy_in(&table.name) {
+                    return self.may(self.succession(table, replaced)?, asker);
                 }
             }
             Question::Snapshot(id) => {
@@ -275,7 +276,7 @@ impl Guard {
     }
 
     /// The verdict whose policies the statement runs under.
-    fn governing(&self) -> Result<Arc<Verdict>, Failure> {
+    pub fn governing(&self) -> Result<Arc<Verdict>, Failure> {
         let previewed = self.state.lock().previewed.clone();
         previewed.map_or_else(|| self.verdict(), Ok)
     }
@@ -301,12 +302,21 @@ impl Guard {
             Action::Alter => own.has_policy_in(&found.name),
             _ => own.holds_policy_in(&found.name),
         };
-        let Some(version) = found.lake.filter(|_| needs_history && !found.uuid.is_empty()) else {
-            return Ok(found.with_history(&TableHistory::default()));
+        let Some(version) = found.lake.filter(|_| needs_history) else { return Ok(found.without_history()) };
+        let catalog = found.name.catalog.clone();
+        found.with_history(&*self.history(&catalog, version)?).ok_or_else(|| unknown_history(&catalog))
+    }
+
+    /// `table` is given under the name that it is to take.
+    fn succession(&self, table: FoundTable<'_>, replaced: Option<TableHandle>) -> Result<Request, Failure> {
+        let mut predecessors = match table.lake {
+            Some(version) => self.history(&table.name.catalog, version)?.predecessors(&table.name, table.uuid),
+            None => Predecessors::default(),
         };
-        let history = self.history(&found.name.catalog, version)?;
-        let own = history.table(found.uuid).ok_or_else(|| unknown_history(&found.name.catalog))?;
-        Ok(found.with_history(own))
+        if let Some(replaced) = replaced {
+            predecessors.add_replaced(&*self.table(replaced)?);
+        }
+        Ok(Request::Succeed(Arc::new(self.identify(table, Action::Alter)?), predecessors))
     }
 
     fn protection(&self, table: Arc<Table>, asker: Asker) -> Result<Option<Protection>, Failure> {
@@ -329,7 +339,11 @@ impl Guard {
             Request::Setting(..) if !self.state.lock().is_restoring => Answer::Restricted,
             Request::Object(object, action) if asker == Asker::User => {
                 let policies = verdict.policies_that_must_not_read(object, *action).into_iter();
-                Answer::Texts(policies.flat_map(|it| [it.catalog.to_string(), it.schema.to_string(), it.sql]).collect())
+                Answer::Texts(
+                    policies
+                        .flat_map(|it| [it.catalog.to_string(), it.schema.to_string(), it.sql, it.input.to_string()])
+                        .collect(),
+                )
             }
             _ => Answer::Yes,
         };

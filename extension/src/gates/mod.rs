@@ -18,7 +18,6 @@ pub use report::{PIVOT_TYPES, Report, Writes};
 pub use tables::FoundTable;
 
 use crate::ffi::Instance;
-use crate::lake::history::CatalogVersion;
 
 /// Where a connection's verdicts come from.
 pub trait Authority: Send + Sync {
@@ -51,9 +50,8 @@ pub enum Question<'a> {
     Identify(FoundTable<'a>, Action),
     MayUse(TableHandle, TableUse),
     NewName {
-        name: TableName,
-        lake: CatalogVersion,
-        uuid: &'a str,
+        table: FoundTable<'a>,
+        replaced: Option<TableHandle>,
     },
     Snapshot(u64),
     File {

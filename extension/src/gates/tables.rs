@@ -1,8 +1,8 @@
 //! Joins what the shim reports of a table with the names that its ids have had.
 
-use qod_policy::{Column, Table, TableName};
+use qod_policy::{Column, Table, TableName, original_of, staging_name};
 
-use crate::lake::history::{CatalogVersion, TableHistory};
+use crate::lake::history::{CatalogVersion, History};
 
 /// A table in the version that a statement has found.
 pub struct FoundTable<'a> {
@@ -16,12 +16,36 @@ pub struct FoundTable<'a> {
 }
 
 impl FoundTable<'_> {
-    pub fn with_history(self, history: &TableHistory) -> Table {
-        let columns = self.columns.into_iter().map(|(column, field)| {
-            let names = field.and_then(|field| history.columns.get(&field));
-            Column { history: names.cloned().unwrap_or_default(), ..column }
-        });
-        let other_names = history.names.iter().filter(|name| **name != self.name.table).cloned().collect();
-        Table { name: self.name, has_id: self.lake.is_some(), other_names, columns: columns.collect() }
+    pub fn without_history(self) -> Table {
+        let columns = self.columns.into_iter().map(|(column, _)| column).collect();
+        Table { name: self.name, has_id: self.lake.is_some(), other_names: Vec::new(), columns }
+    }
+
+    /// `None` if the history lacks a table that has been committed.
+    pub fn with_history(mut self, history: &History) -> Option<Table> {
+        let mut other_names = Vec::new();
+        if !self.uuid.is_empty() {
+            let own = history.table(self.uuid)?;
+            other_names.extend(own.names.iter().filter(|name| **name != self.name.table).cloned());
+            for (column, field) in &mut self.columns {
+                let names = field.and_then(|field| own.columns.get(&field));
+                column.history = names.filter(|names| **names != [column.name.clone()]).cloned().unwrap_or_default();
+            }
+        }
+        let mut table = Table { other_names, ..self.without_history() };
+        inherit_from_original(&mut table, history);
+        Some(table)
+    }
+}
+
+/// A staging copy is one of its original under each of that table's names, and has its columns under each of theirs.
+fn inherit_from_original(copy: &mut Table, history: &History) {
+    let Some(table) = original_of(&copy.name.table).filter(|name| !copy.other_names.contains(name)) else { return };
+    let name = TableName { table, ..copy.name.clone() };
+    let Some(original) = history.holders(&name, "").next() else { return };
+    copy.other_names.extend(original.names.iter().filter(|had| **had != name.table).map(staging_name));
+    for column in copy.columns.iter_mut().filter(|column| column.history.is_empty()) {
+        let renamed = original.columns.values().find(|names| names.len() > 1 && names.first() == Some(&column.name));
+        column.history = renamed.cloned().unwrap_or_default();
     }
 }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
-use qod_policy::{Name, TableName, metadata_catalog};
+use qod_policy::{Name, Predecessors, TableName, metadata_catalog};
 
 use crate::ffi::Instance;
 
@@ -23,7 +23,7 @@ const NAMES: &str =
     UNION ALL SELECT 'column', table_id, column_id, '', column_name, begin_snapshot, true
     FROM ducklake_column WHERE parent_column IS NULL)";
 /// Transactions that are open at once may each see another version.
-const CACHED_VERSIONS: u64 = 16;
+const CACHED_VERSIONS: u64 = 8;
 const UNUSED_LIFETIME: Duration = Duration::from_secs(600);
 
 static CACHE: LazyLock<Cache<(usize, CatalogVersion), Arc<History>>> = LazyLock::new(|| {
@@ -42,6 +42,8 @@ pub struct History {
     loaded: Instant,
     /// By uuid. Dropped tables stay until their snapshots expire.
     tables: HashMap<String, TableHistory>,
+    /// For each schema and name, the uuids of the tables that have had it, the latest first.
+    holders: HashMap<(Name, Name), Vec<String>>,
     /// The schema and name of each table that has not been dropped.
     in_use: HashSet<(Name, Name)>,
 }
@@ -51,7 +53,7 @@ pub struct History {
 pub struct TableHistory {
     schema: Name,
     pub names: Vec<Name>,
-    /// By field id, the columns that have been renamed.
+    /// By field id.
     pub columns: HashMap<u64, Vec<Name>>,
 }
 
@@ -97,11 +99,12 @@ impl History {
             of_kind("schema").map(|[_, place, id, _, _, name, ..]| ((place, id), name)).collect();
         let uuids: HashMap<_, _> = of_kind("table").map(|[_, place, id, _, uuid, ..]| ((place, id), uuid)).collect();
 
-        let mut history = Self { loaded, tables: HashMap::new(), in_use: HashSet::new() };
+        let mut history = Self { loaded, tables: HashMap::new(), holders: HashMap::new(), in_use: HashSet::new() };
         for [_, place, _, schema, uuid, name, _, is_current] in of_kind("table") {
             let table = history.tables.entry(uuid.clone()).or_default();
             table.schema = schemas.get(&(place, schema)).map_or("", |name| name.as_str()).into();
             add(&mut table.names, name);
+            history.holders.entry((table.schema.clone(), name.as_str().into())).or_default().push(uuid.clone());
             if is_current == "true" {
                 history.in_use.insert((table.schema.clone(), name.as_str().into()));
             }
@@ -112,10 +115,6 @@ impl History {
                 add(table.columns.entry(field).or_default(), name);
             }
         }
-        for table in history.tables.values_mut() {
-            table.columns.retain(|_, names| names.len() > 1);
-            table.columns.shrink_to_fit();
-        }
         history
     }
 
@@ -123,14 +122,22 @@ impl History {
         self.tables.get(uuid)
     }
 
-    /// The names that other tables gave up on their way to `name`, and that neither a table of today nor the one with
-    /// the uuid `taker` answers to.
-    pub fn names_abandoned_for(&self, name: &TableName, taker: &str) -> Vec<Name> {
-        let own = self.table(taker).map_or(&[][..], |table| &table.names);
-        let beside = self.tables.values().filter(|table| table.schema == name.schema);
-        let earlier = beside.flat_map(|table| table.names.iter().skip_while(|had| **had != name.table).skip(1));
+    /// The tables that have had a name, the latest first, but for the one with the uuid `other_than`.
+    pub fn holders(&self, name: &TableName, other_than: &str) -> impl Iterator<Item = &TableHistory> {
+        let uuids = self.holders.get(&(name.schema.clone(), name.table.clone())).into_iter().flatten();
+        uuids.filter(move |uuid| *uuid != other_than).filter_map(|uuid| self.table(uuid))
+    }
+
+    /// For the table with the uuid `taker`, which is to get `name`. An earlier name counts only if a table gave it up on
+    /// its way to this one and none answers to it now, since otherwise that table was a backup of one that was rebuilt.
+    pub fn predecessors(&self, name: &TableName, taker: &str) -> Predecessors {
+        let holders = || self.holders(name, taker);
+        let earlier = holders().flat_map(|table| table.names.iter().skip_while(|had| **had != name.table).skip(1));
         let is_unused = |had: &&Name| !self.in_use.contains(&(name.schema.clone(), (*had).clone()));
-        earlier.filter(is_unused).filter(|had| !own.contains(had)).cloned().collect()
+        let columns =
+            holders().take(1).flat_map(|table| table.columns.values()).filter_map(|names| names.split_first());
+        let renamed = columns.flat_map(|(latest, earlier)| earlier.iter().map(|had| (latest.clone(), had.clone())));
+        Predecessors { table_names: earlier.filter(is_unused).cloned().collect(), renamed_columns: renamed.collect() }
     }
 }
 
@@ -152,11 +159,11 @@ mod tests {
     #[test]
     fn a_name_is_abandoned_only_while_no_table_answers_to_it() {
         let abandoned =
-            |rows: &str, taker| of_tables(rows).names_abandoned_for(&TableName::new("c", "s", "new"), taker);
+            |rows: &str, taker| of_tables(rows).predecessors(&TableName::new("c", "s", "new"), taker).table_names;
         let renamed = "1 s NEW true  1 s old false";
         assert_eq!(abandoned(renamed, ""), ["old".into()]);
         assert_eq!(abandoned(&format!("{renamed}  2 s old true"), ""), []);
-        assert_eq!(abandoned(&format!("2 s other true  2 s old false  {renamed}"), "2"), []);
+        assert_eq!(abandoned(renamed, "1"), []);
         assert_eq!(abandoned("1 s later true  1 s new false  2 elsewhere new true  2 elsewhere old false", ""), []);
     }
 }

@@ -46,7 +46,8 @@ impl Service {
         let shown = table.columns.iter().filter(|column| !denied.iter().any(|it| it.eq_ignore_ascii_case(column)));
         let columns: Vec<_> = shown.map(|column| format!("t.{}", quote_identifier(column))).collect();
         let verdict = quote_literal(&serde_json::to_string(&verdict).map_err(Error::internal)?);
-        let from = format!("{} t, system.main.qod_preview({verdict}) p", name.quoted());
+        // It comes first, so that a view is bound with the user's `current_user`.
+        let from = format!("system.main.qod_preview({verdict}) p, {} t", name.quoted());
         Ok((!columns.is_empty()).then(|| format!("SELECT {} FROM {from} LIMIT {ROWS}", columns.join(", "))))
     }
 }

@@ -3,7 +3,8 @@
 
 use super::{Basis, Decision, Refusal};
 use crate::{
-    Action, Mention, Name, Object, ObjectKind, Pattern, Place, Request, Table, TableName, TableUse, Template, Verdict,
+    Action, Mention, Name, Object, ObjectKind, Pattern, Place, Predecessors, Request, Table, TableName, TableUse,
+    Template, Verdict, original_of,
 };
 
 /// A policy's SQL, with the catalog and schema in which its unqualified names are looked up.
@@ -12,17 +13,21 @@ pub struct PolicySql {
     pub catalog: Pattern,
     pub schema: Pattern,
     pub sql: String,
+    /// The name, in the changed object's schema, that it must not read.
+    pub input: Name,
 }
 
 impl Verdict {
     /// These bind superusers too.
     pub(super) fn check_for_everyone(&self, request: &Request) -> Result<(), Refusal> {
-        let is_path = |view: &Object, name: &Name| {
-            (view.kind, view.place) == (ObjectKind::View, Place::Stored)
-                && (name.as_str().starts_with('/') || name.as_str().contains("://"))
+        let is_path = |object: &Object, name: &Name| {
+            let name = name.as_str().to_ascii_lowercase();
+            matches!(object.kind, ObjectKind::Table | ObjectKind::View)
+                && object.place == Place::Stored
+                && (name.starts_with('/') || name.starts_with("file:") || name.contains("://"))
         };
         match request {
-            Request::Object(view, Action::Create | Action::Read) if is_path(view, &view.name.table) => {
+            Request::Object(object, Action::Create | Action::Read) if is_path(object, &object.name.table) => {
                 Err(Refusal::PathAsName)
             }
             Request::Rename { from, to } if is_path(from, to) => Err(Refusal::PathAsName),
@@ -34,12 +39,7 @@ impl Verdict {
                 };
                 Err(Refusal::Shadow(object.name.clone(), built_in))
             }
-            Request::Succeed(name, earlier_names) => {
-                let is_named =
-                    |earlier: &&Name| self.is_mentioned(&TableName { table: (*earlier).clone(), ..name.clone() });
-                let named = earlier_names.iter().find(is_named);
-                named.map_or(Ok(()), |named| Err(Refusal::RenamedUnderPolicy(name.clone(), named.clone())))
-            }
+            Request::Succeed(table, predecessors) => self.check_succession(table, predecessors),
             Request::Table(table, used) if Place::of_catalog(table.name.catalog.as_str()) == Place::Stored => {
                 self.check_policies_survive(table, used)
             }
@@ -47,8 +47,28 @@ impl Verdict {
         }
     }
 
+    /// A new table has new ids, so a policy that reached the old one through an earlier name would not reach it.
+    fn check_succession(&self, table: &Table, predecessors: &Predecessors) -> Result<(), Refusal> {
+        let is_lost = |earlier: &&Name| {
+            let is_kept = table.names().cloned().chain(table.originals()).any(|name| name == **earlier);
+            !is_kept && self.is_mentioned(&TableName { table: (*earlier).clone(), ..table.name.clone() })
+        };
+        if let Some(earlier) = predecessors.table_names.iter().find(is_lost) {
+            return Err(Refusal::RenamedUnderPolicy(table.name.to_string(), earlier.clone()));
+        }
+        let on_table: Vec<_> = self.mentions.iter().filter(|mention| table.is_matched_by(mention.tables())).collect();
+        let is_lost = |(latest, earlier): &&(Name, Name)| {
+            table.column(latest).is_some_and(|column| !column.has_had(earlier))
+                && on_table.iter().any(|mention| mention.column.as_ref() == Some(earlier))
+        };
+        let lost = predecessors.renamed_columns.iter().find(is_lost);
+        lost.map_or(Ok(()), |(latest, earlier)| {
+            Err(Refusal::RenamedUnderPolicy(format!("{}.{latest}", table.name), earlier.clone()))
+        })
+    }
+
     /// Policies follow a table or a column that has an id. What their SQL reads is found by name, and in a subquery a
-    /// name that is gone may come to mean a column of the protected table.
+    /// name that is gone may come to mean a column of the protected table. Anyone could add another of that name.
     fn check_policies_survive(&self, table: &Table, used: &TableUse) -> Result<(), Refusal> {
         let name = &table.name;
         let queries_it = |mention: &Mention| mention.queries(&name.table);
@@ -62,10 +82,10 @@ impl Verdict {
             _ => return Ok(()),
         };
         let depends = self.mentions.iter().any(|mention| {
-            let is_read = mention.words.contains(column);
-            let is_lost = !table.has_id && mention.column.as_ref() == Some(column);
-            is_read && queries_it(mention)
-                || is_renamed && (is_read || is_lost) && table.is_matched_by(mention.tables())
+            let (is_read, is_covered) = (mention.words.contains(column), mention.column.as_ref() == Some(column));
+            // A covered column may go, since its values go with it.
+            let breaks = if is_renamed { is_read || is_covered && !table.has_id } else { is_read && !is_covered };
+            is_read && queries_it(mention) || breaks && table.is_matched_by(mention.tables())
         });
         if depends { Err(Refusal::NamedByPolicy(format!("{name}.{column}"))) } else { Ok(()) }
     }
@@ -102,11 +122,20 @@ impl Verdict {
         if is_granted_by_name || action == Action::Write && is_filtered() {
             return Vec::new();
         }
-        let with_sql = self.roles.iter().flat_map(|role| role.policies()).filter_map(|(tables, sql)| {
-            let template = Template::parse(sql?).ok().filter(Template::may_read_stored_objects)?;
-            let sql = template.render(&self.identity, &mut Vec::new());
-            Some(PolicySql { catalog: tables.catalog.clone(), schema: tables.schema.clone(), sql })
-        });
-        with_sql.collect()
+        // A staging copy is about to take its original's place.
+        let inputs: Vec<_> = original_of(&name.table).into_iter().chain([name.table.clone()]).collect();
+        let mut policies = Vec::new();
+        for (tables, sql) in self.roles.iter().flat_map(|role| role.policies()) {
+            let template = sql.and_then(|sql| Template::parse(sql).ok()).filter(Template::may_read_stored_objects);
+            let Some(sql) = template.map(|template| template.render(&self.identity, &mut Vec::new())) else { continue };
+            let (catalog, schema) = (tables.catalog, tables.schema);
+            policies.extend(inputs.iter().map(|input| PolicySql {
+                catalog: catalog.clone(),
+                schema: schema.clone(),
+                sql: sql.clone(),
+                input: input.clone(),
+            }));
+        }
+        policies
     }
 }

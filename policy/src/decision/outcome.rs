@@ -62,7 +62,7 @@ pub enum Refusal {
     BrokenPolicy(TableName),
     #[error("a policy cannot use {0}")]
     NotForPolicies(String),
-    #[error("a default, or a view that is only being listed, cannot use {0}")]
+    #[error("stored SQL that the statement does not name cannot use {0}: look at the table's defaults and sort keys")]
     NotForStoredSql(String),
     #[error("{0} is a staging copy of {1}, which is under a policy")]
     StagingCopy(TableName, Name),
@@ -70,12 +70,12 @@ pub enum Refusal {
     PolicyInput(TableName),
     #[error("{0} has the name of a built-in {1}, which a stored one cannot stand in for; give it another name")]
     Shadow(TableName, &'static str),
-    #[error("the name of a view cannot be a file's path, since it would stand in for the file")]
+    #[error("the name of a table or view cannot be a file's path, since it would stand in for the file")]
     PathAsName,
     #[error(
-        "a policy names {1}, which was renamed to {0} and would not protect a new table there; change the policy first"
+        "a policy names {1}, which was renamed to {0} and would not protect that in a new table; change the policy first"
     )]
-    RenamedUnderPolicy(TableName, Name),
+    RenamedUnderPolicy(String, Name),
     #[error("you see {0} under a policy of your own, so you cannot preview what others see of it")]
     PreviewUnderPolicy(TableName),
     #[error("a policy names {0}; change the policy first")]
@@ -116,8 +116,8 @@ pub(super) fn subject(request: &Request) -> String {
         | Request::Shadow(object)
         | Request::PolicyInput(object) => format!("the {} {}", object.kind.as_str(), object.name),
         Request::Table(table, TableUse::Column(column, _)) => format!("{}.{column}", table.name),
-        Request::Table(table, _) => table.name.to_string(),
-        Request::Succeed(table, _) | Request::FormerName(table) => table.to_string(),
+        Request::Table(table, _) | Request::Succeed(table, _) => table.name.to_string(),
+        Request::FormerName(table) => table.to_string(),
         Request::File(path, _) => format!("the file {path}"),
     }
 }

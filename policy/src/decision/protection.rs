@@ -6,8 +6,8 @@ use std::collections::HashSet;
 
 use super::{Basis, Decision, Refusal};
 use crate::{
-    Column, ColumnAction, ColumnKind, ColumnPolicy, Name, Place, RowPolicy, Table, TableName, TablePattern, Template,
-    Verdict, original_of,
+    Column, ColumnAction, ColumnKind, ColumnPolicy, Name, Pattern, Place, RowPolicy, Table, TableName, TablePattern,
+    Template, Verdict, original_of,
 };
 
 /// What to put between a table and its reader.
@@ -29,6 +29,20 @@ pub enum ColumnRule {
     Mask(String),
     Withhold,
 }
+
+/// DuckDB takes each of these for a column if there is one, which whoever defines the table could fill as they like.
+const VALUE_FUNCTIONS: [&str; 10] = [
+    "current_catalog",
+    "current_date",
+    "current_role",
+    "current_schema",
+    "current_time",
+    "current_timestamp",
+    "current_user",
+    "localtime",
+    "localtimestamp",
+    "session_user",
+];
 
 /// A policy with the role that it belongs to.
 type Held<'a, Policy> = (&'a str, &'a Policy);
@@ -188,31 +202,45 @@ fn mask_among<'a>(
         return Err(Refusal::DeniedColumn(table.name.clone(), column.name.clone()));
     }
     // A mask that came with one name does not give way to one that came with another.
-    let beats = |winner: &ColumnPolicy, loser: &ColumnPolicy| {
-        winner.column == loser.column
-            && (loser.table.is_any() || winner.table == loser.table)
-            && winner.tables().precision() > loser.tables().precision()
-    };
-    let mut best = policies.iter().filter(|(_, policy)| !policies.iter().any(|(_, rival)| beats(rival, policy)));
-    let Some(&&(role, mask)) = best.next_back() else { return Ok(None) };
-    if best.any(|(_, rival)| rival.transform_sql != mask.transform_sql) {
+    let (mut best, patterns) = (Vec::new(), policies.iter().map(|(_, policy)| &policy.table).collect::<Vec<_>>());
+    for name in names_that_count(table, &patterns) {
+        let under = || policies.iter().copied().filter(|(_, policy)| policy.table.matches(name.as_str()));
+        let beats = |winner: &ColumnPolicy, loser: &ColumnPolicy| {
+            winner.column == loser.column && winner.tables().precision() > loser.tables().precision()
+        };
+        best.extend(under().filter(|(_, policy)| !under().any(|(_, rival)| beats(rival, policy))));
+    }
+    let Some(&(role, mask)) = best.pop() else { return Ok(None) };
+    if best.iter().any(|(_, rival)| rival.transform_sql != mask.transform_sql) {
         return Err(Refusal::RivalMasks(table.name.clone(), column.name.clone()));
     }
     Ok(Some((role, mask)))
 }
 
-/// The policies that each of the table's names would bring by itself, where one of them names it.
+/// Each of these brings the policies that it would by itself. A name that a loader gave the table for a while brings
+/// none unless a policy names it, or a rebuilt table would be under a wildcard that its own policy overrides.
+fn names_that_count<'a>(table: &'a Table, patterns: &[&Pattern]) -> Vec<&'a Name> {
+    let counts = |name: &&Name| original_of(name).is_none() || patterns.iter().any(|pattern| name.is(pattern.as_str()));
+    let names: Vec<_> = table.names().filter(counts).collect();
+    if names.is_empty() { vec![&table.name.table] } else { names }
+}
+
+/// The different sets of row policies that the table's names bring.
 fn by_table_name<'a>(table: &Table, policies: &[&'a RowPolicy]) -> Vec<Vec<&'a RowPolicy>> {
-    let is_named = |name: &&Name| policies.iter().any(|policy| name.is(policy.table.as_str()));
-    let under = |name: &Name| policies.iter().copied().filter(|policy| policy.table.matches(name.as_str())).collect();
-    let groups: Vec<_> = table.names().filter(is_named).map(under).collect();
-    if groups.is_empty() { vec![policies.to_vec()] } else { groups }
+    let (mut groups, patterns) = (Vec::new(), policies.iter().map(|policy| &policy.table).collect::<Vec<_>>());
+    for name in names_that_count(table, &patterns) {
+        let group: Vec<_> = policies.iter().copied().filter(|policy| policy.table.matches(name.as_str())).collect();
+        if !group.is_empty() && !groups.contains(&group) {
+            groups.push(group);
+        }
+    }
+    groups
 }
 
 /// Filters that let a row through only if one of each group does, so that a new name never shows more rows.
 fn all_of(mut groups: Vec<Vec<String>>) -> Vec<String> {
-    if groups.len() == 1 {
-        return groups.remove(0);
+    if groups.len() <= 1 {
+        return groups.pop().unwrap_or_default();
     }
     // A policy may end in a comment, hence the new line.
     let any_of = |group: &Vec<String>| {
@@ -225,7 +253,8 @@ fn all_of(mut groups: Vec<Vec<String>>) -> Vec<String> {
 /// Policies call a column by its latest name, or by an earlier one among their `words` that no column has taken since.
 /// A name that two columns would get goes to neither, so that a policy which uses it fails to bind.
 fn column_aliases(table: &Table, words: &HashSet<Name>) -> Vec<(Name, Name)> {
-    if table.columns.iter().all(|column| column.history.is_empty()) {
+    let is_keyword = |name: &Name| VALUE_FUNCTIONS.iter().any(|function| name.is(function));
+    if table.columns.iter().all(|column| column.history.is_empty() && !is_keyword(&column.name)) {
         return Vec::new();
     }
     let latest: HashSet<_> = table.columns.iter().map(Column::latest_name).collect();
@@ -237,7 +266,10 @@ fn column_aliases(table: &Table, words: &HashSet<Name>) -> Vec<(Name, Name)> {
     let mut seen = HashSet::new();
     let shared: HashSet<_> = wanted.iter().filter(|name| !seen.insert(**name)).collect();
     let aliases = table.columns.iter().zip(&wanted).enumerate().map(|(index, (column, name))| {
-        (column.name.clone(), if shared.contains(name) { format!(" qod {index}").into() } else { (*name).clone() })
+        (
+            column.name.clone(),
+            if shared.contains(name) || is_keyword(name) { format!(" qod {index}").into() } else { (*name).clone() },
+        )
     });
     aliases.filter(|(name, alias)| name != alias).collect()
 }

@@ -153,7 +153,8 @@ fn a_new_name_never_shows_more_rows() {
     };
     assert_eq!(filters(&[("t", "a")], &["old", "t"]), "a");
     assert_eq!(filters(&[("t", "a"), ("u", "b"), ("*", "c")], &["u", "t"]), "(b OR c) AND (a OR c)");
-    // A name that no policy knows adds nothing, so a rebuilt table reads as it did.
+    assert_eq!(filters(&[("t", "a"), ("*", "c")], &["other", "t"]), "(c) AND (a OR c)");
+    // A staging name adds nothing, so a rebuilt table reads as it did.
     assert_eq!(filters(&[("t", "a"), ("*", "c")], &["t", "t__dbt_tmp"]), "a | c");
     assert_eq!(filters(&[("t", "a")], &["other"]), "");
 }
