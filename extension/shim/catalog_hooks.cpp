@@ -53,6 +53,10 @@ optional_ptr<CatalogEntry> FindFirst(ClientContext &context, optional_ptr<Catalo
 	if (temporary && (temporary->internal || !session || session->asker != QOD_FOR_POLICY)) {
 		return temporary;
 	}
+	if (session && session->pivot_type && lookup.GetCatalogType() == CatalogType::TYPE_ENTRY &&
+	    StringUtil::StartsWith(lookup.GetEntryName(), PIVOT_TYPES)) {
+		return session->pivot_type.get();
+	}
 	switch (lookup.GetCatalogType()) {
 	case CatalogType::TABLE_ENTRY:
 	case CatalogType::SCALAR_FUNCTION_ENTRY:

@@ -28,6 +28,8 @@ using namespace duckdb;
 using Answer = qod_answer;
 using Words = vector<string>;
 
+constexpr const char *PIVOT_TYPES = "__pivot_enum_";
+
 extern qod_judge judge;
 
 // The principal lives here, on the connection, where no SQL can change it.
@@ -79,6 +81,8 @@ public:
 	bool sets_search_path = false;
 	string missing_name;
 	Words last_schema;
+	// In a rehearsal, stands for each ENUM that a PIVOT would make from the data.
+	unique_ptr<CatalogEntry> pivot_type;
 	// The one suggestion that an error may make.
 	string suggestion;
 	// The views that are granted but read what is not, once a listing of columns has looked.

@@ -27,7 +27,7 @@ qod_node_kind KindOf(SQLStatement &statement) {
 	case StatementType::CREATE_STATEMENT: {
 		auto &info = *statement.Cast<CreateStatement>().info;
 		auto pivot = info.type == CatalogType::TYPE_ENTRY && info.temporary &&
-		             StringUtil::StartsWith(info.Cast<CreateTypeInfo>().name, "__pivot_enum_");
+		             StringUtil::StartsWith(info.Cast<CreateTypeInfo>().name, qod::PIVOT_TYPES);
 		return pivot ? QOD_NODE_PIVOT_VALUES : QOD_NODE_OTHER;
 	}
 	default:

@@ -1,5 +1,6 @@
 // SQL functions whose bodies are in Rust, and what those bodies need of the engine.
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
+#include "duckdb/catalog/catalog_entry/type_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_search_path.hpp"
 #include "duckdb/common/enum_util.hpp"
 #include "duckdb/main/attached_database.hpp"
@@ -8,6 +9,7 @@
 #include "duckdb/main/extension/extension_loader.hpp"
 #include "duckdb/parser/expression/constant_expression.hpp"
 #include "duckdb/parser/parsed_data/bound_pragma_info.hpp"
+#include "duckdb/parser/parsed_data/create_type_info.hpp"
 #include "duckdb/parser/parser.hpp"
 #include "duckdb/parser/statement/multi_statement.hpp"
 #include "duckdb/parser/statement/pragma_statement.hpp"
@@ -122,7 +124,30 @@ private:
 	shared_ptr<Session> own;
 };
 
+void Rehearse(Session &session, ClientContext &context, SQLStatement &statement);
 void RehearseScript(Session &session, ClientContext &context, const string &sql);
+
+// A PIVOT's last part needs the ENUMs that the others would create, so it gets one with a single label.
+void RehearseParts(Session &session, ClientContext &context, MultiStatement &statement) {
+	Vector labels(LogicalType::VARCHAR, 1);
+	labels.SetValue(0, "?");
+	CreateTypeInfo type(PIVOT_TYPES, LogicalType::ENUM(labels, 1));
+	auto &schema = Catalog::GetSchema(context, TEMP_CATALOG, DEFAULT_SCHEMA);
+	session.pivot_type = make_uniq<TypeCatalogEntry>(schema.catalog, schema, type);
+	auto is_pivot = statement.statements.front()->type == StatementType::CREATE_STATEMENT;
+	for (auto &part : statement.statements) {
+		try {
+			Rehearse(session, context, *part);
+		} catch (const std::exception &thrown) {
+			ErrorData error(thrown);
+			if (!is_pivot || part != statement.statements.back() || error.Type() != ExceptionType::BINDER) {
+				throw;
+			}
+			throw BinderException("%s\nA PIVOT's columns are not known until it runs: list its values with IN (...)",
+			                      error.RawMessage());
+		}
+	}
+}
 
 // A search path is checked only as it is set, so this sets one that nothing uses.
 void RehearseSearchPath(ClientContext &context, const SetVariableStatement &set) {
@@ -143,18 +168,7 @@ void Rehearse(Session &session, ClientContext &context, SQLStatement &statement)
 		}
 	}
 	if (statement.type == StatementType::MULTI_STATEMENT) {
-		// A PIVOT's last part needs the types that the others create. They read the same source.
-		auto &parts = statement.Cast<MultiStatement>().statements;
-		for (auto &part : parts) {
-			try {
-				Rehearse(session, context, *part);
-			} catch (const std::exception &error) {
-				if (&part != &parts.back() || ErrorData(error).Type() != ExceptionType::CATALOG) {
-					throw;
-				}
-			}
-		}
-		return;
+		return RehearseParts(session, context, statement.Cast<MultiStatement>());
 	}
 	case_insensitive_map_t<BoundParameterData> no_values;
 	BoundParameterMap parameters(no_values);

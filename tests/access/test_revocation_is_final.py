@@ -106,6 +106,16 @@ def test_a_change_that_does_not_concern_them_fails_none(tenant):
     assert sorted(take_written(tenant)) == [(-3,), (-2,), (-1,)]
 
 
+def test_a_listing_from_before_a_revoke_is_not_read(tenant):
+    client = session(tenant)
+    kept, withheld = (client.info("SELECT table_name FROM information_schema.tables") for _ in range(2))
+    change(tenant, UNRELATED)
+    assert client.stream(kept).read_all().to_pydict() == {"table_name": ["account"]}
+    change(tenant, CHANGES["grant"])
+    with pytest.raises(REFUSED):
+        client.stream(withheld).read_all()
+
+
 def test_a_result_whose_node_has_gone_is_judged_by_the_users_whole_verdict(tenant):
     client = session(tenant)
     kept, withheld = (client.info("SELECT phone FROM account WHERE id < 10") for _ in range(2))

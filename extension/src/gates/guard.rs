@@ -1,18 +1,17 @@
 //! A confined connection's guard. Deciding and recording are one step, so nothing is decided off the record.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Instant;
 
 use duckdb::ffi::duckdb_connection;
 use parking_lot::Mutex;
 use qod_policy::{
-    Action, Basis, Inputs, Name, ObjectKind, Predecessors, Protection, Refusal, Request, Table, TableName, Verdict,
+    Action, Basis, Listing, Name, ObjectKind, Predecessors, Protection, Refusal, Request, Table, TableName, Verdict,
 };
 use qod_protocol::link::Class;
 use qod_protocol::{Failure, FailureKind};
 
-use super::{Answer, Asker, Authority, FoundTable, Question, Report, TableHandle, links};
+use super::{Answer, Asker, Authority, FoundTable, Question, Record, Report, TableHandle, links};
 use crate::ffi::{Context, Instance};
 use crate::lake::definitions;
 use crate::lake::history::{CatalogVersion, History};
@@ -37,41 +36,6 @@ struct State {
     tables: Vec<Arc<Table>>,
     statement: Record,
     report: Report,
-}
-
-/// What a statement has asked for, where the answer depends on the verdict.
-#[derive(Clone, Default)]
-pub struct Record {
-    inputs: Inputs,
-    requests: Vec<Request>,
-    seen: HashSet<Request>,
-    protections: Vec<(Arc<Table>, Option<Protection>)>,
-    broken_policy: Option<(TableName, String)>,
-}
-
-impl Record {
-    /// About how much memory it takes, most of which is names and the text of policies.
-    pub fn bytes(&self) -> usize {
-        size_of_val(self.requests.as_slice()) + self.summary().len()
-    }
-
-    /// Records with the same summary hold under the same verdicts.
-    pub fn summary(&self) -> String {
-        let used =
-            self.requests.iter().filter_map(|it| if let Request::Table(table, _) = it { Some(table) } else { None });
-        let tables = used.chain(self.protections.iter().map(|(table, _)| table));
-        // A table prints only its name, so the rest is added, once for each.
-        let mut shown = HashSet::new();
-        let tables = tables.filter(|table| shown.insert(Arc::as_ptr(table)));
-        let tables: Vec<_> = tables.map(|table| (table.has_id, &table.other_names, &table.columns)).collect();
-        format!("{:?}", (&self.requests, &self.protections, tables))
-    }
-
-    /// Whether a verdict allows the statement, with the same filters, masks and values in them.
-    pub fn holds_under(&self, verdict: &Verdict) -> bool {
-        self.requests.iter().all(|request| verdict.decide(request).is_ok())
-            && self.protections.iter().all(|(table, applied)| verdict.protection(table).as_ref() == Ok(applied))
-    }
 }
 
 /// What came of binding a statement that was not run.
@@ -162,16 +126,13 @@ impl Guard {
 
     /// The record of the statement that was last bound.
     pub fn record(&self) -> Record {
-        Record { seen: HashSet::new(), ..self.state.lock().statement.clone() }
+        self.state.lock().statement.finished()
     }
 
     /// The record of the statement that was last bound, if its result follows from one snapshot of `catalog` alone.
     pub fn repeatable(&self, catalog: &Name) -> Option<(Record, u64)> {
         let record = &self.state.lock().statement;
-        record
-            .inputs
-            .sole_snapshot(catalog)
-            .map(|snapshot| (Record { seen: HashSet::new(), ..record.clone() }, snapshot))
+        record.inputs.sole_snapshot(catalog).map(|snapshot| (record.finished(), snapshot))
     }
 
     /// Decides again all that a statement asked for when it was bound. If that comes out the same, it is under way.
@@ -351,7 +312,7 @@ impl Guard {
     }
 
     fn require<'a>(&self, verdict: &'a Verdict, request: Request, asker: Asker) -> Result<Basis<'a>, Failure> {
-        let State { statement, report, previewed, .. } = &mut *self.state.lock();
+        let State { statement, report, previewed, verdict: in_use, .. } = &mut *self.state.lock();
         if asker != Asker::Probe {
             statement.inputs.note(&request);
         }
@@ -364,11 +325,14 @@ impl Guard {
             (Asker::User, None) => verdict.decide(&request),
         };
         report.note(&request, decision.is_ok());
+        if matches!(&request, Request::Engine(_, function) if Listing::of(function).is_some()) {
+            statement.listed_under.clone_from(in_use);
+        }
         // Binding works out constant arguments, and `nextval` among them would change its sequence.
         let inert = !matches!(&request, Request::Object(object, _) if object.kind == ObjectKind::Sequence);
         let constant = decision.is_ok() && matches!(request, Request::Engine(..) | Request::Setting(..));
-        if !constant && statement.seen.insert(request.clone()) {
-            statement.requests.push(request);
+        if !constant {
+            statement.add(request);
         }
         match decision {
             Err(refusal) if self.rehearsing && inert && refusal.concerns_what_is_visible() => Ok(Basis::Open),

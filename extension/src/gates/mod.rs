@@ -3,6 +3,7 @@
 
 mod guard;
 mod links;
+mod record;
 mod report;
 mod tables;
 
@@ -13,7 +14,8 @@ use qod_policy::{Action, FileUse, Listing, Protection, Refusal, Request, Shown, 
 use qod_protocol::Failure;
 use qod_protocol::link::Class;
 
-pub use guard::{Fixed, Guard, Record, Rehearsal};
+pub use guard::{Fixed, Guard, Rehearsal};
+pub use record::Record;
 pub use report::{PIVOT_TYPES, Report, Writes};
 pub use tables::FoundTable;
 

@@ -1,7 +1,10 @@
 //! Which rows of `duckdb_tables()` and its kin a user sees. Every other kind of metadata is built on these.
 
+use std::collections::HashSet;
+use std::hash::Hash;
+
 use super::{ColumnRule, Protection};
-use crate::{Action, Object, ObjectKind, Place, Request, SettingUse, Table, TableName, Verdict};
+use crate::{Action, Object, ObjectKind, Place, Request, Role, SettingUse, Table, TableName, Verdict};
 
 /// How to read one of the engine's listing functions.
 #[derive(Debug)]
@@ -148,6 +151,19 @@ impl Verdict {
             (true, false) => Shown::Without(listing.private),
             (true, true) => WHOLE,
         }
+    }
+
+    /// Whether every listing surely shows all that it did under `earlier`: no grant has gone, and no policy has come.
+    pub fn lists_as_much_as(&self, earlier: &Self) -> bool {
+        fn within<T: Eq + Hash>(some: &Verdict, all: &Verdict, part: fn(&Role) -> &Vec<T>) -> bool {
+            let all: HashSet<_> = all.roles.iter().flat_map(part).collect();
+            some.roles.iter().flat_map(part).all(|it| all.contains(it))
+        }
+        self.identity.superuser
+            || (!earlier.identity.superuser
+                && within(earlier, self, |role| &role.permissions)
+                && within(self, earlier, |role| &role.row_policies)
+                && within(self, earlier, |role| &role.column_policies))
     }
 
     /// A table's size counts hidden rows, and a denied column's default is the value of every row that took it.

@@ -215,3 +215,18 @@ fn only_a_grant_by_name_changes_what_ones_policy_reads() {
     assert_eq!([to_check("u", Action::Write), to_check("named", Action::Alter), to_check("v", Action::Alter)], [1; 3]);
     assert_eq!([to_check("u", Action::Read), to_check("named", Action::Write), to_check("v", Action::Write)], [0; 3]);
 }
+
+#[test]
+fn a_listing_holds_until_a_grant_goes_or_a_policy_comes() {
+    let holding = |tables: &[&str], row_policies| {
+        let permissions = tables.iter().map(|table| grant(table, Verb::Ro)).collect();
+        verdict(Role { permissions, row_policies, ..Role::default() })
+    };
+    let (one, two) = (holding(&["a"], vec![]), holding(&["b", "a"], vec![]));
+    let filtered = holding(&["a"], vec![row_policy("a", "id = 1")]);
+    let superuser = Verdict { identity: Identity { superuser: true, ..Identity::default() }, ..Verdict::default() };
+    for (less, more) in [(&one, &two), (&filtered, &one), (&two, &superuser)] {
+        assert!(more.lists_as_much_as(less));
+        assert!(!less.lists_as_much_as(more));
+    }
+}

@@ -1,0 +1,55 @@
+//! What a statement has asked for, where the answer depends on the verdict. A later verdict is checked against it.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use qod_policy::{Inputs, Protection, Request, Table, TableName, Verdict};
+
+#[derive(Clone, Default)]
+pub struct Record {
+    pub(super) inputs: Inputs,
+    pub(super) requests: Vec<Request>,
+    seen: HashSet<Request>,
+    pub(super) protections: Vec<(Arc<Table>, Option<Protection>)>,
+    /// The verdict that filters its rows, if it lists the catalog.
+    pub(super) listed_under: Option<Arc<Verdict>>,
+    pub(super) broken_policy: Option<(TableName, String)>,
+}
+
+impl Record {
+    pub(super) fn add(&mut self, request: Request) {
+        if self.seen.insert(request.clone()) {
+            self.requests.push(request);
+        }
+    }
+
+    /// A copy to keep, to which nothing more is added.
+    pub(super) fn finished(&self) -> Self {
+        Self { seen: HashSet::new(), ..self.clone() }
+    }
+
+    /// About how much memory it takes, most of which is names and the text of policies.
+    pub fn bytes(&self) -> usize {
+        size_of_val(self.requests.as_slice()) + self.summary().len()
+    }
+
+    /// Records with the same summary hold under the same verdicts.
+    pub fn summary(&self) -> String {
+        let used =
+            self.requests.iter().filter_map(|it| if let Request::Table(table, _) = it { Some(table) } else { None });
+        let tables = used.chain(self.protections.iter().map(|(table, _)| table));
+        // A table prints only its name, so the rest is added, once for each.
+        let mut shown = HashSet::new();
+        let tables = tables.filter(|table| shown.insert(Arc::as_ptr(table)));
+        let tables: Vec<_> = tables.map(|table| (table.has_id, &table.other_names, &table.columns)).collect();
+        let listed = self.listed_under.as_ref().map(|verdict| (verdict.identity.superuser, &verdict.roles));
+        format!("{:?}", (&self.requests, &self.protections, tables, listed))
+    }
+
+    /// Whether a verdict allows the statement, with the same filters, masks and values in them.
+    pub fn holds_under(&self, verdict: &Verdict) -> bool {
+        self.requests.iter().all(|request| verdict.decide(request).is_ok())
+            && self.protections.iter().all(|(table, applied)| verdict.protection(table).as_ref() == Ok(applied))
+            && self.listed_under.as_ref().is_none_or(|earlier| verdict.lists_as_much_as(earlier))
+    }
+}
