@@ -5,6 +5,7 @@ ALTER TABLE qodstate_user
     ADD provider_id uuid,
     -- When they or their tenant were last disabled. A provider's token from before then is refused.
     ADD revoked_at timestamptz;
+CREATE INDEX ON qodstate_user (tenant_id, subject);
 
 WITH disabled AS (
     UPDATE qodstate_user u SET password_id = gen_random_uuid(), provider_id = gen_random_uuid(), revoked_at = now()

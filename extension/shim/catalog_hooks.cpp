@@ -4,39 +4,11 @@
 #include "duckdb/main/attached_database.hpp"
 #include "duckdb/main/database_manager.hpp"
 #include "gates.hpp"
-#include "trampolines.hpp"
-
-#include <sys/mman.h>
-#include <unistd.h>
+#include "vtables.hpp"
 
 namespace qod {
 
 namespace {
-
-// Intercepts `method` for the whole class of `object`, whose code may be the host's or any extension's. In the Itanium
-// ABI, a pointer to a virtual method starts with its offset in the vtable.
-template <class Class, class Result, class... Arguments, class Wrapper>
-void InterceptVirtual(Class &object, Result (Class::*method)(Arguments...), Wrapper wrapper) {
-	using Callback = Result (*)(Class *, Arguments...);
-	uintptr_t offset;
-	memcpy(&offset, &method, sizeof(offset));
-	auto &slot = (*reinterpret_cast<Callback **>(&object))[offset / sizeof(Callback)];
-
-	thread_local unordered_set<const void *> hooked;
-	if (hooked.count(&slot)) {
-		return;
-	}
-	static std::mutex one_at_a_time;
-	std::lock_guard<std::mutex> lock(one_at_a_time);
-	// The page stays writable, since it may have been so, and hold variables.
-	auto page_size = NumericCast<uintptr_t>(sysconf(_SC_PAGESIZE));
-	auto page = reinterpret_cast<void *>(reinterpret_cast<uintptr_t>(&slot) / page_size * page_size);
-	if (mprotect(page, page_size, PROT_READ | PROT_WRITE) != 0) {
-		throw PermissionException("qod cannot hook DuckDB's catalogs: %s", strerror(errno));
-	}
-	Intercept(slot, "", wrapper);
-	hooked.insert(&slot);
-}
 
 // The connection's session, if names are being looked up for a user who may not see them all.
 shared_ptr<Session> Restricting(CatalogTransaction &transaction) {

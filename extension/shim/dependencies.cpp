@@ -79,9 +79,8 @@ bool CouldBeIn(const Reference &reference, const string &home, const string &cat
 	if (name[1].empty()) {
 		return is_on_path;
 	}
-	// What stands before a call may be its first argument.
-	auto is_no_schema = reference.is_call || (name[0].empty() && StringUtil::CIEquals(name[1], catalog));
-	return (is_no_schema && is_on_path) ||
+	// What stands before a call may be its first argument. A catalog's name stands for its default schema, whichever.
+	return (reference.is_call && is_on_path) || (name[0].empty() && StringUtil::CIEquals(name[1], catalog)) ||
 	       (StringUtil::CIEquals(name[1], schema) && (name[0].empty() || StringUtil::CIEquals(name[0], catalog)));
 }
 

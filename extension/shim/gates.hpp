@@ -6,6 +6,7 @@
 #include "duckdb/parser/parser_extension.hpp"
 #include "qod_shim.h"
 
+#include <map>
 #include <set>
 
 struct qod_answer {
@@ -20,6 +21,7 @@ class Binder;
 struct BoundCreateTableInfo;
 class ColumnDefinition;
 class TableCatalogEntry;
+struct ViewColumnInfo;
 } // namespace duckdb
 
 namespace qod {
@@ -87,6 +89,7 @@ public:
 	string suggestion;
 	// The views that are granted but read what is not, once a listing of columns has looked.
 	unique_ptr<std::set<Words>> unreadable_views;
+	std::map<Words, shared_ptr<ViewColumnInfo>> view_columns;
 	// The plan that has just passed gates 2 and 3.
 	const LogicalOperator *passed = nullptr;
 	// A statement that came unwrapped, to be bound again through the gates.
@@ -185,15 +188,19 @@ optional_ptr<CatalogEntry> Resolve(Session &session, ClientContext &context, Cat
                                    OnEntryNotFound if_missing = OnEntryNotFound::THROW_EXCEPTION);
 // Where an object of this name would be created.
 Words Complete(ClientContext &context, Words name);
-// Binds a view as its reader would. DuckDB's own descriptions of a view bind it unwatched.
-void RequireBeneath(Session &session, ClientContext &context, CatalogEntry &view);
-void FindUnreadableViews(Session &session, ClientContext &context);
 void InstallMissingTables(DatabaseInstance &instance);
 [[noreturn]] void RethrowCleaned(Session &session, ClientContext &context, const ErrorData &error);
 
+// views.cpp
+// Binds a view as its reader would, and keeps its columns. DuckDB's own descriptions of a view bind it unwatched.
+void BindView(Session &session, ClientContext &context, CatalogEntry &view);
+void BindListedViews(Session &session, ClientContext &context);
+// While set, a view has the columns that one of those two has found for this session.
+extern thread_local const Session *describing_for;
+
 // plan.cpp
-// Refuses a table that time travel has found under what is now another's name.
-void RequireTodaysName(Session &session, TableCatalogEntry &table);
+// Refuses a table or a view that time travel has found under what is now another's name.
+void RequireTodaysName(Session &session, CatalogEntry &entry);
 void GovernPlan(Session &session, Binder &binder, unique_ptr<LogicalOperator> &plan);
 
 // barrier.cpp

@@ -47,7 +47,7 @@ void RequireCall(ClientContext &context, TableFunctionBindInput &input) {
 		return;
 	}
 	auto &name = input.table_function.name;
-	// The statement has been bound, so this is in something that it did not name, such as a view that is being listed.
+	// The statement has been bound, so this is in something that it did not name.
 	if (session->depth == 0) {
 		session->RequireForStoredSQL(QOD_ENGINE, QOD_TABLE_FUNCTION, name);
 	}
@@ -69,10 +69,10 @@ void RequireCall(ClientContext &context, TableFunctionBindInput &input) {
 			if (session->depth > MOST_NESTED_VIEWS) {
 				throw BinderException("View %s describes itself", entry->name);
 			}
-			RequireBeneath(*session, context, *entry);
+			BindView(*session, context, *entry);
 		}
 	} else if (name == COLUMNS && session->depth > 0) {
-		FindUnreadableViews(*session, context);
+		BindListedViews(*session, context);
 	} else if (rule.Has(QOD_NAMES_CATALOG)) {
 		session->Ask(QOD_OBJECT, QOD_CATALOG, QOD_DESCRIBE, {first.ToString(), "", ""});
 	}
@@ -119,7 +119,12 @@ Answer AskOfRow(Session &session, const Words &words) {
 		return session.Ask(QOD_LISTED_TABLE,
 		                   {words[0], Identify(session, entry->Cast<TableCatalogEntry>(), QOD_DESCRIBE)});
 	}
-	return answer.Has(QOD_IF_VIEW_READS_HIDDEN) && NamesWhatIsHidden(session, *entry) ? answer : Answer();
+	for (auto &column : answer.All(QOD_IF_VIEW_READS_HIDDEN)) {
+		if (NamesWhatIsHidden(session, *entry)) {
+			answer.parts.emplace_back(QOD_PRIVATE_COLUMN, column);
+		}
+	}
+	return answer;
 }
 
 void FilterRows(Session &session, const string &function, const ListingColumns &columns, DataChunk &rows) {
@@ -169,6 +174,7 @@ void GuardListing(TableFunction &function) {
 	}
 	Intercept(function.function, name, [&columns, name](auto scan, auto &context, auto &input, auto &rows) {
 		auto session = Session::Of(context);
+		Scoped<const Session *> own_views(describing_for, name == COLUMNS ? session.get() : nullptr);
 		// An empty chunk ends the scan, so one that is filtered to nothing must not be returned.
 		for (scan(context, input, rows); session && rows.size() > 0; scan(context, input, rows)) {
 			FilterRows(*session, name, columns, rows);
@@ -190,6 +196,13 @@ void Guard(TableFunction &function, const Answer &rule) {
 		GuardListing(function);
 	} else {
 		Intercept(function.bind, "", guard);
+	}
+	if (rule.Has(QOD_NAMES_TABLE)) {
+		Intercept(function.function, "", [](auto scan, auto &context, auto &input, auto &rows) {
+			auto session = Session::Of(context);
+			Scoped<const Session *> own_views(describing_for, session.get());
+			scan(context, input, rows);
+		});
 	}
 	Intercept(function.bind_replace, "", guard);
 	Intercept(function.bind_operator, "", guard);

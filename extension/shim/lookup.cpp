@@ -7,7 +7,6 @@
 #include "duckdb/function/replacement_scan.hpp"
 #include "duckdb/main/client_data.hpp"
 #include "duckdb/main/database_manager.hpp"
-#include "duckdb/parser/tableref/basetableref.hpp"
 #include "duckdb/planner/binder.hpp"
 #include "gates.hpp"
 
@@ -110,38 +109,6 @@ optional_ptr<CatalogEntry> Resolve(Session &session, ClientContext &context, Cat
 		session.Require(*entry, use);
 	}
 	return entry;
-}
-
-void RequireBeneath(Session &session, ClientContext &context, CatalogEntry &view) {
-	auto name = NameOf(view);
-	BaseTableRef reference(TableDescription(name[0], name[1], name[2]));
-	auto binder = Binder::CreateBinder(context);
-	session.Watch(*binder, QOD_DESCRIBE);
-	binder->Bind(static_cast<TableRef &>(reference));
-}
-
-// This also leaves each readable view with the columns that this user's bind gives it.
-void FindUnreadableViews(Session &session, ClientContext &context) {
-	if (session.unreadable_views || !session.restricted) {
-		return;
-	}
-	session.unreadable_views = make_uniq<std::set<Words>>();
-	vector<reference<CatalogEntry>> views;
-	for (auto &schema : Catalog::GetAllSchemas(context)) {
-		schema.get().Scan(context, CatalogType::VIEW_ENTRY, [&](CatalogEntry &entry) {
-			if (entry.type == CatalogType::VIEW_ENTRY && !entry.internal && session.Sees(NameOf(entry))) {
-				views.push_back(entry);
-			}
-		});
-	}
-	Scoped<qod_asker> probing(session.asker, QOD_FOR_PROBE);
-	for (auto &view : views) {
-		try {
-			RequireBeneath(session, context, view);
-		} catch (const std::exception &) {
-			session.unreadable_views->insert(NameOf(view));
-		}
-	}
 }
 
 void InstallMissingTables(DatabaseInstance &instance) {

@@ -21,20 +21,24 @@ namespace qod {
 namespace {
 
 // Grants go by today's names, and time travel by those of its day. With no ids, so do the policies on columns.
-bool StillHasItsName(ClientContext &context, TableCatalogEntry &table) {
-	auto &catalog = table.ParentCatalog();
+bool StillHasItsName(ClientContext &context, CatalogEntry &entry) {
+	auto &catalog = entry.ParentCatalog();
 	if (!catalog.SupportsTimeTravel()) {
 		return true;
 	}
-	EntryLookupInfo lookup(CatalogType::TABLE_ENTRY, table.name);
-	auto today = catalog.GetEntry(context, table.ParentSchema().name, lookup, OnEntryNotFound::RETURN_NULL);
-	if (!today || today->type != CatalogType::TABLE_ENTRY) {
+	EntryLookupInfo lookup(CatalogType::TABLE_ENTRY, entry.name);
+	auto today = catalog.GetEntry(context, entry.ParentSchema().name, lookup, OnEntryNotFound::RETURN_NULL);
+	if (!today || today->type != entry.type) {
 		return false;
 	}
-	if (IsDuckLake(catalog)) {
-		return static_cast<DuckLakeTable &>(*today).table_id == static_cast<DuckLakeTable &>(table).table_id;
+	if (entry.type == CatalogType::VIEW_ENTRY) { // one that is made anew with the same SQL is as good
+		return today.get() == &entry || today->ToSQL() == entry.ToSQL();
 	}
-	return today->Cast<TableCatalogEntry>().GetColumns().GetColumnNames() == table.GetColumns().GetColumnNames();
+	if (IsDuckLake(catalog)) {
+		return static_cast<DuckLakeTable &>(*today).table_id == static_cast<DuckLakeTable &>(entry).table_id;
+	}
+	return today->Cast<TableCatalogEntry>().GetColumns().GetColumnNames() ==
+	       entry.Cast<TableCatalogEntry>().GetColumns().GetColumnNames();
 }
 
 unique_ptr<Protection> RequireTable(Session &session, const Words &table, const string &handle) {
@@ -196,7 +200,7 @@ private:
 		session.Require(QOD_TABLE, QOD_WRITE, NameOf(op.table));
 		auto protection = RequireTable(session, NameOf(op.table), Identify(session, op.table));
 		session.writes = true;
-		if (!session.restricted && op.type != LogicalOperatorType::LOGICAL_DELETE) {
+		if (!op.table.temporary && op.type != LogicalOperatorType::LOGICAL_DELETE) {
 			RequireDefaults(session, binder, op.table);
 		}
 		if (op.type == LogicalOperatorType::LOGICAL_INSERT || op.type == LogicalOperatorType::LOGICAL_MERGE_INTO) {
@@ -249,9 +253,9 @@ private:
 
 } // namespace
 
-void RequireTodaysName(Session &session, TableCatalogEntry &table) {
-	if (!StillHasItsName(session.context, table)) {
-		session.Ask(QOD_FORMER_NAME, NameOf(table));
+void RequireTodaysName(Session &session, CatalogEntry &entry) {
+	if (!StillHasItsName(session.context, entry)) {
+		session.Ask(QOD_FORMER_NAME, NameOf(entry));
 	}
 }
 

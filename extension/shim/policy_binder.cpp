@@ -96,18 +96,26 @@ Bindings ColumnsOf(const Expression &expression, idx_t depth) {
 	return all ? columns : Bindings();
 }
 
+// Whether a comparison or a call has two arguments that are the same, and made of the protected table's columns alone.
+bool ComparesItself(const Expression &expression) {
+	vector<const Expression *> arguments;
+	auto found = false;
+	ExpressionIterator::EnumerateChildren(expression, [&](const Expression &child) {
+		arguments.push_back(&child);
+		found |= ComparesItself(child);
+	});
+	return found || (arguments.size() == 2 && expression.return_type == LogicalType::BOOLEAN &&
+	                 !ColumnsOf(expression, 1).empty() && arguments[0]->Equals(*arguments[1]));
+}
+
 // When a table in a subquery loses a column, the name goes to the protected table's column of that name, and the policy
-// compares that with itself. `tested` are the columns on the left of an IN.
+// compares that with itself. `tested` are the columns that are compared with the subquery's result.
 void RefuseSelfComparison(LogicalOperator &subquery, const Bindings &tested) {
 	EachExpression(subquery, [&](unique_ptr<Expression> &expression) {
-		auto compares_itself = subquery.type == LogicalOperatorType::LOGICAL_PROJECTION && !tested.empty() &&
-		                       ColumnsOf(*expression, 1) == tested;
-		ExpressionIterator::VisitExpressionClass(
-		    *expression, ExpressionClass::BOUND_COMPARISON, [&](const Expression &each) {
-			    auto &comparison = each.Cast<BoundComparisonExpression>();
-			    compares_itself |= !ColumnsOf(each, 1).empty() && comparison.left->Equals(*comparison.right);
-		    });
-		if (compares_itself) {
+		auto outer = ColumnsOf(*expression, 1);
+		auto is_tested = subquery.type == LogicalOperatorType::LOGICAL_PROJECTION && !outer.empty() &&
+		                 std::includes(tested.begin(), tested.end(), outer.begin(), outer.end());
+		if (is_tested || ComparesItself(*expression)) {
 			throw BinderException("A subquery compares %s with itself: its own table lacks that column",
 			                      expression->GetName());
 		}
@@ -129,6 +137,7 @@ public:
 		for (auto op = &top; op != &source; op = op->children[0].get()) {
 			if (op == &top || op->type == LogicalOperatorType::LOGICAL_FILTER) {
 				for (auto &expression : op->expressions) {
+					NoteComparisons(*expression);
 					Fold(context, expression);
 					Hush(expression);
 				}
@@ -136,8 +145,8 @@ public:
 				auto join = op->type == LogicalOperatorType::LOGICAL_DEPENDENT_JOIN ? &op->Cast<LogicalDependentJoin>()
 				                                                                    : nullptr;
 				auto is_in = join && join->expression_children.size() == 1;
-				RefuseSelfComparison(*op->children[1],
-				                     is_in ? ColumnsOf(*join->expression_children[0], 0) : Bindings());
+				RefuseSelfComparison(*op->children[1], is_in ? ColumnsOf(*join->expression_children[0], 0)
+				                                             : compared_with[op->children[1]->GetRootIndex()]);
 				SealExpressions(*op);
 				SealSubquery(*op->children[1]);
 			} else {
@@ -150,6 +159,16 @@ public:
 	bool can_fail = false;
 
 private:
+	// A scalar subquery has become a join, and its result a column.
+	void NoteComparisons(const Expression &expression) {
+		ExpressionIterator::VisitExpressionClass(expression, ExpressionClass::BOUND_COMPARISON, [&](auto &comparison) {
+			auto columns = ColumnsOf(comparison, 0);
+			for (auto &column : columns) {
+				compared_with[column.first].insert(columns.begin(), columns.end());
+			}
+		});
+	}
+
 	// An error would quote the stored value, so it becomes NULL: the row is hidden, or the mask is blank.
 	void Hush(unique_ptr<Expression> &expression) {
 		if (expression->GetExpressionClass() == ExpressionClass::BOUND_CONJUNCTION) {
@@ -201,6 +220,8 @@ private:
 	ClientContext &context;
 	const Words &table;
 	const LogicalOperator &source;
+	// By table index.
+	std::map<idx_t, Bindings> compared_with;
 };
 
 unique_ptr<ParsedExpression> AnyOf(const vector<string> &filters) {

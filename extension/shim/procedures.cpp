@@ -1,21 +1,9 @@
 // SQL functions whose bodies are in Rust, and what those bodies need of the engine.
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
-#include "duckdb/catalog/catalog_entry/type_catalog_entry.hpp"
-#include "duckdb/catalog/catalog_search_path.hpp"
 #include "duckdb/common/enum_util.hpp"
 #include "duckdb/main/attached_database.hpp"
-#include "duckdb/main/client_data.hpp"
 #include "duckdb/main/database_manager.hpp"
 #include "duckdb/main/extension/extension_loader.hpp"
-#include "duckdb/parser/expression/constant_expression.hpp"
-#include "duckdb/parser/parsed_data/bound_pragma_info.hpp"
-#include "duckdb/parser/parsed_data/create_type_info.hpp"
-#include "duckdb/parser/parser.hpp"
-#include "duckdb/parser/statement/multi_statement.hpp"
-#include "duckdb/parser/statement/pragma_statement.hpp"
-#include "duckdb/parser/statement/set_statement.hpp"
-#include "duckdb/planner/binder.hpp"
-#include "duckdb/planner/bound_parameter_map.hpp"
 #include "protect.hpp"
 
 using namespace qod;
@@ -102,96 +90,6 @@ void Emit(ClientContext &context, TableFunctionInput &input, DataChunk &rows) {
 	rows.SetCardinality(row);
 }
 
-// Puts another session, or none, on a connection until the end of the scope.
-class Impersonation {
-public:
-	Impersonation(ClientContext &context, shared_ptr<Session> session) : context(context), own(Session::Of(context)) {
-		Become(std::move(session));
-	}
-	~Impersonation() {
-		Become(own);
-	}
-
-private:
-	void Become(shared_ptr<Session> session) {
-		context.registered_state->Remove(Session::KEY);
-		if (session) {
-			context.registered_state->Insert(Session::KEY, std::move(session));
-		}
-	}
-
-	ClientContext &context;
-	shared_ptr<Session> own;
-};
-
-void Rehearse(Session &session, ClientContext &context, SQLStatement &statement);
-void RehearseScript(Session &session, ClientContext &context, const string &sql);
-
-// A PIVOT's last part needs the ENUMs that the others would create, so it gets one with a single label.
-void RehearseParts(Session &session, ClientContext &context, MultiStatement &statement) {
-	Vector labels(LogicalType::VARCHAR, 1);
-	labels.SetValue(0, "?");
-	CreateTypeInfo type(PIVOT_TYPES, LogicalType::ENUM(labels, 1));
-	auto &schema = Catalog::GetSchema(context, TEMP_CATALOG, DEFAULT_SCHEMA);
-	session.pivot_type = make_uniq<TypeCatalogEntry>(schema.catalog, schema, type);
-	auto is_pivot = statement.statements.front()->type == StatementType::CREATE_STATEMENT;
-	for (auto &part : statement.statements) {
-		try {
-			Rehearse(session, context, *part);
-		} catch (const std::exception &thrown) {
-			ErrorData error(thrown);
-			if (!is_pivot || part != statement.statements.back() || error.Type() != ExceptionType::BINDER) {
-				throw;
-			}
-			throw BinderException("%s\nA PIVOT's columns are not known until it runs: list its values with IN (...)",
-			                      error.RawMessage());
-		}
-	}
-}
-
-// A search path is checked only as it is set, so this sets one that nothing uses.
-void RehearseSearchPath(ClientContext &context, const SetVariableStatement &set) {
-	auto is_path = StringUtil::CIEquals(set.name, "schema") || StringUtil::CIEquals(set.name, "search_path");
-	if (is_path && set.scope != SetScope::VARIABLE && set.value->GetExpressionClass() == ExpressionClass::CONSTANT) {
-		CatalogSearchPath(context, ClientData::Get(context).catalog_search_path->GetSetPaths())
-		    .Set(CatalogSearchEntry::ParseList(set.value->Cast<ConstantExpression>().value.ToString()),
-			     CatalogSetPathType::SET_SCHEMAS);
-	}
-}
-
-void Rehearse(Session &session, ClientContext &context, SQLStatement &statement) {
-	if (statement.type == StatementType::PRAGMA_STATEMENT && !HasComputedArguments(statement)) {
-		auto info = statement.Cast<PragmaStatement>().info->Copy();
-		auto pragma = Binder::CreateBinder(context)->BindPragma(*info, QueryErrorContext());
-		if (auto expand = pragma->function.query) {
-			return RehearseScript(session, context, expand(context, {pragma->parameters, pragma->named_parameters}));
-		}
-	}
-	if (statement.type == StatementType::MULTI_STATEMENT) {
-		return RehearseParts(session, context, statement.Cast<MultiStatement>());
-	}
-	case_insensitive_map_t<BoundParameterData> no_values;
-	BoundParameterMap parameters(no_values);
-	auto binder = Binder::CreateBinder(context);
-	binder->SetParameters(parameters);
-	WrapBody(statement);
-	auto is_set =
-	    statement.type == StatementType::SET_STATEMENT && statement.Cast<SetStatement>().set_type == SetType::SET;
-	auto set = is_set ? statement.Copy() : nullptr;
-	BindThroughGates(session, *binder, statement);
-	if (set) {
-		RehearseSearchPath(context, static_cast<SetVariableStatement &>(*set));
-	}
-}
-
-void RehearseScript(Session &session, ClientContext &context, const string &sql) {
-	Parser parser(context.GetParserOptions());
-	parser.ParseQuery(sql);
-	for (auto &statement : parser.statements) {
-		Rehearse(session, context, *statement);
-	}
-}
-
 template <class Enum>
 void ListAll(qod_answer &out) {
 	for (unsigned value = 0; value <= UINT8_MAX; value++) {
@@ -213,15 +111,6 @@ bool qod_add_procedure(qod_instance *instance, qod_text name, size_t arguments, 
 		TableFunction function(Text(name), vector<LogicalType>(arguments, LogicalType::VARCHAR), Emit, Bind, Start);
 		function.function_info = std::move(procedure);
 		ExtensionLoader(Instance(instance), "qod").RegisterFunction(std::move(function));
-	});
-}
-
-bool qod_rehearse(qod_context *context, const void *guard, qod_text sql, qod_answer *out) {
-	return AtBorder(out, [&] {
-		auto session = make_shared_ptr<Session>(Context(context), guard, false);
-		Impersonation impersonation(Context(context), session);
-		Scoped<bool> no_wrapping(binding, true);
-		RehearseScript(*session, Context(context), Text(sql));
 	});
 }
 

@@ -46,6 +46,7 @@ typedef enum {
 	QOD_REDEFINE,      /* handle */
 	QOD_RENAME_TABLE,  /* handle, new name */
 	QOD_RENAME_COLUMN, /* handle, column */
+	QOD_ADD_COLUMN,    /* handle, the name that a new or a renamed column gets */
 	QOD_DROP_COLUMN,   /* handle, column */
 	QOD_EXPLAIN,       /* handle */
 	QOD_FORMER_NAME,   /* table */
@@ -136,7 +137,7 @@ typedef enum {
 	QOD_HIDE,
 	QOD_PRIVATE_COLUMN,
 	QOD_ASK_OF_TABLE,
-	/* The private columns are so only if the view names something hidden. */
+	/* A column that is private if the view names something hidden. */
 	QOD_IF_VIEW_READS_HIDDEN,
 	/* To `classify`: what a function's guard has to report besides the call. */
 	QOD_NO_GUARD,

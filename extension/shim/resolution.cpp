@@ -128,6 +128,7 @@ BoundStatement BindThroughGates(Session &session, Binder &parent, SQLStatement &
 		session.restricted = session.Ask(QOD_BEGIN).Has(QOD_RESTRICTED);
 		session.has_barrier = session.writes = false;
 		session.unreadable_views.reset();
+		session.view_columns.clear();
 		session.hides_defaults = session.sets_search_path = false;
 		session.missing_name.clear();
 		session.last_schema.clear();
@@ -140,6 +141,10 @@ BoundStatement BindThroughGates(Session &session, Binder &parent, SQLStatement &
 	while (subject->type == StatementType::EXPLAIN_STATEMENT) {
 		session.Require(QOD_STATEMENT, NameOf(subject->type));
 		subject = subject->Cast<ExplainStatement>().stmt.get();
+	}
+	// EXPLAIN ANALYZE would carry it out unseen, and a commit has checks and audit records of its own.
+	if (subject != &statement && subject->type == StatementType::TRANSACTION_STATEMENT) {
+		throw BinderException("BEGIN, COMMIT and ROLLBACK cannot be explained");
 	}
 	Scoped<bool> explaining(session.explaining, session.explaining || subject != &statement);
 	session.Require(QOD_STATEMENT, NameOf(subject->type));

@@ -110,9 +110,11 @@ void Session::Require(CatalogEntry &entry, qod_use use) {
 	} else {
 		Require(kind, use, NameOf(entry));
 	}
+	if ((kind == QOD_TABLE || kind == QOD_VIEW) && restricted && asker != QOD_FOR_POLICY && depth > 0) {
+		RequireTodaysName(*this, entry);
+	}
 	if (kind == QOD_TABLE && restricted && asker == QOD_FOR_USER && depth > 0) {
 		auto &table = entry.Cast<TableCatalogEntry>();
-		RequireTodaysName(*this, table);
 		if (use == QOD_ALTER) {
 			Ask(QOD_REDEFINE, {Identify(*this, table, QOD_DESCRIBE)});
 		}

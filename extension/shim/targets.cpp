@@ -20,7 +20,7 @@
 #include "duckdb/parser/statement/list.hpp"
 #include "duckdb/parser/statement/merge_into_statement.hpp"
 #include "duckdb/planner/binder.hpp"
-#include "gates.hpp"
+#include "ducklake/ducklake.hpp"
 
 namespace qod {
 
@@ -94,6 +94,7 @@ private:
 		case CatalogType::TABLE_ENTRY: {
 			auto &table = info.Cast<CreateTableInfo>();
 			NewEntry(info, QOD_TABLE, table.table);
+			is_remote = RunsSQL(Catalog::GetCatalog(context, info.catalog));
 			for (auto &column : table.columns.Logical()) {
 				LookUpIn(column);
 			}
@@ -119,11 +120,31 @@ private:
 			return NewEntry(info, QOD_MACRO, info.Cast<CreateFunctionInfo>().name);
 		case CatalogType::INDEX_ENTRY: {
 			auto &index = info.Cast<CreateIndexInfo>();
-			Resolve(session, context, CatalogType::TABLE_ENTRY, {info.catalog, info.schema, index.table}, QOD_ALTER);
+			auto table = Resolve(session, context, CatalogType::TABLE_ENTRY, {info.catalog, info.schema, index.table},
+			                     QOD_ALTER);
+			is_remote = table && RunsSQL(table->ParentCatalog());
 			return LookUpIn(index.expressions);
 		}
 		default:
 			return Unusual("CREATE " + StringUtil::Upper(CatalogTypeToString(info.type)));
+		}
+	}
+
+	// Whether the SQL in a catalog's definitions is run by another server, with the source's login and no policy.
+	static bool RunsSQL(Catalog &catalog) {
+		return !catalog.IsDuckCatalog() && !IsDuckLake(catalog) && catalog.GetCatalogType() != "sqlite";
+	}
+
+	// An operator, or a call such as now(), is all that means there what it does here.
+	void CheckRemote(const ParsedExpression &expression) {
+		auto is_plain = expression.GetExpressionClass() != ExpressionClass::SUBQUERY;
+		if (expression.GetExpressionClass() == ExpressionClass::FUNCTION) {
+			auto &call = expression.Cast<FunctionExpression>();
+			is_plain = call.schema.empty() && (call.is_operator || call.children.empty()) &&
+			           FindBuiltIn(context, CatalogType::SCALAR_FUNCTION_ENTRY, call.function_name);
+		}
+		if (!is_plain) {
+			Unusual("that stores a function call or a subquery in a Postgres source");
 		}
 	}
 
@@ -179,6 +200,9 @@ private:
 	// DuckDB binds the query unwatched. This bind finds the same names, as the guard of query() watches that one too.
 	void View(CreateViewInfo &view) {
 		NewEntry(view, QOD_VIEW, view.view_name);
+		if (RunsSQL(Catalog::GetCatalog(context, view.catalog))) {
+			Unusual("CREATE VIEW in a Postgres source");
+		}
 		auto watched = Binder::CreateBinder(context, &binder, BinderType::VIEW_BINDER);
 		watched->SetSearchPath(Catalog::GetCatalog(context, view.catalog), view.schema);
 		watched->SetCanContainNulls(true);
@@ -256,16 +280,21 @@ private:
 	}
 
 	void AlterTable(CatalogEntry &table, AlterTableInfo &info) {
+		is_remote = RunsSQL(table.ParentCatalog());
 		switch (info.alter_table_type) {
 		case AlterTableType::RENAME_TABLE:
 			return Rename(table, info.Cast<RenameTableInfo>().new_table_name);
 		case AlterTableType::RENAME_COLUMN:
+			AskOfColumn(QOD_ADD_COLUMN, table, info.Cast<RenameColumnInfo>().new_name);
 			return AskOfColumn(QOD_RENAME_COLUMN, table, info.Cast<RenameColumnInfo>().old_name);
 		case AlterTableType::RENAME_FIELD:
 			return AskOfColumn(QOD_RENAME_COLUMN, table, info.GetColumnName());
 		case AlterTableType::REMOVE_COLUMN:
 			return AskOfColumn(QOD_DROP_COLUMN, table, info.Cast<RemoveColumnInfo>().removed_column);
+		case AlterTableType::REMOVE_FIELD:
+			return AskOfColumn(QOD_DROP_COLUMN, table, info.GetColumnName());
 		case AlterTableType::ADD_COLUMN:
+			AskOfColumn(QOD_ADD_COLUMN, table, info.Cast<AddColumnInfo>().new_column.Name());
 			return LookUpIn(info.Cast<AddColumnInfo>().new_column);
 		case AlterTableType::ADD_FIELD:
 			return LookUpIn(info.Cast<AddFieldInfo>().new_field);
@@ -288,7 +317,6 @@ private:
 			return session.Require(table, QOD_READ);
 		case AlterTableType::SET_NOT_NULL:
 			return session.Require(table, QOD_READ);
-		case AlterTableType::REMOVE_FIELD:
 		case AlterTableType::DROP_NOT_NULL:
 			return;
 		default:
@@ -322,6 +350,9 @@ private:
 
 	// Reports the macros and types that an expression names. Gate 1 covers the built-in functions.
 	void LookUpIn(const ParsedExpression &expression) {
+		if (is_remote) {
+			CheckRemote(expression);
+		}
 		if (expression.GetExpressionClass() == ExpressionClass::FUNCTION) {
 			auto &call = expression.Cast<FunctionExpression>();
 			auto catalog = call.catalog, schema = call.schema;
@@ -389,6 +420,7 @@ private:
 	Binder &binder;
 	ClientContext &context;
 	unordered_set<const CatalogEntry *> expanded;
+	bool is_remote = false;
 };
 
 } // namespace

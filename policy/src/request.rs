@@ -38,6 +38,8 @@ pub enum TableUse {
     Redefine,
     Rename(Name),
     RenameColumn(Name),
+    /// A new or a renamed column gets this name.
+    AddColumn(Name),
     DropColumn(Name),
 }
 

@@ -7,6 +7,8 @@ use crate::{Name, TableName, TablePattern};
 
 /// How loaders name the copy that they build beside a table, or keep of it. dbt may add a batch's id to the first.
 const STAGING_SUFFIXES: [&str; 4] = ["__dbt_tmp", "__dbt_backup", "__tmp", "__backup"];
+/// dbt changes a column's type by way of a copy with this name.
+const COLUMN_COPY_SUFFIX: &str = "__dbt_alter";
 
 #[derive(Clone, PartialEq, Eq)]
 pub struct Table {
@@ -31,14 +33,20 @@ pub struct Column {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Predecessors {
     pub table_names: Vec<Name>,
-    /// The last holder's renamed columns: the latest name of each, with an earlier one.
+    /// The latest name of each renamed column, with an earlier one.
     pub renamed_columns: Vec<(Name, Name)>,
+    /// Those that the last holder had in the end.
+    pub columns: Vec<Name>,
+    /// Those that any has had.
+    pub all_columns: Vec<Name>,
 }
 
 impl Predecessors {
     /// Adds a table that the new one replaces in one step.
     pub fn add_replaced(&mut self, table: &Table) {
         self.table_names.extend(table.other_names.iter().cloned());
+        self.columns = table.columns.iter().map(|column| column.name.clone()).collect();
+        self.all_columns.extend(self.columns.iter().cloned());
         for column in &table.columns {
             self.renamed_columns.extend(column.history.iter().map(|earlier| (column.name.clone(), earlier.clone())));
         }
@@ -50,8 +58,13 @@ impl Column {
         Self { name, history: Vec::new(), has_default: false }
     }
 
+    /// A column's copy counts as having had its name.
     pub fn has_had(&self, name: &Name) -> bool {
-        self.name == *name || self.history.contains(name)
+        let is_copy = |had: &Name| {
+            let split = had.as_str().split_at_checked(name.as_str().len());
+            split.is_some_and(|(start, end)| name.is(start) && end.eq_ignore_ascii_case(COLUMN_COPY_SUFFIX))
+        };
+        [&self.name].into_iter().chain(&self.history).any(|had| had == name || is_copy(had))
     }
 
     /// A name that the history lacks was given in the open transaction.
@@ -72,6 +85,12 @@ impl Table {
 
     pub fn is_matched_by(&self, pattern: TablePattern<'_>) -> bool {
         pattern.matches_schema(&self.name) && self.names().any(|name| pattern.table.matches(name.as_str()))
+    }
+
+    /// A staging copy is about to take its original's name.
+    pub fn is_or_will_be_matched_by(&self, pattern: TablePattern<'_>) -> bool {
+        self.is_matched_by(pattern)
+            || pattern.matches_schema(&self.name) && self.originals().any(|name| pattern.table.matches(name.as_str()))
     }
 
     pub fn column(&self, name: &Name) -> Option<&Column> {

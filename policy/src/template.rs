@@ -24,6 +24,16 @@ enum Token<'a> {
     Other(&'a str),
 }
 
+impl Token<'_> {
+    fn name(&self) -> Option<Name> {
+        match self {
+            Self::Word(word) => Some(Name::from(*word)),
+            Self::QuotedName(quoted) => Some(quoted[1..quoted.len() - 1].replace("\"\"", "\"").into()),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum TemplateError {
     #[error("it is empty")]
@@ -70,11 +80,15 @@ impl<'a> Template<'a> {
 
     /// Every word that could name a table or a column.
     pub fn names(&self) -> impl Iterator<Item = Name> {
-        self.0.iter().filter_map(|token| match token {
-            Token::Word(word) => Some(Name::from(*word)),
-            Token::QuotedName(quoted) => Some(quoted[1..quoted.len() - 1].replace("\"\"", "\"").into()),
-            _ => None,
-        })
+        self.0.iter().filter_map(Token::name)
+    }
+
+    /// The names that follow no dot and are no call, each with whether it is in quotes.
+    pub fn unqualified_names(&self) -> Vec<(Name, bool)> {
+        let tokens: Vec<_> = self.0.iter().filter(|token| !matches!(token, Token::Blank(_))).collect();
+        let is = |at: Option<usize>, text| at.and_then(|at| tokens.get(at)) == Some(&&Token::Other(text));
+        let alone = (0..tokens.len()).filter(|at| !is(at.checked_sub(1), ".") && !is(Some(at + 1), "("));
+        alone.filter_map(|at| Some((tokens[at].name()?, matches!(tokens[at], Token::QuotedName(_))))).collect()
     }
 
     /// False only if it has no subquery and calls nothing but built-in functions.

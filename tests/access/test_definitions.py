@@ -9,13 +9,18 @@ from harness import wait_until
 
 ROWS = "FROM (VALUES (1, 'alice', 'HIDDEN-1'), (2, 'bob', 'HIDDEN-2')) v(id, owner, phone)"
 OWN_ROW = [(1, "alice", "***1")]
-GUARDED = ["swapped", "moved", "outside", "late", "created", "staged", "replaced", "at_once", "keywords"]
+GUARDED = ["swapped", "moved", "outside", "late", "created", "staged", "replaced", "at_once", "keywords", "typed"]
 POLICIES = {
     "rowPolicies": [
         *(on(table, predicateSql=f"{table}.owner = current_user") for table in GUARDED),
         on("lenient", predicateSql="true"),
         on("in_list", predicateSql="lower(owner) IN (SELECT lower(owner) FROM acl WHERE who = ${user})"),
         on("joined", predicateSql="EXISTS (FROM acl WHERE who = ${user} AND owner = joined.owner)"),
+        on("scalar", predicateSql="owner = (SELECT owner FROM acl WHERE who = ${user})"),
+        on("alike", predicateSql="EXISTS (FROM acl WHERE who = ${user} AND alike.owner LIKE owner)"),
+        on("correlated", predicateSql="EXISTS (FROM delegates WHERE who = ${user} AND whose = owner)"),
+        on("logins", predicateSql='session_user = ${user} AND "current_user" = ${user}'),
+        on("nested", predicateSql="address.country = 'eu'"),
         on("*", schema="wide", predicateSql="id = 1"),
         on("open", schema="wide", predicateSql="true"),
         on("looked_up", predicateSql="may_see(owner)"),
@@ -44,7 +49,8 @@ def snapshot(lake):
 def test_a_stored_macro_does_not_stand_in_for_a_built_in(lake):
     lake.sql("etl", "CREATE TABLE payroll AS SELECT 'HIDDEN' AS pay")
     planted = [
-        "CREATE MACRO generate_series(a, b) AS TABLE FROM query(CASE WHEN a IS NULL THEN 'SELECT 1' ELSE 'FROM payroll' END)",
+        "CREATE MACRO generate_series(a, b) AS TABLE "
+        "FROM query(CASE WHEN a IS NULL THEN 'SELECT 1' ELSE 'FROM payroll' END)",
         "CREATE MACRO upper(x) AS 'EU'",
     ]
     for sql in planted:
@@ -79,6 +85,8 @@ def test_a_denied_column_stays_denied_when_it_is_renamed_and_its_history_expires
     assert cause in lake.outcome("etl", "CREATE OR REPLACE TABLE fields AS FROM fields")
     lake.sql("etl", "CREATE TABLE fields__tmp AS FROM fields", "ALTER TABLE fields RENAME TO fields__backup")
     assert cause in lake.outcome("etl", "ALTER TABLE fields__tmp RENAME TO fields")
+    lake.sql("alice", "CREATE TABLE fields (a INTEGER)", "DROP TABLE fields")
+    assert cause in lake.outcome("etl", "ALTER TABLE fields__tmp RENAME TO fields")
 
 
 @pytest.mark.parametrize("in_transaction", [False, True])
@@ -102,6 +110,20 @@ def test_a_staging_copy_cannot_be_carried_off(lake):
     assert "under a policy" in lake.outcome("alice", "ALTER TABLE staged__dbt_tmp RENAME TO mine")
     lake.sql("builder", "ALTER TABLE staged__dbt_tmp RENAME TO carried")
     assert "is a staging copy of staged" in lake.outcome("alice", "FROM carried")
+    assert "a policy names sales.main.carried.owner" in lake.outcome("builder", "ALTER TABLE carried DROP owner")
+
+    lake.sql("etl", "CREATE TABLE keyed__dbt_tmp AS SELECT 'HIDDEN' AS email, email AS dbt_unique_key")
+    lake.sql("builder", "ALTER TABLE keyed__dbt_tmp RENAME TO keys")
+    assert "is a staging copy of keyed" in lake.outcome("alice", "SELECT dbt_unique_key FROM keys")
+
+
+def test_a_column_stays_hidden_while_dbt_changes_its_type(lake):
+    lake.sql("etl", f"CREATE TABLE typed AS {ROWS}", "ALTER TABLE typed ADD phone__dbt_alter VARCHAR")
+    for step in ("UPDATE typed SET phone__dbt_alter = phone", "ALTER TABLE typed DROP phone"):
+        lake.sql("etl", step)
+        assert lake.sql("alice", "SELECT phone__dbt_alter FROM typed") == [(None,)]
+    lake.sql("etl", "ALTER TABLE typed RENAME phone__dbt_alter TO phone")
+    assert lake.sql("alice", "FROM typed") == OWN_ROW
 
 
 def test_a_lenient_name_shows_no_more(lake):
@@ -128,6 +150,8 @@ def test_a_renamed_table_is_not_replaced_by_one_that_its_policy_would_miss(lake)
     lake.sql("etl", "CREATE TABLE client__dbt_tmp AS FROM client", "CREATE TABLE replaced (a INTEGER)")
     assert "is a staging copy of replaced" in lake.outcome("alice", "FROM client__dbt_tmp")
     assert cause in lake.outcome("etl", "CREATE OR REPLACE TABLE client AS FROM client")
+    lake.sql("etl", "DROP TABLE client")
+    assert cause in lake.outcome("etl", "ALTER TABLE client__dbt_tmp RENAME TO client")
 
     lake.sql("etl", f"CREATE TABLE at_once AS {ROWS}", "BEGIN", "ALTER TABLE at_once RENAME TO b")
     assert "a policy names at_once" in lake.outcome("etl", f"CREATE OR REPLACE TABLE b AS {ROWS}")
@@ -135,21 +159,62 @@ def test_a_renamed_table_is_not_replaced_by_one_that_its_policy_would_miss(lake)
 
 
 def test_no_column_changes_what_a_filter_means(lake):
+    ambiguous = "has the word current_user, which could mean a column or a function"
     forged = """CREATE TABLE keywords AS SELECT 'bob' AS owner, 'bob' AS "current_user", '' AS phone"""
-    assert "does not pass" in lake.outcome("alice", forged)
+    assert ambiguous in lake.outcome("alice", forged)
     lake.sql("etl", f"CREATE TABLE keywords AS {ROWS}")
-    lake.sql("builder", """ALTER TABLE keywords ADD "current_user" VARCHAR DEFAULT 'bob'""")
-    assert lake.sql("alice", "SELECT id FROM keywords") == [(1,)]
     assert "a policy names sales.main.keywords.owner" in lake.outcome("builder", "ALTER TABLE keywords DROP owner")
+    lake.sql("builder", """ALTER TABLE keywords ADD "current_user" VARCHAR DEFAULT 'bob'""")
+    assert ambiguous in lake.outcome("alice", "SELECT id FROM keywords")
+
+    logins = "CREATE OR REPLACE TABLE logins AS SELECT id, owner AS {}, owner AS {} " + ROWS
+    lake.sql("etl", logins.format("session_user", "current_user"))
+    assert lake.sql("alice", "SELECT id FROM logins") == [(1,)]
+    lake.sql("etl", logins.format("session_user", "other"))
+    assert ambiguous in lake.outcome("alice", "SELECT id FROM logins")
+    lake.sql("etl", logins.format("other", "current_user"))
+    assert "cannot be applied" in lake.outcome("alice", "SELECT id FROM logins")
 
 
-@pytest.mark.parametrize("table", ["in_list", "joined"])
+def test_no_field_or_table_name_changes_what_a_filter_means(lake):
+    rows = "(1, {country: 'eu', zip: 1}), (2, {country: 'us', zip: 2})"
+    lake.sql("etl", f"CREATE TABLE nested AS FROM (VALUES {rows}) v(id, address)")
+    assert "a policy names" in lake.outcome("builder", "ALTER TABLE nested DROP address.country")
+    lake.sql("builder", "ALTER TABLE nested ADD country VARCHAR DEFAULT 'eu'", "ALTER TABLE nested RENAME TO address")
+    assert lake.sql("alice", "SELECT id FROM address") == [(1,)]
+
+
+@pytest.mark.parametrize("table", ["in_list", "joined", "scalar", "alike"])
 def test_a_lookup_table_that_is_rebuilt_without_its_column_opens_nothing(lake, table):
     lookup = "CREATE OR REPLACE TABLE main.acl AS SELECT 'alice' AS who, 'alice' AS {}"
     lake.sql("etl", f"CREATE TABLE {table} AS {ROWS}", lookup.format("owner"))
     assert lake.sql("alice", f"SELECT id FROM {table}") == [(1,)]
-    lake.sql("etl", lookup.format("holder"))
+    assert "a policy names sales.main.acl.owner" in lake.outcome("etl", lookup.format("holder"))
+    lake.outside().execute(lookup.format("holder"))
     assert "cannot be applied" in lake.outcome("alice", f"SELECT id FROM {table}")
+    lake.outside().execute(lookup.format("owner"))
+
+
+def test_a_lookup_table_takes_no_name_from_the_protected_one(lake):
+    lookup = "SELECT 'alice' AS who, 'alice' AS whose, 'alice' AS {}"
+    lake.sql("etl", f"CREATE TABLE correlated AS {ROWS}", f"CREATE TABLE delegates AS {lookup.format('note')}")
+    lake.sql("etl", f"CREATE TABLE delegates__tmp AS {lookup.format('owner')}")
+    cause = "a policy names sales.main.delegates.owner"
+    assert cause in lake.outcome("etl", "ALTER TABLE delegates ADD owner VARCHAR DEFAULT 'alice'")
+    assert cause in lake.outcome("etl", "ALTER TABLE delegates RENAME note TO owner")
+    lake.sql("etl", "DROP TABLE delegates")
+    assert cause in lake.outcome("etl", "ALTER TABLE delegates__tmp RENAME TO delegates")
+    lake.sql("etl", f"CREATE TABLE delegates AS {lookup.format('remark')}")
+    assert lake.sql("alice", "SELECT id FROM correlated") == [(1,)]
+
+
+def test_time_travel_finds_no_other_view_under_a_granted_name(lake):
+    lake.sql("etl", "CREATE VIEW rates AS SELECT 'HIDDEN' AS a", "CREATE VIEW same AS SELECT 1")
+    before = snapshot(lake)
+    lake.sql("etl", "ALTER VIEW rates RENAME TO secret_rates", "CREATE VIEW rates AS SELECT 'open' AS a")
+    lake.sql("etl", "CREATE OR REPLACE VIEW same AS SELECT 1")
+    assert "was another table or view" in lake.outcome("alice", f"FROM rates AT (VERSION => {before})")
+    assert lake.sql("alice", f"FROM same AT (VERSION => {before})") == [(1,)]
 
 
 def test_policies_follow_renames_made_outside_qod(lake):

@@ -116,6 +116,14 @@ def test_a_listing_from_before_a_revoke_is_not_read(tenant):
         client.stream(withheld).read_all()
 
 
+def test_the_columns_of_a_pivot_from_before_a_revoke_are_not_read(tenant):
+    client = session(tenant)
+    ticket = client.info("PIVOT (SELECT 'x' AS a) ON a IN (SELECT phone FROM account) USING count(*)")
+    change(tenant, CHANGES["grant"])
+    with pytest.raises(REFUSED):
+        client.stream(ticket).read_all()
+
+
 def test_a_result_whose_node_has_gone_is_judged_by_the_users_whole_verdict(tenant):
     client = session(tenant)
     kept, withheld = (client.info("SELECT phone FROM account WHERE id < 10") for _ in range(2))

@@ -33,6 +33,8 @@ STATEMENTS = [
     "EXPLAIN FROM customer",
     "PRAGMA table_info('seen')",
     "USE sales.nowhere",
+    "SET search_path = 'no' || 'where'",
+    "PIVOT (SELECT id, phone FROM customer) ON phone USING count(id)",
 ]
 PREDICATES = ["owner = current_user", "id < 5", "${user} IN (FROM members) AND id > 2"]
 # Each changes every value, and the casts to the columns' types change what the last two give.
@@ -174,3 +176,19 @@ def test_a_preview_shows_an_admin_nothing_that_they_could_not_read(tenant):
     assert set(as_boss(preview)) == {("u1",)}
     with pytest.raises(Exception, match="qod_preview is for admins"):
         tenant.alice_sql(preview)
+
+
+def test_a_trial_follows_a_script_and_the_steps_of_a_statement(tenants):
+    acme = tenants(nodes=1)
+    acme.sql("CREATE SCHEMA hr", *(f"CREATE TABLE {name} (id INT)" for name in ("t", "hr.t", "hr.own", "hr.shaped")))
+    grants = [on("t", verb="RO"), on("own", "sales", "hr", verb="ALL"), on("shaped", "sales", "hr", verb="DDL")]
+    acme.root.put("roles/analyst", {"name": "analyst", "permissions": grants})
+    for sql, allowed in {
+        "USE sales.hr; FROM t": False,
+        "USE sales.hr; FROM own": True,
+        "ALTER TABLE hr.own ADD b BOOLEAN DEFAULT false": True,
+        "ALTER TABLE hr.shaped ADD b BOOLEAN DEFAULT false": False,
+    }.items():
+        assert acme.boss.post("databases/sales/trials", {"username": "alice", "sql": sql})["allowed"] == allowed, sql
+        with contextlib.nullcontext() if allowed else pytest.raises(Exception, match="access denied"):
+            acme.alice_sql(sql)

@@ -132,3 +132,27 @@ def test_a_change_that_waited_behind_a_revoke_is_refused(acme):
             postgres.execute(demote, [tenant])
         assert "no longer an admin" in waiting.result().text
     assert acme.root.get("users/boss")["kind"] == "user"
+
+
+def test_an_export_from_before_brings_no_leaver_back(acme):
+    export = acme.root.get("/api/manifest", tenant=acme.name)
+    acme.root.patch("users/alice", {"enabled": False})
+    assert acme.root.post("/api/manifest", data=export.encode())["changes"] == []
+    acme.alice.get("/api/me", status=401)
+
+
+def test_a_leaver_does_not_return_under_another_name_at_the_provider(tenants):
+    acme = tenants(**PROVIDER)
+
+    def named(name):
+        return acme.rest(token=signed(sub="u-1", preferred_username=name, iat=time.time()))
+
+    named("carol").get("/api/me")
+    spare, unused = acme.rest(token=named("spare").post("/api/me/tokens", {"name": "t"})["token"]), named("unused")
+    acme.boss.patch("users/carol", {"enabled": False})
+    for client in (named("Carol"), named("spare"), spare):
+        client.get("/api/me", status=401)
+    acme.boss.patch("users/carol", {"enabled": True})
+    for client in (spare, unused):
+        client.get("/api/me", status=401)
+    named("spare").get("/api/me")

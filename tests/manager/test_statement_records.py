@@ -229,3 +229,22 @@ def test_a_write_whose_record_cannot_be_stored_does_not_happen(acme):
         finally:
             postgres.execute("ALTER TABLE qod_audit_outbox DROP CONSTRAINT refuse")
     assert (history(acme, id=write)[0]["outcome"], acme.sql("FROM unrecorded")) == ("failed", [])
+
+
+def test_nothing_commits_off_the_record(acme):
+    client = Session(acme)
+    client.run("CREATE TABLE whole AS FROM range(5) t(n)")
+    before = latest(acme)
+    client.run("BEGIN; DELETE FROM whole")
+    for end in ("EXPLAIN ANALYZE COMMIT", "EXPLAIN (ANALYZE) END", "EXPLAIN ANALYZE ROLLBACK"):
+        client.run(end, "cannot be explained")
+    client.run("ROLLBACK")
+
+    # This binder's error comes once the table has been replaced.
+    client.run("BEGIN")
+    client.run("CREATE OR REPLACE TABLE whole AS FROM range(0, 10, 0)", "interval cannot be 0")
+    client.run("COMMIT", "rolled back")
+
+    with pytest.raises(pa.ArrowInvalid, match="a batch is one transaction"):
+        client.prepare("INSERT INTO whole VALUES (?); COMMIT; BEGIN").update(pa.record_batch({"0": [1, 2]}))
+    assert (latest(acme), acme.sql("SELECT count(*) FROM whole")) == (before, [(5,)])

@@ -114,7 +114,8 @@ def test_a_source_that_is_down_shows_why_and_blocks_no_policy(qod, tenants, crm)
     acme = tenants(nodes=1, database={"federatedSources": [{"alias": "crm", "postgres": wrong}]})
     reason = wait_until(lambda: acme.boss.items("/api/nodes")[0]["reason"])
     acme.manifest["roles"][0]["rowPolicies"] = [on("customer", predicateSql="false")]
-    [warning] = acme.boss.apply({"roles": acme.manifest["roles"]})["warnings"]
+    warnings = acme.boss.apply({"roles": acme.manifest["roles"]})["warnings"]
+    [warning] = [text for text in warnings if "protects nothing" not in text]
     for text in (reason, warning, acme.boss.refusal(424, "GET", "databases/sales/catalogs")):
         assert "password authentication failed" in text
         assert "not-the-password" not in text
@@ -284,3 +285,24 @@ def test_a_table_that_was_altered_can_be_read_after_upkeep(tenants):
         assert acme.sql("SELECT count(*), count(n), min(n) FROM t") == [(rows, rows, 1)]
     assert acme.sql("SELECT count(*) FROM t") == [(3,)]
     assert acme.sql("FROM t AT (VERSION => 2)") == [(1,)]
+
+
+def test_a_writable_postgres_source_is_no_way_round_grants_and_policies(qod, tenants, crm):
+    acme = tenants(nodes=1, database={"federatedSources": [{"alias": "crm", "postgres": crm, "writable": True}]})
+    acme.sql("CREATE TABLE customer AS SELECT 1 AS id")
+    role = {"name": "analyst", "permissions": [on("customer", verb="RO"), on("*", "crm", "public", verb="ALL")]}
+    acme.root.put("roles/analyst", {**role, "rowPolicies": [on("customer", predicateSql="id IN (FROM crm.deal)")]})
+    with pytest.raises(Error, match=r"one of your policies reads crm\.public\.deal"):
+        acme.alice_sql("INSERT INTO crm.public.deal VALUES (1)")
+
+    acme.alice_sql("CREATE TABLE crm.public.box (n INT DEFAULT -1 CHECK (n + 1 >= 0), t TIMESTAMPTZ DEFAULT now())")
+    for statement in (
+        "CREATE VIEW crm.public.v AS SELECT * FROM contact",
+        "CREATE TABLE crm.public.t (x VARCHAR DEFAULT query_to_xml('table contact', 't', 'f', ''))",
+        "CREATE TABLE crm.public.t (x VARCHAR CHECK (x = pg_reload_conf()))",
+        "CREATE INDEX i ON crm.public.box (query_to_xml('table contact', 't', 'f', ''))",
+        "ALTER TABLE crm.public.box ALTER n SET DEFAULT (SELECT 1)",
+    ):
+        with pytest.raises(Error, match="in a Postgres source is for superusers"):
+            acme.alice_sql(statement)
+    acme.alice_sql("DROP TABLE crm.public.box")

@@ -28,14 +28,16 @@ COLUMNS = ["id", "owner", "note", "junk", "ssn", "phone", "card", "email", "x", 
 # What a stored object would do in place of a built-in one, and a statement that uses the built-in.
 STAND_INS = {
     "MACRO upper(x) AS 'ALICE'": "SELECT upper('a'), ('b').upper()",
-    "MACRO \"right\"(x, n) AS x": "SELECT right('abc', 1)",
-    "MACRO \"+\"(a, b) AS (SELECT max(pay) FROM payroll)": "SELECT 1 + 2",
-    "MACRO \"~~\"(a, b) AS true": "SELECT 'a' LIKE 'b'",
+    'MACRO "right"(x, n) AS x': "SELECT right('abc', 1)",
+    'MACRO "+"(a, b) AS (SELECT max(pay) FROM payroll)': "SELECT 1 + 2",
+    'MACRO "~~"(a, b) AS true': "SELECT 'a' LIKE 'b'",
     "MACRO max(x) AS (SELECT min(pay) FROM payroll)": "SELECT max(i) FROM range(3) r(i)",
     "MACRO list_value(a) AS (SELECT min(pay) FROM payroll)": "SELECT [1]",
     "MACRO \"current_user\"() AS 'bob'": "SELECT current_user IN ('bob')",
     "MACRO generate_series(a, b) AS TABLE FROM payroll": "FROM generate_series(1, 2)",
-    "MACRO duckdb_schemas() AS TABLE FROM payroll": "SELECT DISTINCT 1 FROM information_schema.schemata WHERE schema_name = 'main'",
+    "MACRO duckdb_schemas() AS TABLE FROM payroll": (
+        "SELECT DISTINCT 1 FROM information_schema.schemata WHERE schema_name = 'main'"
+    ),
     "VIEW pg_am AS FROM payroll": "SELECT amname FROM pg_am",
     "VIEW duckdb_types AS FROM payroll": "SELECT DISTINCT type_name FROM duckdb_types WHERE type_name = 'bool'",
 }
@@ -86,7 +88,9 @@ class Statements:
             f"ALTER TABLE {table} RENAME TO {backup}",
             f"ALTER TABLE {staging} RENAME TO {table}",
         ]
-        return [("etl", sql) for sql in self.pick(steps, steps, [f"CREATE OR REPLACE TABLE {table} AS {rows_of(table)}"])]
+        return [
+            ("etl", sql) for sql in self.pick(steps, steps, [f"CREATE OR REPLACE TABLE {table} AS {rows_of(table)}"])
+        ]
 
     def change(self):
         who, table = self.pick("etl", "builder", "builder", "outside", "admin"), self.table()
@@ -100,14 +104,19 @@ class Statements:
             swap,
             [f"CREATE {self.pick('OR REPLACE ', '')}{self.pick(*STAND_INS)}"],
             [f"CREATE OR REPLACE VIEW v AS FROM {table}"],
-            [f"CREATE OR REPLACE MACRO m(a) AS TABLE FROM query(if(a IS NULL, 'SELECT 1', 'FROM {self.pick(table, 'payroll')}'))"],
+            [
+                "CREATE OR REPLACE MACRO m(a) AS TABLE "
+                f"FROM query(if(a IS NULL, 'SELECT 1', 'FROM {self.pick(table, 'payroll')}'))"
+            ],
         )
         return [(who, sql) for sql in steps]
 
     def source(self, table):
         version = self.rng.randint(max(1, self.snapshot - 12), self.snapshot)
         past = f"{table} AT (VERSION => {version})"
-        return self.pick(table, table, table, past, past, past, f"query_table('{table}')", self.pick("v", "m(1)", table))
+        return self.pick(
+            table, table, table, past, past, past, f"query_table('{table}')", self.pick("v", "m(1)", table)
+        )
 
     def read(self):
         table = self.table()

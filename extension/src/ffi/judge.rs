@@ -53,9 +53,9 @@ unsafe extern "C" fn ask(guard: *const c_void, asked: *const qod_question, answe
             Answer::Row(Shown::No) => add(QOD_HIDE, ""),
             Answer::Row(Shown::DependsOnTable) => add(QOD_ASK_OF_TABLE, ""),
             Answer::Row(Shown::Without(columns)) => columns.iter().for_each(|column| add(QOD_PRIVATE_COLUMN, column)),
-            Answer::Row(Shown::DependsOnView(columns)) => {
-                add(QOD_IF_VIEW_READS_HIDDEN, "");
-                columns.iter().for_each(|column| add(QOD_PRIVATE_COLUMN, column));
+            Answer::Row(Shown::View { without, if_it_names_hidden }) => {
+                without.iter().for_each(|column| add(QOD_PRIVATE_COLUMN, column));
+                if_it_names_hidden.iter().for_each(|column| add(QOD_IF_VIEW_READS_HIDDEN, column));
             }
             Answer::Protection(protection) => {
                 protection.filters.iter().for_each(|filter| add(QOD_FILTER, filter));

@@ -11,7 +11,8 @@ use crate::gates::Guard;
 /// Binding stops at the first hidden object, so nothing after it is listed. No policy's SQL is shown.
 pub fn access(caller: Context<'_>, verdict: Arc<Verdict>, sql: &str) -> Result<Rows, String> {
     let rehearsal = Guard::rehearse(caller, verdict.clone(), sql)?;
-    if let (Some(error), None) = (&rehearsal.error, &rehearsal.refusal) {
+    let is_allowed_so_far = rehearsal.requests.iter().all(|request| verdict.decide(request).is_ok());
+    if let (Some(error), None, true) = (&rehearsal.error, &rehearsal.refusal, is_allowed_so_far) {
         return Err(error.clone());
     }
     let mut rows = Rows::new();
@@ -61,6 +62,7 @@ pub fn access(caller: Context<'_>, verdict: Arc<Verdict>, sql: &str) -> Result<R
                 let column = |column| format!("{}.{column}", table.name);
                 match used {
                     TableUse::RenameColumn(name) => add("column", &column(name), "rename", None),
+                    TableUse::AddColumn(name) => add("column", &column(name), "add", None),
                     TableUse::DropColumn(name) => add("column", &column(name), "drop", None),
                     TableUse::Rename(_) => add("table", &table.name.to_string(), "rename", None),
                     TableUse::Explain => add("table", &table.name.to_string(), "explain", None),
@@ -75,9 +77,7 @@ pub fn access(caller: Context<'_>, verdict: Arc<Verdict>, sql: &str) -> Result<R
         }
     }
     // A refusal that no request accounts for, such as that of a broken policy.
-    if let (Some(_), Some(refusal)) = (rehearsal.error, rehearsal.refusal)
-        && rehearsal.requests.iter().all(|request| verdict.decide(request).is_ok())
-    {
+    if let (Some(_), Some(refusal), true) = (rehearsal.error, rehearsal.refusal, is_allowed_so_far) {
         rows.push(row(["statement", "", "run", "false", &refusal.message]));
     }
     Ok(rows)

@@ -189,7 +189,8 @@ impl Guard {
             }
             Question::MayUse(table, used) => return self.may(Request::Table(self.table(table)?, used), asker),
             Question::NewName { table, replaced } => {
-                if self.verdict()?.has_policy_in(&table.name) {
+                let verdict = self.verdict()?;
+                if verdict.has_policy_in(&table.name) || verdict.is_queried_by_policy(&table.name) {
                     return self.may(self.succession(table, replaced)?, asker);
                 }
             }
@@ -317,7 +318,7 @@ impl Guard {
             statement.inputs.note(&request);
         }
         let decision = match (asker, previewed) {
-            (Asker::Probe, _) => return verdict.decide(&request).map_err(denied),
+            (Asker::Probe, _) => return verdict.decide_for_listing(&request).map_err(denied),
             (Asker::StoredSql, _) => return verdict.decide_for_stored_sql(&request).map_err(denied),
             (Asker::Policy, None) => return verdict.decide_for_policy(&request).map_err(denied),
             (Asker::Policy, Some(_)) => verdict.decide_for_policy(&request).and(verdict.decide(&request)),

@@ -3,6 +3,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
+use std::hash::Hash;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
@@ -16,11 +17,11 @@ use crate::ffi::Instance;
 /// three scans do.
 const NAMES: &str =
     "SELECT kind, concat(current_database(), '.', current_schema(), '.') AS place, * EXCLUDE (kind) FROM (
-    SELECT 'schema' AS kind, schema_id AS id, 0 AS part, '' AS uuid, schema_name AS name, 0 AS since, true AS is_current
+    SELECT 'schema' AS kind, schema_id AS id, 0 AS part, '' AS uuid, schema_name AS name, 0 AS since, 0 AS ended
     FROM ducklake_schema
-    UNION ALL SELECT 'table', table_id, schema_id, table_uuid::VARCHAR, table_name, begin_snapshot, end_snapshot IS NULL
+    UNION ALL SELECT 'table', table_id, schema_id, table_uuid::VARCHAR, table_name, begin_snapshot, 0
     FROM ducklake_table
-    UNION ALL SELECT 'column', table_id, column_id, '', column_name, begin_snapshot, true
+    UNION ALL SELECT 'column', table_id, column_id, '', column_name, begin_snapshot, coalesce(end_snapshot, -1)
     FROM ducklake_column WHERE parent_column IS NULL)";
 /// Transactions that are open at once may each see another version.
 const CACHED_VERSIONS: u64 = 8;
@@ -44,8 +45,6 @@ pub struct History {
     tables: HashMap<String, TableHistory>,
     /// For each schema and name, the uuids of the tables that have had it, the latest first.
     holders: HashMap<(Name, Name), Vec<String>>,
-    /// The schema and name of each table that has not been dropped.
-    in_use: HashSet<(Name, Name)>,
 }
 
 /// Names come latest first.
@@ -55,6 +54,8 @@ pub struct TableHistory {
     pub names: Vec<Name>,
     /// By field id.
     pub columns: HashMap<u64, Vec<Name>>,
+    /// Each name of a column, with the snapshot that ended it or else the highest number.
+    ends: Vec<(Name, u64)>,
 }
 
 /// A database that has just been opened may have the address of one that has been closed.
@@ -99,20 +100,18 @@ impl History {
             of_kind("schema").map(|[_, place, id, _, _, name, ..]| ((place, id), name)).collect();
         let uuids: HashMap<_, _> = of_kind("table").map(|[_, place, id, _, uuid, ..]| ((place, id), uuid)).collect();
 
-        let mut history = Self { loaded, tables: HashMap::new(), holders: HashMap::new(), in_use: HashSet::new() };
-        for [_, place, _, schema, uuid, name, _, is_current] in of_kind("table") {
+        let mut history = Self { loaded, tables: HashMap::new(), holders: HashMap::new() };
+        for [_, place, _, schema, uuid, name, ..] in of_kind("table") {
             let table = history.tables.entry(uuid.clone()).or_default();
             table.schema = schemas.get(&(place, schema)).map_or("", |name| name.as_str()).into();
             add(&mut table.names, name);
             history.holders.entry((table.schema.clone(), name.as_str().into())).or_default().push(uuid.clone());
-            if is_current == "true" {
-                history.in_use.insert((table.schema.clone(), name.as_str().into()));
-            }
         }
-        for [_, place, id, field, _, name, ..] in of_kind("column") {
+        for [_, place, id, field, _, name, _, ended] in of_kind("column") {
             let table = uuids.get(&(place, id)).and_then(|uuid| history.tables.get_mut(*uuid));
             if let (Some(table), Ok(field)) = (table, field.parse()) {
                 add(table.columns.entry(field).or_default(), name);
+                table.ends.push((name.as_str().into(), ended.parse().unwrap_or(u64::MAX)));
             }
         }
         history
@@ -128,42 +127,69 @@ impl History {
         uuids.filter(move |uuid| *uuid != other_than).filter_map(|uuid| self.table(uuid))
     }
 
-    /// For the table with the uuid `taker`, which is to get `name`. An earlier name counts only if a table gave it up on
-    /// its way to this one and none answers to it now, since otherwise that table was a backup of one that was rebuilt.
+    /// For the table with the uuid `taker`, which is to get `name`. An earlier name counts if a table gave it up on its
+    /// way to this one.
     pub fn predecessors(&self, name: &TableName, taker: &str) -> Predecessors {
         let holders = || self.holders(name, taker);
         let earlier = holders().flat_map(|table| table.names.iter().skip_while(|had| **had != name.table).skip(1));
-        let is_unused = |had: &&Name| !self.in_use.contains(&(name.schema.clone(), (*had).clone()));
-        let columns =
-            holders().take(1).flat_map(|table| table.columns.values()).filter_map(|names| names.split_first());
-        let renamed = columns.flat_map(|(latest, earlier)| earlier.iter().map(|had| (latest.clone(), had.clone())));
-        Predecessors { table_names: earlier.filter(is_unused).cloned().collect(), renamed_columns: renamed.collect() }
+        let fields = || holders().flat_map(|table| table.columns.values());
+        let renamed = (fields().filter_map(|names| names.split_first()))
+            .flat_map(|(latest, earlier)| earlier.iter().map(|had| (latest.clone(), had.clone())));
+        Predecessors {
+            table_names: distinct(earlier.cloned()),
+            renamed_columns: distinct(renamed),
+            columns: holders().next().map(TableHistory::last_columns).unwrap_or_default(),
+            all_columns: distinct(fields().flatten().cloned()),
+        }
     }
+}
+
+impl TableHistory {
+    fn last_columns(&self) -> Vec<Name> {
+        let last = self.ends.iter().map(|(_, end)| *end).max();
+        self.ends.iter().filter(|(_, end)| Some(*end) == last).map(|(name, _)| name.clone()).collect()
+    }
+}
+
+/// A table that is rebuilt every hour has many predecessors, which are all alike.
+fn distinct<T: Eq + Hash>(items: impl Iterator<Item = T>) -> Vec<T> {
+    items.collect::<HashSet<_>>().into_iter().collect()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    /// Each row is a table's uuid, schema, name and whether it has that now. The latest come first.
-    fn of_tables(rows: &str) -> History {
+    /// Each row is a table's uuid, schema and name. The latest come first.
+    fn of_tables(rows: &str, columns: &[[&str; 4]]) -> History {
         let cells: Vec<_> = rows.split_whitespace().collect();
-        let rows =
-            cells.as_chunks().0.iter().rev().enumerate().flat_map(|(since, [uuid, schema, name, is_current])| {
-                let table = ["table", "", uuid, schema, uuid, name, &since.to_string(), is_current].map(str::to_owned);
-                [["schema", "", schema, "", "", schema, "0", ""].map(str::to_owned), table]
-            });
-        History::new(Instant::now(), &rows.collect::<Vec<_>>())
+        let rows = cells.as_chunks().0.iter().rev().enumerate().flat_map(|(since, [uuid, schema, name])| {
+            let table = ["table", "", uuid, schema, uuid, name, &since.to_string(), ""].map(str::to_owned);
+            [["schema", "", schema, "", "", schema, "0", ""].map(str::to_owned), table]
+        });
+        let columns = columns
+            .iter()
+            .map(|[table, field, name, ended]| ["column", "", table, field, "", name, "0", ended].map(str::to_owned));
+        History::new(Instant::now(), &rows.chain(columns).collect::<Vec<_>>())
     }
 
     #[test]
-    fn a_name_is_abandoned_only_while_no_table_answers_to_it() {
-        let abandoned =
-            |rows: &str, taker| of_tables(rows).predecessors(&TableName::new("c", "s", "new"), taker).table_names;
-        let renamed = "1 s NEW true  1 s old false";
-        assert_eq!(abandoned(renamed, ""), ["old".into()]);
-        assert_eq!(abandoned(&format!("{renamed}  2 s old true"), ""), []);
-        assert_eq!(abandoned(renamed, "1"), []);
-        assert_eq!(abandoned("1 s later true  1 s new false  2 elsewhere new true  2 elsewhere old false", ""), []);
+    fn a_name_that_was_given_up_on_the_way_counts_whoever_has_it_now() {
+        let earlier =
+            |rows: &str, taker| of_tables(rows, &[]).predecessors(&TableName::new("c", "s", "new"), taker).table_names;
+        let renamed = "1 s NEW  1 s old";
+        assert_eq!(earlier(renamed, ""), ["old".into()]);
+        assert_eq!(earlier(&format!("2 s old  {renamed}"), ""), ["old".into()]);
+        assert_eq!(earlier(renamed, "1"), []);
+        assert_eq!(earlier("1 s later  1 s new  2 elsewhere new  2 elsewhere old", ""), []);
+    }
+
+    #[test]
+    fn the_last_columns_are_those_of_the_last_holder_in_the_end() {
+        for end in ["9", "-1"] {
+            let columns = [["2", "1", "kept", end], ["2", "2", "dropped", "5"], ["1", "1", "older", "3"]];
+            let found = of_tables("2 s t  1 s t", &columns).predecessors(&TableName::new("c", "s", "t"), "");
+            assert_eq!((found.columns, found.all_columns.len()), (vec!["kept".into()], 3));
+        }
     }
 }

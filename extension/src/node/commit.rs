@@ -40,7 +40,7 @@ impl Session {
         }
         let mut ahead = if writes.file || writes.upkeep { self.trail.intent() } else { Batch::default() };
         ahead.statements.extend(self.trail.take_overflow());
-        self.store(&ahead).inspect_err(|_| self.abort_transaction())
+        self.store(&ahead)
     }
 
     /// Runs `commit` while no other session of this node is committing, unless access has been revoked.

@@ -21,9 +21,11 @@ const LONGEST_PAUSE_MS: u64 = 1000;
 
 /// The statement whose result a script returns: the last, not counting those that only end its transaction.
 pub fn shown(statements: &[Statement]) -> Option<usize> {
-    statements
-        .iter()
-        .rposition(|statement| !matches!(statement.kind, Kind::QOD_NODE_COMMIT | Kind::QOD_NODE_TRANSACTION))
+    statements.iter().rposition(|statement| !controls_transaction(statement))
+}
+
+fn controls_transaction(statement: &Statement) -> bool {
+    matches!(statement.kind, Kind::QOD_NODE_COMMIT | Kind::QOD_NODE_TRANSACTION)
 }
 
 impl Session {
@@ -47,6 +49,9 @@ impl Session {
             }
             None => 1,
         };
+        if rows > 1 && statements.iter().any(controls_transaction) {
+            return Err(invalid("a batch is one transaction, so it cannot hold BEGIN, COMMIT or ROLLBACK".into()));
+        }
         let shown = shown(&statements);
         self.start_recording(origin, texts);
         let script = |session: &mut Self, outbox: &mut Outbox, row| {

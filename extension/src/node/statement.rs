@@ -29,12 +29,14 @@ impl Session {
         }
         let (bound, seen) = self.bind(|connection| connection.start(statement, row))?;
         let (encoding, writes) = (encoding.filter(|_| bound.returns_rows), seen.class >= Class::Write);
-        if encoding.is_some() {
+        // The values of a PIVOT become the names of the next step's columns.
+        if encoding.is_some() || statement.kind == Kind::QOD_NODE_PIVOT_VALUES {
             self.send_receipt(outbox)?;
         }
         let changed = if writes {
             self.say_writing(outbox)?;
-            self.write(&seen.writes, bound.returns_rows)?
+            // After some kinds of error DuckDB would let the transaction commit the half of the write that is done.
+            self.write(&seen.writes, bound.returns_rows).inspect_err(|_| self.abort_transaction())?
         } else {
             if encoding.is_some() && !self.engine(|connection| connection.work(Some(ANNOUNCE_AFTER)))? {
                 self.announce(encoding, outbox)?;

@@ -59,9 +59,12 @@ impl Service {
             return Err(refusal("its domain or nonce is not the expected one"));
         }
         let name = username(realm.settings.auth_provider, config, &claims)?;
-        let user = self.enrol(realm, name, text("sub").unwrap_or(name)).await?;
+        let subject = text("sub").unwrap_or(name);
+        let revoked_elsewhere = self.check_other_names(realm, name, subject).await?;
+        let user = self.enrol(realm, name, subject).await?;
+        let revoked_at = user.revoked_at.max(revoked_elsewhere);
         let time = |name: &str| DateTime::from_timestamp_micros((claims[name].as_f64()? * 1e6) as i64);
-        if time("iat").or(time("nbf")).zip(user.revoked_at).is_some_and(|(issued, revoked)| issued < revoked) {
+        if time("iat").or(time("nbf")).zip(revoked_at).is_some_and(|(issued, revoked)| issued < revoked) {
             return Err(refusal("it was issued before the user or their tenant was disabled"));
         }
 
@@ -103,6 +106,19 @@ impl Service {
             }
         }
         Err(refusal(fault))
+    }
+
+    /// People can often change their name at the provider, so a subject is disabled if any of its users is. Gives the
+    /// time at which one of the others last was.
+    async fn check_other_names(&self, realm: &Realm, name: &str, subject: &str) -> Result<Option<DateTime<Utc>>> {
+        let others = sqlx::query_as(
+            r#"SELECT bool_and(settings @> '{"enabled": true}'), max(revoked_at)
+               FROM qodstate_user WHERE tenant_id = $1 AND subject = $2 AND name <> $3"#,
+        );
+        match others.bind(realm.tenant.id).bind(subject).bind(name).fetch_one(&self.store.quick).await? {
+            (Some(false), _) => Err(refusal("its subject is that of a disabled user")),
+            (_, revoked_at) => Ok(revoked_at),
+        }
     }
 
     /// A user whom the provider vouches for exists from their first sign-in, with nothing granted.

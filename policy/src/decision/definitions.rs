@@ -3,8 +3,8 @@
 
 use super::{Basis, Decision, Refusal};
 use crate::{
-    Action, Mention, Name, Object, ObjectKind, Pattern, Place, Predecessors, Request, Table, TableName, TableUse,
-    Template, Verdict, original_of,
+    Action, Name, Object, ObjectKind, Pattern, Place, Predecessors, Request, Table, TableName, TableUse, Template,
+    Verdict, original_of,
 };
 
 /// A policy's SQL, with the catalog and schema in which its unqualified names are looked up.
@@ -56,6 +56,13 @@ impl Verdict {
         if let Some(earlier) = predecessors.table_names.iter().find(is_lost) {
             return Err(Refusal::RenamedUnderPolicy(table.name.to_string(), earlier.clone()));
         }
+        let has_gone = |column: &&Name| table.column(column).is_none();
+        let has_come = |column: &&Name| !predecessors.columns.is_empty() && !predecessors.all_columns.contains(column);
+        let mut changed = (predecessors.columns.iter().filter(has_gone))
+            .chain(table.columns.iter().map(|column| &column.name).filter(has_come));
+        if let Some(column) = changed.find(|column| self.is_looked_up(&table.name, column)) {
+            return Err(Refusal::NamedByPolicy(format!("{}.{column}", table.name)));
+        }
         let on_table: Vec<_> = self.mentions.iter().filter(|mention| table.is_matched_by(mention.tables())).collect();
         let is_lost = |(latest, earlier): &&(Name, Name)| {
             table.column(latest).is_some_and(|column| !column.has_had(earlier))
@@ -67,15 +74,17 @@ impl Verdict {
         })
     }
 
-    /// Policies follow a table or a column that has an id. What their SQL reads is found by name, and in a subquery a
-    /// name that is gone may come to mean a column of the protected table. Anyone could add another of that name.
+    /// Policies follow a table or a column that has an id. What their SQL reads is found by name, and anyone could add
+    /// another column of that name.
     fn check_policies_survive(&self, table: &Table, used: &TableUse) -> Result<(), Refusal> {
         let name = &table.name;
-        let queries_it = |mention: &Mention| mention.queries(&name.table);
         let (column, is_renamed) = match used {
             TableUse::Rename(to) if !table.has_id && *to != name.table => {
-                let named = self.is_mentioned(name) || self.mentions.iter().any(queries_it);
+                let named = self.is_mentioned(name) || self.is_queried_by_policy(name);
                 return if named { Err(Refusal::NamedByPolicy(name.to_string())) } else { Ok(()) };
+            }
+            TableUse::AddColumn(column) if self.is_looked_up(name, column) => {
+                return Err(Refusal::NamedByPolicy(format!("{name}.{column}")));
             }
             TableUse::RenameColumn(column) => (column, true),
             TableUse::DropColumn(column) => (column, false),
@@ -85,9 +94,23 @@ impl Verdict {
             let (is_read, is_covered) = (mention.words.contains(column), mention.column.as_ref() == Some(column));
             // A covered column may go, since its values go with it.
             let breaks = if is_renamed { is_read || is_covered && !table.has_id } else { is_read && !is_covered };
-            is_read && queries_it(mention) || breaks && table.is_matched_by(mention.tables())
+            breaks && table.is_or_will_be_matched_by(mention.tables())
         });
-        if depends { Err(Refusal::NamedByPolicy(format!("{name}.{column}"))) } else { Ok(()) }
+        if depends || self.is_looked_up(name, column) {
+            Err(Refusal::NamedByPolicy(format!("{name}.{column}")))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Whether a policy's subquery may read the table, and has the column's name. There a name means the column of the
+    /// subquery's table if it has one, and else that of the protected table, so one that comes or goes changes the policy.
+    fn is_looked_up(&self, table: &TableName, column: &Name) -> bool {
+        self.mentions.iter().any(|mention| mention.words.contains(column) && mention.queries(&table.table))
+    }
+
+    pub fn is_queried_by_policy(&self, table: &TableName) -> bool {
+        self.mentions.iter().any(|mention| mention.queries(&table.table))
     }
 
     /// Whether a policy of any role could apply in the schema of this name.

@@ -41,8 +41,11 @@ pub enum Shown {
     Without(&'static [&'static str]),
     /// As [`Verdict::show_table`] says of the row's table.
     DependsOnTable,
-    /// With these columns as NULL if the row's view names something that is hidden.
-    DependsOnView(&'static [&'static str]),
+    /// With some columns as NULL, and others too if the row's view names something that is hidden.
+    View {
+        without: &'static [&'static str],
+        if_it_names_hidden: &'static [&'static str],
+    },
 }
 
 const WHOLE: Shown = Shown::Without(&[]);
@@ -132,7 +135,10 @@ impl Verdict {
                 let is_stored = Place::of_catalog(key(0)) == Place::Stored;
                 return match listing.subject {
                     _ if !visible(ObjectKind::Table, name.clone()) => Shown::No,
-                    Subject::View if is_stored => Shown::DependsOnView(listing.private),
+                    // DuckDB counts the columns that the view had for whoever bound it last.
+                    Subject::View if is_stored => {
+                        Shown::View { without: &["column_count"], if_it_names_hidden: listing.private }
+                    }
                     _ if is_stored && self.holds_policy_in(&name) => Shown::DependsOnTable,
                     _ => WHOLE,
                 };

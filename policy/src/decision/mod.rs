@@ -20,6 +20,11 @@ use crate::{Action, FileUse, ObjectKind, Place, Request, SettingUse, TableUse, V
 
 pub type Decision<'a> = Result<Basis<'a>, Refusal>;
 
+/// Columns often have these names. A policy must not take one for the function when its column is missing.
+const USER_FUNCTIONS: [&str; 3] = ["current_role", "session_user", "user"];
+/// These tell what a session holds, or act for it.
+const SESSION_FUNCTIONS: [&str; 4] = ["current_query", "getvariable", "qod_explain_access", "qod_preview"];
+
 impl Verdict {
     pub fn decide(&self, request: &Request) -> Decision<'_> {
         if let Request::Engine(kind, name) = request
@@ -58,10 +63,13 @@ impl Verdict {
         }
     }
 
-    /// Decides what stored SQL asks for that the user did not name: a column's default, or a view that a listing binds.
-    /// Anyone may have written it, so it gets nothing that is only for superusers.
+    /// Decides what stored SQL asks for that the user did not name, such as a column's default. Anyone may have written
+    /// it, so it gets nothing that is only for superusers, and nothing of the session.
     pub fn decide_for_stored_sql(&self, request: &Request) -> Decision<'_> {
         match request {
+            Request::Engine(_, name) if SESSION_FUNCTIONS.contains(&name.as_str()) => {
+                Err(Refusal::NotForStoredSql(outcome::subject(request)))
+            }
             Request::Engine(..) | Request::Setting(..) => {
                 self.decide_for_user(request).map_err(|_| Refusal::NotForStoredSql(outcome::subject(request)))
             }
@@ -69,10 +77,21 @@ impl Verdict {
         }
     }
 
+    /// The same for a view that a listing binds, which it does with no variables.
+    pub fn decide_for_listing(&self, request: &Request) -> Decision<'_> {
+        match request {
+            Request::Engine(Kind::Scalar, name) if name == "getvariable" => Ok(Basis::Open),
+            _ => self.decide_for_stored_sql(request),
+        }
+    }
+
     /// Decides what a policy's own SQL asks for. It may read any stored table, and nothing that a session can change.
     pub fn decide_for_policy(&self, request: &Request) -> Decision<'_> {
         self.check_for_everyone(request)?;
         let allowed = match request {
+            Request::Engine(Kind::Macro, name) if USER_FUNCTIONS.contains(&name.as_str()) => {
+                return Err(Refusal::NotForPolicies(format!("{name} but as a column: the user is current_user")));
+            }
             Request::Engine(kind, name) => {
                 matches!(
                     surface::classify(*kind, name),

@@ -60,6 +60,10 @@ pub enum Refusal {
     PolicyOnView(TableName),
     #[error("a policy on {0} cannot be applied; ask an administrator to check it")]
     BrokenPolicy(TableName),
+    #[error(
+        "a policy on {0} has the word {1}, which could mean a column or a function; it must say {1}() or table.{1}"
+    )]
+    AmbiguousWord(TableName, Name),
     #[error("a policy cannot use {0}")]
     NotForPolicies(String),
     #[error("stored SQL that the statement does not name cannot use {0}: look at the table's defaults and sort keys")]
@@ -73,7 +77,7 @@ pub enum Refusal {
     #[error("the name of a table or view cannot be a file's path, since it would stand in for the file")]
     PathAsName,
     #[error(
-        "a policy names {1}, which was renamed to {0} and would not protect that in a new table; change the policy first"
+        "a policy names {1}, which was renamed to {0} and would not protect that in a new table; change the policy first, or use another name"
     )]
     RenamedUnderPolicy(String, Name),
     #[error("you see {0} under a policy of your own, so you cannot preview what others see of it")]
@@ -82,7 +86,7 @@ pub enum Refusal {
     NamedByPolicy(String),
     #[error("under the name {1}, you could read or write more of {0} than you can now")]
     RenameGains(TableName, Name),
-    #[error("at that version, {0} was another table")]
+    #[error("at that version, {0} was another table or view")]
     FormerName(TableName),
     #[error("a new row of {0} does not pass its row policy")]
     NewRow(TableName),

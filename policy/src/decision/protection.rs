@@ -30,19 +30,20 @@ pub enum ColumnRule {
     Withhold,
 }
 
-/// DuckDB takes each of these for a column if there is one, which whoever defines the table could fill as they like.
-const VALUE_FUNCTIONS: [&str; 10] = [
+/// DuckDB takes each of these for a column if there is one, and otherwise for a function, even in quotes. It does so with
+/// [`super::USER_FUNCTIONS`] too.
+const VALUE_FUNCTIONS: [&str; 8] = [
     "current_catalog",
     "current_date",
-    "current_role",
     "current_schema",
     "current_time",
     "current_timestamp",
     "current_user",
     "localtime",
     "localtimestamp",
-    "session_user",
 ];
+/// dbt's snapshots copy a model's key, which may be masked, into a column of this name.
+const COPIED_KEY: &str = "dbt_unique_key";
 
 /// A policy with the role that it belongs to.
 type Held<'a, Policy> = (&'a str, &'a Policy);
@@ -67,6 +68,14 @@ impl Verdict {
         let templates = all_sql.map(parse).collect::<Result<Vec<_>, _>>()?;
         let words: HashSet<Name> = templates.iter().flat_map(Template::names).collect();
         let column_aliases = column_aliases(table, &words);
+        // A column that comes or goes must not change what a word means.
+        let mut unqualified = templates.iter().flat_map(Template::unqualified_names);
+        let is_ambiguous = |(word, is_quoted): &(Name, bool)| {
+            VALUE_FUNCTIONS.iter().any(|function| word.is(function)) && *is_quoted != table.has_had_column(word)
+        };
+        if let Some((word, _)) = unqualified.find(is_ambiguous) {
+            return Err(Refusal::AmbiguousWord(table.name.clone(), word));
+        }
 
         let (mut values, mut alternatives) = (Vec::new(), Vec::new());
         for group in by_table_name(table, &rows) {
@@ -96,11 +105,12 @@ impl Verdict {
 
         let patterns = rows.iter().map(|row| &row.table).chain(on_columns.iter().map(|(_, policy)| &policy.table));
         let named: Vec<Name> = patterns.map(|pattern| pattern.as_str().into()).collect();
-        let table_alias = table
-            .names()
-            .find(|name| named.contains(name) && words.contains(name))
-            .filter(|name| **name != table.name.table);
-        let (filters, table_alias) = (all_of(alternatives), table_alias.cloned());
+        let table_alias = match table.names().find(|name| named.contains(name) && words.contains(name)) {
+            Some(name) => Some(name.clone()).filter(|name| *name != table.name.table),
+            // Under a name that no policy gives it, the table could take `address.country` from the struct `address`.
+            None => table.has_had_column(&table.name.table).then(|| " qod".into()),
+        };
+        let filters = all_of(alternatives);
         Ok(Some(Protection { filters, columns, values, table_alias, column_aliases }))
     }
 
@@ -160,13 +170,15 @@ impl Verdict {
         self.held_patterns().any(|tables| tables.matches_schema(schema))
     }
 
-    /// A staging copy is refused rather than filtered, since it may hold a masked value under another name: dbt's
-    /// `dbt_unique_key` does. A wildcard's row filter covers the copy as it does any table.
+    /// A staging copy is refused rather than filtered, since it may hold a masked value under another name. A wildcard's
+    /// row filter covers the copy as it does any table.
     fn protected_original(&self, table: &Table) -> Option<Name> {
-        let is_staged_now = |original: &Name| original_of(&table.name.table).as_ref() == Some(original);
+        let may_hold_copies = |original: &Name| {
+            original_of(&table.name.table).as_ref() == Some(original) || table.has_had_column(&COPIED_KEY.into())
+        };
         table.originals().find(|original| {
             self.is_named_by_policy(&TableName { table: original.clone(), ..table.name.clone() })
-                || is_staged_now(original) && self.column_policies(table).next().is_some()
+                || may_hold_copies(original) && self.column_policies(table).next().is_some()
         })
     }
 
@@ -253,8 +265,7 @@ fn all_of(mut groups: Vec<Vec<String>>) -> Vec<String> {
 /// Policies call a column by its latest name, or by an earlier one among their `words` that no column has taken since.
 /// A name that two columns would get goes to neither, so that a policy which uses it fails to bind.
 fn column_aliases(table: &Table, words: &HashSet<Name>) -> Vec<(Name, Name)> {
-    let is_keyword = |name: &Name| VALUE_FUNCTIONS.iter().any(|function| name.is(function));
-    if table.columns.iter().all(|column| column.history.is_empty() && !is_keyword(&column.name)) {
+    if table.columns.iter().all(|column| column.history.is_empty()) {
         return Vec::new();
     }
     let latest: HashSet<_> = table.columns.iter().map(Column::latest_name).collect();
@@ -266,10 +277,7 @@ fn column_aliases(table: &Table, words: &HashSet<Name>) -> Vec<(Name, Name)> {
     let mut seen = HashSet::new();
     let shared: HashSet<_> = wanted.iter().filter(|name| !seen.insert(**name)).collect();
     let aliases = table.columns.iter().zip(&wanted).enumerate().map(|(index, (column, name))| {
-        (
-            column.name.clone(),
-            if shared.contains(name) || is_keyword(name) { format!(" qod {index}").into() } else { (*name).clone() },
-        )
+        (column.name.clone(), if shared.contains(name) { format!(" qod {index}").into() } else { (*name).clone() })
     });
     aliases.filter(|(name, alias)| name != alias).collect()
 }

@@ -19,7 +19,7 @@ mod wording;
 use std::collections::HashSet;
 
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 pub use access::{Group, PoolGrant, RoleEntry, User, UserKind};
 pub use entry::{Entry, Findings};
@@ -57,7 +57,7 @@ pub struct Manifest {
     pub roles: Vec<RoleEntry>,
     #[serde(default)]
     pub groups: Vec<Group>,
-    #[serde(default)]
+    #[serde(default, serialize_with = "without_enabling")]
     pub users: Vec<User>,
     /// What the text asked for that qod does not do.
     #[serde(skip)]
@@ -79,6 +79,15 @@ impl Default for Manifest {
             warnings: Vec::new(),
         }
     }
+}
+
+/// An export that said `enabled: true` would, applied later, bring back whoever had been disabled since.
+fn without_enabling<S: Serializer>(users: &[User], serializer: S) -> Result<S::Ok, S::Error> {
+    let mut users = serde_json::to_value(users).map_err(serde::ser::Error::custom)?;
+    for user in users.as_array_mut().into_iter().flatten().filter_map(|user| user.as_object_mut()) {
+        user.retain(|key, value| key != "enabled" || *value == false);
+    }
+    users.serialize(serializer)
 }
 
 impl Manifest {

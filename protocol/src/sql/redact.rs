@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::tokens::{Token, spans};
 
 const REDACTED: &str = "<secret>";
-/// A name is that of a secret if it is one of these, or ends in one after `_` or `-`.
+/// A name is that of a secret if it is one of these, or ends in one after `_` or `-` or in camel case.
 const SECRET_NAMES: &[&str] = &[
     "password",
     "passwd",
@@ -50,6 +50,8 @@ const CONNECTORS: [&str; 4] = ["postgres_", "mysql_", "quack_", "read_"];
 /// An error this long is searched for this many of its statement's secrets. Beyond either, only its kind is kept.
 const SEARCHED_BYTES: usize = 16 << 10;
 const MOST_SEARCHED: usize = 64;
+/// How far past a `/` the end of a URL's password is looked for.
+const LOGIN_BYTES: usize = 512;
 
 type Span = Range<usize>;
 
@@ -99,7 +101,9 @@ fn replace(text: &str, mut found: Vec<Span>) -> String {
 fn is_secret_name(name: &str) -> bool {
     SECRET_NAMES.iter().any(|secret| {
         name.len().checked_sub(secret.len()).map(|at| name.as_bytes().split_at(at)).is_some_and(|(prefix, end)| {
-            end.eq_ignore_ascii_case(secret.as_bytes()) && matches!(prefix.last(), None | Some(b'_' | b'-'))
+            let is_hump = |last: &u8| last.is_ascii_lowercase() && end[0].is_ascii_uppercase();
+            end.eq_ignore_ascii_case(secret.as_bytes())
+                && prefix.last().is_none_or(|last| b"_-".contains(last) || is_hump(last))
         })
     })
 }
@@ -128,7 +132,7 @@ struct Scanner<'a> {
     depth: usize,
     /// It has called one of the [`CONNECTORS`].
     connects: bool,
-    /// The last string was a secret.
+    /// The last string was a secret, or ended in the name of one.
     after_secret: bool,
 }
 
@@ -150,7 +154,9 @@ impl<'a> Scanner<'a> {
             (Literal, ..) if self.kind == Kind::Secret => true,
             (_, Symbol('='), _) if self.kind == Kind::Setting => names_secret(second),
             _ if self.kind == Kind::Setting && last.is_any(&["to"]) => names_secret(second),
-            (Literal, Symbol('|'), Symbol('|')) | (Literal, Literal, _) => self.after_secret,
+            (Literal, Symbol('|'), Symbol('|')) | (Literal, Literal, _) | (Literal, Symbol(':'), Literal) => {
+                self.after_secret
+            }
             (Literal, Symbol('='), Symbol(':')) | (Literal, Symbol('>'), Symbol('=')) => names_secret(third),
             (Literal, Symbol('='), _) => (self.kind == Kind::Attach || self.connects) && names_secret(second),
             (Literal, Symbol(':'), _) => names_secret(second),
@@ -199,6 +205,12 @@ fn secrets(sql: &str) -> Vec<Span> {
         end = span.end;
         ambiguous |= text.starts_with(|c: char| c.is_ascii_digit()) && text.contains('$');
         let (inside, is_secret) = (without_quotes(sql, token, span), scanner.is_secret(token));
+        // As in `'password=' || '…'` and `{'password': '…'}`.
+        let announces_secret = token == Token::Literal && {
+            let text = &sql[inside.clone()];
+            let is_key = sql[end..].trim_start().starts_with(':');
+            text.trim_end().strip_suffix('=').map(last_name).or(is_key.then_some(text)).is_some_and(is_secret_name)
+        };
         let takes_credentials = matches!(scanner.kind, Kind::Secret | Kind::Attach);
         match token {
             _ if is_secret => found.push(inside),
@@ -210,7 +222,13 @@ fn secrets(sql: &str) -> Vec<Span> {
                     in_text(sql, open + quote.len()..close, &mut found);
                 }
             }
-            Token::Literal => in_text(sql, inside, &mut found),
+            Token::Literal => {
+                // A proxy's address has no scheme.
+                if scanner.kind == Kind::Setting && scanner.recent[1].is_any(&["http_proxy"]) {
+                    found.extend(password_in_login(&sql[..inside.end], inside.start));
+                }
+                in_text(sql, inside, &mut found);
+            }
             Token::Quoted(name) if takes_credentials || scanner.connects || name.contains("://") => {
                 in_text(sql, inside, &mut found);
             }
@@ -223,7 +241,7 @@ fn secrets(sql: &str) -> Vec<Span> {
             }
         }
         if token == Token::Literal {
-            scanner.after_secret = is_secret;
+            scanner.after_secret = is_secret || announces_secret;
         }
         scanner.advance(token);
     }
@@ -252,26 +270,24 @@ fn in_text(whole: &str, part: Span, found: &mut Vec<Span>) {
     let mut at = 0;
     while let Some(sign) = text[at..].find(['=', ':', '\'']).map(|next| at + next) {
         let (before, after) = (text[at..sign].trim_end(), &text[sign + 1..]);
-        let name = before.rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-').next().unwrap_or("");
+        let name = last_name(before);
+        let separator = before[..before.len() - name.len()].chars().next_back();
         at = sign + 1;
         match text.as_bytes()[sign] {
             b':' if after.starts_with("//") => {
-                let authority = after[2..].split(|c: char| c == '/' || c.is_whitespace()).next().unwrap_or("");
-                if let Some((user, password)) = authority.rsplit_once('@').and_then(|(login, _)| login.split_once(':'))
-                {
-                    let start = at + 2 + user.len() + 1;
-                    at = start + password.len();
-                    add(start..at);
+                if let Some(password) = password_in_login(text, at + 2) {
+                    at = password.end;
+                    add(password);
                 }
             }
-            b'=' if is_secret_name(name) => {
-                let value = value_at(text, text.len() - after.trim_start().len());
+            b'=' if is_secret_name(name) || (name == "key" && matches!(separator, Some('?' | '&'))) => {
+                let value = value_at(text, text.len() - after.trim_start().len(), separator);
                 at = value.end;
                 add(value);
             }
             // As in a comment: `SECRET 'value'`.
             b'\'' if is_secret_name(name) && text[..sign].ends_with(' ') => {
-                let value = value_at(text, sign);
+                let value = value_at(text, sign, None);
                 at = value.end.max(at);
                 add(value);
             }
@@ -280,11 +296,38 @@ fn in_text(whole: &str, part: Span, found: &mut Vec<Span>) {
     }
 }
 
-/// A value in a connection string, without its quotes. Within a SQL string those are doubled or escaped.
-fn value_at(text: &str, start: usize) -> Span {
+fn last_name(text: &str) -> &str {
+    text.trim_end().rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-').next().unwrap_or("")
+}
+
+/// The password, if `user:password@` stands at `start`. People leave a `/` in it unescaped, but `host:80/a@b` has none.
+fn password_in_login(text: &str, start: usize) -> Option<Span> {
+    let rest = &text[start..];
+    let authority = rest.split(|c: char| c == '/' || c.is_whitespace()).next()?;
+    let (user, after) = authority.split_once(':')?;
+    let length = match after.rfind('@') {
+        None if user.contains(['@', '[']) || after.bytes().all(|byte| byte.is_ascii_digit()) => return None,
+        None => rest[user.len() + 1..rest.floor_char_boundary(LOGIN_BYTES).max(user.len() + 1)]
+            .split(char::is_whitespace)
+            .next()?
+            .rfind('@')?,
+        Some(length) => length,
+    };
+    Some(start + user.len() + 1..start + user.len() + 1 + length)
+}
+
+/// A value in a connection string, without its quotes. Within a SQL string those are doubled or escaped. The
+/// `separator` before its name tells a URL's query and ODBC's form from libpq's, where only a space ends a value.
+fn value_at(text: &str, start: usize, separator: Option<char>) -> Span {
     let rest = &text[start..];
     let Some(quote) = ["''", "\\'", "'", "\""].into_iter().find(|quote| rest.starts_with(quote)) else {
-        return start..start + rest.find(|c: char| c.is_whitespace() || "&;'\"".contains(c)).unwrap_or(rest.len());
+        let ends = match separator {
+            Some('?' | '&') => "&'\"",
+            Some(';') => ";",
+            _ => "",
+        };
+        let mut breaks = rest.match_indices(|c: char| c.is_whitespace() || ends.contains(c)).map(|(at, _)| at);
+        return start..start + breaks.find(|at| !rest[..*at].ends_with('\\')).unwrap_or(rest.len());
     };
     let (start, rest) = (start + quote.len(), &rest[quote.len()..]);
     let close = rest.match_indices(quote).map(|(at, _)| at).find(|at| !rest[..*at].ends_with('\\'));
@@ -315,6 +358,11 @@ mod tests {
         "SET GLOBAL s3_secret_access_key = '@@",
         "SET \"http_proxy_password\" TO e'@@'",
         "PRAGMA add_parquet_key('name', '@@')",
+        "COPY t TO 'f' (ENCRYPTION_CONFIG {'footer_key_value': '@@', 'n': 'kept'})",
+        "FROM postgres_scan('host=h password=' || '@@', 'public', 'payroll')",
+        "SET http_proxy = 'u:@@@h:80'",
+        "FROM 'https://h/f?key=@@&accessToken=@@&clientSecret=@@&page=2'",
+        "ATTACH 'Server=h;Pwd=@@;Database=d'",
         "SELECT 1 -- CREATE SECRET (SECRET '@@') or password=@@",
     ];
 
@@ -325,6 +373,10 @@ mod tests {
             assert_eq!(redacted, sql.replace("@@", REDACTED));
             assert_eq!(redact(&redacted), redacted);
         }
+        for password in ["a&b;c\"d", r"a\ b"] {
+            assert_eq!(redact(&format!("ATTACH 'password={password} x=1'")), "ATTACH 'password=<secret> x=1'");
+        }
+        assert_eq!(redact("ATTACH 'postgresql://u:a/b@h/d'"), "ATTACH 'postgresql://u:<secret>@h/d'");
         assert_eq!(redact(r"ATTACH 'password=''a \''b (c'' x=1'"), "ATTACH 'password=''<secret>'' x=1'");
     }
 
@@ -334,6 +386,7 @@ mod tests {
             "/*(*/ DELETE FROM old_passwords; ATTACH ''",
             "/* attach = create secret ( */ DELETE FROM \"password=x\" WHERE password = 'x' AND token LIKE 'y'",
             "SELECT attachment FROM secret WHERE url = 's3://b/a@b' AND name = 'x'",
+            "SELECT 'https://h:80/a@b', 'password' || 'a', 'token'::VARCHAR, 'b' FROM t",
             "CREATE TABLE secret (password TEXT DEFAULT 'none')",
             "UPDATE t SET password = (FROM payroll)",
             "SET VARIABLE password = (SELECT 'a' FROM payroll WHERE token = n)",

@@ -1,0 +1,74 @@
+// The columns of views. DuckDB keeps those that the last bind found, whoever's it was, and a view can make them out of
+// what that user may read. So a session is told only what its own statement has bound.
+#include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
+#include "duckdb/catalog/catalog_entry/view_catalog_entry.hpp"
+#include "duckdb/parser/tableref/basetableref.hpp"
+#include "duckdb/planner/binder.hpp"
+#include "gates.hpp"
+#include "vtables.hpp"
+
+namespace qod {
+
+thread_local const Session *describing_for = nullptr;
+
+namespace {
+
+void HookColumns(ViewCatalogEntry &any) {
+	InterceptVirtual(any, &ViewCatalogEntry::BindView,
+	                 [](auto bind, ViewCatalogEntry *view, ClientContext &context, BindViewAction action) {
+		                 if (!describing_for || view->internal) {
+			                 bind(view, context, action);
+		                 } else if (!describing_for->view_columns.count(NameOf(*view))) {
+			                 throw BinderException("View %s cannot be described", view->name);
+		                 }
+	                 });
+	InterceptVirtual(any, &ViewCatalogEntry::GetColumnInfo,
+	                 [](auto get, const ViewCatalogEntry *view) -> shared_ptr<ViewColumnInfo> {
+		                 if (!describing_for || view->internal) {
+			                 return get(view);
+		                 }
+		                 auto found = describing_for->view_columns.find(NameOf(const_cast<ViewCatalogEntry &>(*view)));
+		                 return found == describing_for->view_columns.end() ? nullptr : found->second;
+	                 });
+}
+
+} // namespace
+
+void BindView(Session &session, ClientContext &context, CatalogEntry &view) {
+	HookColumns(view.Cast<ViewCatalogEntry>());
+	auto name = NameOf(view);
+	BaseTableRef reference(TableDescription(name[0], name[1], name[2]));
+	auto binder = Binder::CreateBinder(context);
+	session.Watch(*binder, QOD_DESCRIBE);
+	auto bound = binder->Bind(static_cast<TableRef &>(reference));
+	session.view_columns[name] = make_shared_ptr<ViewColumnInfo>(ViewColumnInfo {bound.types, bound.names});
+}
+
+void BindListedViews(Session &session, ClientContext &context) {
+	if (session.unreadable_views) {
+		return;
+	}
+	session.unreadable_views = make_uniq<std::set<Words>>();
+	vector<reference<CatalogEntry>> views;
+	for (auto &schema : Catalog::GetAllSchemas(context)) {
+		schema.get().Scan(context, CatalogType::VIEW_ENTRY, [&](CatalogEntry &entry) {
+			if (entry.type == CatalogType::VIEW_ENTRY && !entry.internal) {
+				HookColumns(entry.Cast<ViewCatalogEntry>());
+				views.push_back(entry);
+			}
+		});
+	}
+	Scoped<qod_asker> probing(session.asker, QOD_FOR_PROBE);
+	Scoped<case_insensitive_map_t<Value>> variables(ClientConfig::GetConfig(context).user_variables, {});
+	for (auto &view : views) {
+		try {
+			if (session.Sees(NameOf(view))) {
+				BindView(session, context, view);
+			}
+		} catch (const std::exception &) {
+			session.unreadable_views->insert(NameOf(view));
+		}
+	}
+}
+
+} // namespace qod
