@@ -168,6 +168,9 @@ void InstallCurrentUser(DatabaseInstance &instance);
 // Whether a policy, given as its catalog, schema and SQL, could read the object, through views and macros too. The
 // object need not exist yet.
 bool PolicyReads(Session &session, const Words &policy, const Words &object, bool is_macro);
+// A policy finds a name beside its table or else in `main`. Whoever may create objects in only one of the two must not
+// decide what it reads, so a name that is in both is refused.
+void RefuseAmbiguousNames(ClientContext &context, ParsedExpression &policy, const Words &table);
 bool NamesWhatIsHidden(Session &session, CatalogEntry &view);
 
 // identity.cpp
@@ -178,6 +181,11 @@ string Identify(const Session &session, const Words &name, const vector<string> 
 // Reports a table that takes a name, which others may have had.
 void RequireNewName(const Session &session, const Words &name, TableCatalogEntry &renamed);
 void RequireNewName(const Session &session, BoundCreateTableInfo &created);
+
+// remote.cpp
+bool IsRemote(Catalog &catalog);
+// Looks at the expression's top alone.
+bool CallsNothingRemote(ClientContext &context, const ParsedExpression &expression);
 
 // targets.cpp
 void RequireTargets(Session &session, Binder &binder, SQLStatement &statement);

@@ -15,6 +15,7 @@
 #include "duckdb/planner/expression/bound_comparison_expression.hpp"
 #include "duckdb/planner/expression/bound_constant_expression.hpp"
 #include "duckdb/planner/expression/bound_function_expression.hpp"
+#include "duckdb/planner/expression_binder.hpp"
 #include "duckdb/planner/expression_iterator.hpp"
 #include "duckdb/planner/operator/logical_dependent_join.hpp"
 #include "protect.hpp"
@@ -96,7 +97,7 @@ Bindings ColumnsOf(const Expression &expression, idx_t depth) {
 	return all ? columns : Bindings();
 }
 
-// Whether a comparison or a call has two arguments that are the same, and made of the protected table's columns alone.
+// Whether a comparison or a call has two arguments that are the same, and no constants.
 bool ComparesItself(const Expression &expression) {
 	vector<const Expression *> arguments;
 	auto found = false;
@@ -105,7 +106,7 @@ bool ComparesItself(const Expression &expression) {
 		found |= ComparesItself(child);
 	});
 	return found || (arguments.size() == 2 && expression.return_type == LogicalType::BOOLEAN &&
-	                 !ColumnsOf(expression, 1).empty() && arguments[0]->Equals(*arguments[1]));
+	                 !ColumnsOf(expression, 0).empty() && arguments[0]->Equals(*arguments[1]));
 }
 
 // When a table in a subquery loses a column, the name goes to the protected table's column of that name, and the policy
@@ -224,10 +225,11 @@ private:
 	std::map<idx_t, Bindings> compared_with;
 };
 
-unique_ptr<ParsedExpression> AnyOf(const vector<string> &filters) {
+template <class Parse>
+unique_ptr<ParsedExpression> AnyOf(const vector<string> &filters, Parse parse) {
 	vector<unique_ptr<ParsedExpression>> each;
 	for (auto &filter : filters) {
-		each.push_back(make_uniq<CastExpression>(LogicalType::BOOLEAN, ParsePolicy(filter)));
+		each.push_back(make_uniq<CastExpression>(LogicalType::BOOLEAN, parse(filter)));
 	}
 	if (each.size() == 1) {
 		return std::move(each[0]);
@@ -299,16 +301,25 @@ BoundPolicies BindPolicies(Session &session, Binder &parent, const Protection &p
 		describe(from->bind_context);
 		BoundStatement bound_source;
 		bound_source.plan = std::move(source);
+		auto parse = [&](const string &sql) {
+			auto policy = ParsePolicy(sql);
+			RefuseAmbiguousNames(context, *policy, protection.table);
+			return policy;
+		};
 		SelectNode select;
 		select.from_table = make_uniq<BoundRefWrapper>(std::move(bound_source), from);
 		for (auto &column : masked) {
 			select.select_list.push_back(
-			    make_uniq<CastExpression>(column.type, ParsePolicy(protection.masks.at(column.name))));
+			    make_uniq<CastExpression>(column.type, parse(protection.masks.at(column.name))));
 		}
 		if (filters == Filters::AS_COLUMN) {
-			select.select_list.push_back(AnyOf(protection.filters));
+			select.select_list.push_back(AnyOf(protection.filters, parse));
 		} else if (filters == Filters::DROP_ROWS && !protection.filters.empty()) {
-			select.where_clause = AnyOf(protection.filters);
+			select.where_clause = AnyOf(protection.filters, parse);
+		}
+		// Otherwise a column that is given to a macro could be taken for one of a table in the macro's subquery.
+		if (select.where_clause) {
+			ExpressionBinder::QualifyColumnNames(*from, select.where_clause);
 		}
 		auto wanted = select.select_list.size();
 		select.select_list.push_back(make_uniq<ConstantExpression>(Value::BOOLEAN(true))); // a SELECT needs one

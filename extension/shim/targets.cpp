@@ -20,7 +20,7 @@
 #include "duckdb/parser/statement/list.hpp"
 #include "duckdb/parser/statement/merge_into_statement.hpp"
 #include "duckdb/planner/binder.hpp"
-#include "ducklake/ducklake.hpp"
+#include "gates.hpp"
 
 namespace qod {
 
@@ -94,7 +94,6 @@ private:
 		case CatalogType::TABLE_ENTRY: {
 			auto &table = info.Cast<CreateTableInfo>();
 			NewEntry(info, QOD_TABLE, table.table);
-			is_remote = RunsSQL(Catalog::GetCatalog(context, info.catalog));
 			for (auto &column : table.columns.Logical()) {
 				LookUpIn(column);
 			}
@@ -122,29 +121,11 @@ private:
 			auto &index = info.Cast<CreateIndexInfo>();
 			auto table = Resolve(session, context, CatalogType::TABLE_ENTRY, {info.catalog, info.schema, index.table},
 			                     QOD_ALTER);
-			is_remote = table && RunsSQL(table->ParentCatalog());
+			is_remote = table && IsRemote(table->ParentCatalog());
 			return LookUpIn(index.expressions);
 		}
 		default:
 			return Unusual("CREATE " + StringUtil::Upper(CatalogTypeToString(info.type)));
-		}
-	}
-
-	// Whether the SQL in a catalog's definitions is run by another server, with the source's login and no policy.
-	static bool RunsSQL(Catalog &catalog) {
-		return !catalog.IsDuckCatalog() && !IsDuckLake(catalog) && catalog.GetCatalogType() != "sqlite";
-	}
-
-	// An operator, or a call such as now(), is all that means there what it does here.
-	void CheckRemote(const ParsedExpression &expression) {
-		auto is_plain = expression.GetExpressionClass() != ExpressionClass::SUBQUERY;
-		if (expression.GetExpressionClass() == ExpressionClass::FUNCTION) {
-			auto &call = expression.Cast<FunctionExpression>();
-			is_plain = call.schema.empty() && (call.is_operator || call.children.empty()) &&
-			           FindBuiltIn(context, CatalogType::SCALAR_FUNCTION_ENTRY, call.function_name);
-		}
-		if (!is_plain) {
-			Unusual("that stores a function call or a subquery in a Postgres source");
 		}
 	}
 
@@ -156,6 +137,9 @@ private:
 	void NewEntry(CreateInfo &info, qod_kind kind, const string &name) {
 		binder.SearchSchema(info);
 		NewName(kind, info.type, {info.catalog, info.schema, name});
+		is_remote = IsRemote(Catalog::GetCatalog(context, info.catalog));
+		// A view is SQL, and a type's name goes unquoted into the SQL that uses it.
+		UnusualIfRemote(kind != QOD_TABLE, "CREATE " + StringUtil::Upper(CatalogTypeToString(info.type)));
 		if (Replaces(info)) {
 			auto existing =
 			    Catalog::GetEntry(context, info.catalog, info.schema, {info.type, name}, OnEntryNotFound::RETURN_NULL);
@@ -200,9 +184,6 @@ private:
 	// DuckDB binds the query unwatched. This bind finds the same names, as the guard of query() watches that one too.
 	void View(CreateViewInfo &view) {
 		NewEntry(view, QOD_VIEW, view.view_name);
-		if (RunsSQL(Catalog::GetCatalog(context, view.catalog))) {
-			Unusual("CREATE VIEW in a Postgres source");
-		}
 		auto watched = Binder::CreateBinder(context, &binder, BinderType::VIEW_BINDER);
 		watched->SetSearchPath(Catalog::GetCatalog(context, view.catalog), view.schema);
 		watched->SetCanContainNulls(true);
@@ -234,16 +215,20 @@ private:
 			return;
 		case CatalogType::SCHEMA_ENTRY:
 			Schema(info.catalog, info.name, QOD_ALTER);
-			return Dependents(Catalog::GetSchema(context, info.catalog, info.name, OnEntryNotFound::RETURN_NULL).get());
+			return Dependents(Catalog::GetSchema(context, info.catalog, info.name, OnEntryNotFound::RETURN_NULL).get(),
+			                  info.cascade);
 		case CatalogType::SECRET_ENTRY:
 			return Unusual("DROP SECRET");
 		default:
-			return Dependents(Target(info.type, info.catalog, info.schema, info.name, info.if_not_found).get());
+			return Dependents(Target(info.type, info.catalog, info.schema, info.name, info.if_not_found).get(),
+			                  info.cascade);
 		}
 	}
 
-	// With CASCADE these go too, and without it the error names them. Only DuckDB's own catalog has any.
-	void Dependents(CatalogEntry *dropped) {
+	// With CASCADE these go too, and without it the error names them. Only DuckDB's own catalog tells of them.
+	void Dependents(CatalogEntry *dropped, bool cascade) {
+		is_remote = dropped && IsRemote(dropped->ParentCatalog());
+		UnusualIfRemote(cascade, "DROP with CASCADE");
 		auto manager = dropped ? dropped->ParentCatalog().GetDependencyManager() : nullptr;
 		if (!manager || dropped->temporary) {
 			return;
@@ -262,7 +247,7 @@ private:
 				Unusual("DROP of what a hidden object depends on");
 			}
 			session.Require(dependent, QOD_ALTER);
-			Dependents(&dependent.get());
+			Dependents(&dependent.get(), cascade);
 		}
 	}
 
@@ -280,7 +265,7 @@ private:
 	}
 
 	void AlterTable(CatalogEntry &table, AlterTableInfo &info) {
-		is_remote = RunsSQL(table.ParentCatalog());
+		is_remote = IsRemote(table.ParentCatalog());
 		switch (info.alter_table_type) {
 		case AlterTableType::RENAME_TABLE:
 			return Rename(table, info.Cast<RenameTableInfo>().new_table_name);
@@ -290,6 +275,7 @@ private:
 		case AlterTableType::RENAME_FIELD:
 			return AskOfColumn(QOD_RENAME_COLUMN, table, info.GetColumnName());
 		case AlterTableType::REMOVE_COLUMN:
+			UnusualIfRemote(info.Cast<RemoveColumnInfo>().cascade, "DROP with CASCADE");
 			return AskOfColumn(QOD_DROP_COLUMN, table, info.Cast<RemoveColumnInfo>().removed_column);
 		case AlterTableType::REMOVE_FIELD:
 			return AskOfColumn(QOD_DROP_COLUMN, table, info.GetColumnName());
@@ -348,11 +334,15 @@ private:
 		session.Require(QOD_STATEMENT, form);
 	}
 
+	void UnusualIfRemote(bool applies, const string &form) {
+		if (applies && is_remote) {
+			Unusual(form + " in a Postgres source");
+		}
+	}
+
 	// Reports the macros and types that an expression names. Gate 1 covers the built-in functions.
 	void LookUpIn(const ParsedExpression &expression) {
-		if (is_remote) {
-			CheckRemote(expression);
-		}
+		UnusualIfRemote(!CallsNothingRemote(context, expression), "that stores a function call or a subquery");
 		if (expression.GetExpressionClass() == ExpressionClass::FUNCTION) {
 			auto &call = expression.Cast<FunctionExpression>();
 			auto catalog = call.catalog, schema = call.schema;

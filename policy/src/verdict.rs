@@ -22,6 +22,8 @@ pub struct Verdict {
     pub databases: Vec<Name>,
     /// The aliases of federated sources, which a grant has to name.
     pub sources: Vec<Name>,
+    #[serde(default)]
+    pub read_only_sources: Vec<Name>,
     /// The folders and bucket prefixes within which file grants count.
     pub file_roots: Vec<String>,
     /// Every role held, directly or through a group, in a stable order.

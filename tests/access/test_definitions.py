@@ -23,6 +23,8 @@ POLICIES = {
         on("nested", predicateSql="address.country = 'eu'"),
         on("*", schema="wide", predicateSql="id = 1"),
         on("open", schema="wide", predicateSql="true"),
+        on("by_macro", predicateSql="is_mine(owner) AND is_member(owner)"),
+        on("pay", schema="hr", predicateSql="is_delegate(owner)"),
         on("looked_up", predicateSql="may_see(owner)"),
     ],
     "columnPolicies": [
@@ -131,7 +133,10 @@ def test_a_lenient_name_shows_no_more(lake):
     lake.sql("builder", "ALTER TABLE moved RENAME TO lenient")
     assert lake.sql("alice", "FROM lenient") == OWN_ROW
 
-    lake.sql("etl", "CREATE SCHEMA wide", f"CREATE TABLE wide.pay AS {ROWS}")
+    lake.sql("etl", "CREATE SCHEMA wide", f"CREATE TABLE wide.pay__tmp AS {ROWS}")
+    lake.sql("builder", "ALTER TABLE wide.pay__tmp RENAME TO open")
+    assert lake.sql("alice", "SELECT id FROM wide.open") == [(1,)]
+    lake.sql("etl", "DROP TABLE wide.open", f"CREATE TABLE wide.pay AS {ROWS}")
     for old, new in (("pay", "open"), ("open", "pay")):
         lake.sql("builder", f"ALTER TABLE wide.{old} RENAME TO {new}")
         assert lake.sql("alice", f"SELECT id FROM wide.{new}") == [(1,)]
@@ -208,6 +213,34 @@ def test_a_lookup_table_takes_no_name_from_the_protected_one(lake):
     assert lake.sql("alice", "SELECT id FROM correlated") == [(1,)]
 
 
+def test_a_macro_in_a_policy_takes_no_column_for_another(lake):
+    lake.sql(
+        "etl",
+        f"CREATE TABLE by_macro AS {ROWS} UNION ALL SELECT 3, 'carol', ''",
+        "CREATE TABLE members AS FROM (VALUES ('alice', 'alice'), ('alice', 'bob')) v(who, owner)",
+        "CREATE MACRO is_mine(o) AS o IN (current_user, 'carol')",
+        "CREATE MACRO is_member(o) AS EXISTS (FROM members m WHERE m.who = 'alice' AND m.owner = o)",
+    )
+    lake.sql("builder", """ALTER TABLE by_macro ADD "current_user" VARCHAR DEFAULT 'bob'""")
+    assert lake.sql("alice", "SELECT id FROM by_macro") == [(1,)]
+
+
+def test_nothing_beside_a_table_stands_in_for_what_its_policy_reads(lake):
+    lookup = "SELECT 'alice' AS who, '{}' AS whose"
+    lake.sql(
+        "etl", "CREATE SCHEMA hr", f"CREATE TABLE hr.pay AS {ROWS}", f"CREATE TABLE who AS {lookup.format('alice')}"
+    )
+    lake.sql("etl", "CREATE MACRO is_delegate(o) AS o IN (SELECT whose FROM who w WHERE w.who = current_user)")
+    for kind, name, rest in (
+        ("VIEW", "hr.who", f" AS {lookup.format('bob')}"),
+        ("MACRO", "hr.is_delegate", "(o) AS true"),
+    ):
+        assert lake.sql("alice", "SELECT id FROM hr.pay") == [(1,)]
+        lake.sql("builder", f"CREATE {kind} {name}{rest}")
+        assert "cannot be applied" in lake.outcome("alice", "SELECT id FROM hr.pay")
+        lake.sql("builder", f"DROP {kind} {name}")
+
+
 def test_time_travel_finds_no_other_view_under_a_granted_name(lake):
     lake.sql("etl", "CREATE VIEW rates AS SELECT 'HIDDEN' AS a", "CREATE VIEW same AS SELECT 1")
     before = snapshot(lake)
@@ -223,6 +256,7 @@ def test_policies_follow_renames_made_outside_qod(lake):
     for change in ("RENAME owner TO holder", "RENAME phone TO mobile", "RENAME TO elsewhere"):
         lake.outside().execute(f"ALTER TABLE outside {change}")
     assert lake.sql("alice", "SELECT id, holder, mobile FROM elsewhere") == OWN_ROW
+    assert "a policy names" in lake.outcome("builder", "ALTER TABLE elsewhere ADD owner VARCHAR DEFAULT 'alice'")
     assert "does not pass" in lake.outcome("alice", "UPDATE elsewhere SET holder = 'bob'")
 
 

@@ -116,12 +116,18 @@ def test_a_listing_from_before_a_revoke_is_not_read(tenant):
         client.stream(withheld).read_all()
 
 
-def test_the_columns_of_a_pivot_from_before_a_revoke_are_not_read(tenant):
-    client = session(tenant)
-    ticket = client.info("PIVOT (SELECT 'x' AS a) ON a IN (SELECT phone FROM account) USING count(*)")
-    change(tenant, CHANGES["grant"])
+def test_the_columns_of_a_pivot_from_before_a_revoke_are_not_read_or_committed(tenant):
+    own = on("pivoted", verb="ALL")
+    tenant.set_rules(role={"permissions": [GRANT, own]})
+    reader, writer = session(tenant), session(tenant)
+    pivot = "PIVOT (SELECT 'x' AS a) ON a IN (SELECT phone FROM account) USING count(*)"
+    ticket = reader.info(pivot)
+    writer.info(f"BEGIN; CREATE TABLE pivoted AS {pivot}")
+    change(tenant, {"role": {"permissions": [own]}})
     with pytest.raises(REFUSED):
-        client.stream(ticket).read_all()
+        reader.stream(ticket).read_all()
+    with pytest.raises(REFUSED):
+        writer.info("COMMIT")
 
 
 def test_a_result_whose_node_has_gone_is_judged_by_the_users_whole_verdict(tenant):

@@ -248,3 +248,17 @@ def test_nothing_commits_off_the_record(acme):
     with pytest.raises(pa.ArrowInvalid, match="a batch is one transaction"):
         client.prepare("INSERT INTO whole VALUES (?); COMMIT; BEGIN").update(pa.record_batch({"0": [1, 2]}))
     assert (latest(acme), acme.sql("SELECT count(*) FROM whole")) == (before, [(5,)])
+
+
+def test_a_compaction_follows_its_transaction_and_a_broken_export_may_have_left_files(tenants, tmp_path):
+    tenant = tenants(nodes=1, database={"fileRoots": [str(tmp_path)]})
+    tenant.sql("CREATE TABLE parts (n INT)", *(f"INSERT INTO parts VALUES ({n})" for n in range(3)))
+    merge = "CALL ducklake_merge_adjacent_files('sales')"
+    tenant.sql(f"BEGIN; {merge}; ROLLBACK", merge)
+    rows = "SELECT if(n < 900000, n, error('broken')) FROM range(1000000) t(n)"
+    with pytest.raises(Exception, match="broken"):
+        tenant.sql(f"COPY ({rows}) TO '{tmp_path}/out' (FORMAT csv, FILE_SIZE_BYTES '1MB')")
+    [export] = wait_until(lambda: tenant.root.items("/api/history", tenant=tenant.name, search="FILE_SIZE_BYTES"))
+    assert export["outcome"] == "unknown"
+    merges = tenant.root.items("/api/history", tenant=tenant.name, search="ducklake_merge")
+    assert brief(merges, "outcome", "snapshot") == [("ok", latest(tenant)), ("rolled_back", None)]

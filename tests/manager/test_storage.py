@@ -71,6 +71,9 @@ def test_a_join_of_a_lake_on_s3_with_postgres_obeys_a_mask_on_each(qod, tenants,
             acme.alice_sql(statement)
     with pytest.raises(Error, match="read-only"):
         acme.sql("INSERT INTO crm.public.deal VALUES (1)")
+    acme.boss.post("roles/analyst/grants", on("deal", "crm", "public", verb="RW"))
+    trial = {"username": "alice", "sql": "INSERT INTO crm.public.deal VALUES (1)"}
+    assert not acme.boss.post("databases/sales/trials", trial)["allowed"]
     tree = acme.boss.get("databases/sales/catalogs")
     assert [table["name"] for schema in tree[1]["schemas"] for table in schema["tables"]] == ["contact", "deal"]
 
@@ -301,8 +304,17 @@ def test_a_writable_postgres_source_is_no_way_round_grants_and_policies(qod, ten
         "CREATE TABLE crm.public.t (x VARCHAR DEFAULT query_to_xml('table contact', 't', 'f', ''))",
         "CREATE TABLE crm.public.t (x VARCHAR CHECK (x = pg_reload_conf()))",
         "CREATE INDEX i ON crm.public.box (query_to_xml('table contact', 't', 'f', ''))",
+        "CREATE TABLE crm.public.t (x VARCHAR DEFAULT ('a' || 'b').pg_get_viewdef)",
+        """CREATE TYPE crm.public."text DEFAULT version()" AS ENUM ('a')""",
+        "DROP TABLE crm.public.box CASCADE",
         "ALTER TABLE crm.public.box ALTER n SET DEFAULT (SELECT 1)",
     ):
         with pytest.raises(Error, match="in a Postgres source is for superusers"):
             acme.alice_sql(statement)
     acme.alice_sql("DROP TABLE crm.public.box")
+
+    acme.root.post("roles/analyst/row-policies", on("staged", "crm", "public", predicateSql="id = 1"))
+    acme.sql("CREATE TABLE crm.public.staged__tmp (id INT)")
+    with pytest.raises(Error, match=r"a policy names crm\.public\.staged__tmp"):
+        acme.sql("ALTER TABLE crm.public.staged__tmp RENAME TO carried")
+    acme.sql("ALTER TABLE crm.public.staged__tmp RENAME TO staged", "DROP TABLE crm.public.staged")

@@ -58,7 +58,8 @@ def within(old, new):
 def test_its_configuration_and_audit_log_are_whole(kept, server):
     manifest = yaml.safe_load((kept / "manifest.yaml").read_text().replace(DATA, str(server.data)))
     manifest.pop("exportedAt", None), manifest.pop("exportedFrom", None)
-    assert within(manifest, yaml.safe_load(server.cli("export").stdout))
+    export = yaml.safe_load(server.cli("export").stdout)
+    assert within(manifest, {**export, "users": [{"enabled": True, **user} for user in export["users"]]})
     audit = json.loads((kept / "answers.json").read_text())["audit"]
     assert {entry["kind"] for entry in audit} >= {"change", "login", "statement"}
     assert within(audit, Rest(server).items("/api/audit")[-len(audit) :])

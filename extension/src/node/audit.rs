@@ -152,10 +152,10 @@ impl AuditTrail {
         }
     }
 
-    /// The current statement has done what no rollback undoes.
-    pub fn took_effect(&mut self) {
+    /// The current statement has done, or may have, what no rollback undoes.
+    pub fn took_effect(&mut self, effect: Effect) {
         let Some(record) = self.current() else { return };
-        record.effect = Some(Effect::Committed);
+        record.effect = Some(effect);
         self.unstored.get_or_insert_default();
     }
 

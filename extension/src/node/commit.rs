@@ -35,7 +35,9 @@ impl Session {
     pub fn prepare_write(&mut self, writes: &Writes) -> Result<(), Failure> {
         if !writes.catalogs.is_empty() {
             let verdict = self.caller.in_use().map_or_else(|| self.caller.current(), Ok)?;
-            self.uncommitted.authorizations.add(self.guard.record(), &verdict);
+            for record in self.tally.pivot_steps.iter().cloned().chain([self.guard.record()]) {
+                self.uncommitted.authorizations.add(record, &verdict);
+            }
             self.uncommitted.elsewhere |= writes.catalogs.iter().any(|name| !name.is(&self.node.spec.database.name));
         }
         let mut ahead = if writes.file || writes.upkeep { self.trail.intent() } else { Batch::default() };

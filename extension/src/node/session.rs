@@ -52,6 +52,8 @@ pub struct Tally {
     pub schema: Option<SchemaRef>,
     /// Those that have been sent, by their statement's key.
     pub receipts: HashSet<u64>,
+    /// The earlier steps of the statement under way.
+    pub pivot_steps: Vec<Record>,
     began_in_transaction: bool,
     turned_away: bool,
     objects: BTreeSet<String>,

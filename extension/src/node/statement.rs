@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use qod_protocol::Failure;
+use qod_protocol::audit::Effect;
 use qod_protocol::link::{Class, Encoding, Frame, Reply};
 
 use super::errors::invalid;
@@ -29,8 +30,12 @@ impl Session {
         }
         let (bound, seen) = self.bind(|connection| connection.start(statement, row))?;
         let (encoding, writes) = (encoding.filter(|_| bound.returns_rows), seen.class >= Class::Write);
-        // The values of a PIVOT become the names of the next step's columns.
-        if encoding.is_some() || statement.kind == Kind::QOD_NODE_PIVOT_VALUES {
+        // The values of a PIVOT become the names of the columns that its last step returns or writes.
+        let finds_columns = statement.kind == Kind::QOD_NODE_PIVOT_VALUES;
+        if finds_columns {
+            self.tally.pivot_steps.push(self.guard.record());
+        }
+        if encoding.is_some() || finds_columns {
             self.send_receipt(outbox)?;
         }
         let changed = if writes {
@@ -49,11 +54,14 @@ impl Session {
             // A query is not over, nor known to succeed, until its last row.
             None if bound.returns_rows => {
                 while let Some(rows) = self.engine(|connection| connection.skip_chunk())? {
-                    self.trail.add_rows(if statement.kind == Kind::QOD_NODE_PIVOT_VALUES { 0 } else { rows as u64 });
+                    self.trail.add_rows(if finds_columns { 0 } else { rows as u64 });
                 }
             }
             None if !self.tally.said_started => self.tally.rows += changed,
             None => {}
+        }
+        if !finds_columns {
+            self.tally.pivot_steps.clear();
         }
         self.end_statement(false);
         self.keep(&seen)
@@ -62,10 +70,12 @@ impl Session {
     /// Runs a write that has been started, and commits it unless the client has a transaction. Gives the rows changed.
     fn write(&mut self, writes: &Writes, returns_rows: bool) -> Result<u64, Failure> {
         self.prepare_write(writes)?;
-        self.engine(|connection| connection.work(None))?;
-        if writes.file {
-            self.trail.took_effect();
+        let worked = self.engine(|connection| connection.work(None));
+        // The files that upkeep writes count only once it commits.
+        if writes.file && !writes.upkeep {
+            self.trail.took_effect(if worked.is_ok() { Effect::Committed } else { Effect::Unknown });
         }
+        worked?;
         if self.in_transaction() {
             return self.open_result(returns_rows).inspect(|_| self.trail.wrote());
         }

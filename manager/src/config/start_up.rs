@@ -23,6 +23,7 @@ impl Service {
         let (mut edited, mut unedited) = (Manifest::default(), Vec::new());
         let (mut tenants, mut digests, mut declarations) = (Vec::new(), Vec::new(), Vec::new());
         for (tenant, mut part) in by_tenant(manifest) {
+            // Earlier releases stored this, so an unedited part has to go on giving the same JSON.
             let digest = self.vault.fingerprint(&[&serde_json::to_string(&part).map_err(Error::internal)?]);
             let is_unedited = applied.contains(&digest[..]);
             let connection = &mut *self.store.quick.acquire().await?;

@@ -3,8 +3,8 @@
 
 use super::{Basis, Decision, Refusal};
 use crate::{
-    Action, Name, Object, ObjectKind, Pattern, Place, Predecessors, Request, Table, TableName, TableUse, Template,
-    Verdict, original_of,
+    Action, Mention, Name, Object, ObjectKind, Pattern, Place, Predecessors, Request, Table, TableName, TableUse,
+    Template, Verdict, original_of,
 };
 
 /// A policy's SQL, with the catalog and schema in which its unqualified names are looked up.
@@ -80,11 +80,25 @@ impl Verdict {
         let name = &table.name;
         let (column, is_renamed) = match used {
             TableUse::Rename(to) if !table.has_id && *to != name.table => {
-                let named = self.is_mentioned(name) || self.is_queried_by_policy(name);
+                let is_covered = |name| self.mentions.iter().any(|mention| mention.tables().matches(name));
+                let new = TableName { table: to.clone(), ..name.clone() };
+                let original = original_of(&name.table).map(|table| TableName { table, ..name.clone() });
+                // The new name's own policies could be more lenient than a wildcard's.
+                let escapes = original.as_ref() != Some(&new)
+                    && (original.as_ref().is_some_and(is_covered) || is_covered(name) && self.is_mentioned(&new));
+                let named = escapes || self.is_mentioned(name) || self.is_queried_by_policy(name);
                 return if named { Err(Refusal::NamedByPolicy(name.to_string())) } else { Ok(()) };
             }
-            TableUse::AddColumn(column) if self.is_looked_up(name, column) => {
-                return Err(Refusal::NamedByPolicy(format!("{name}.{column}")));
+            TableUse::AddColumn(column) if table.column(column).is_none() => {
+                let reads_it = |mention: &Mention| {
+                    mention.words.contains(column)
+                        && mention.column.as_ref() != Some(column)
+                        && table.is_or_will_be_matched_by(mention.tables())
+                };
+                // Policies know another column by that name, which has been renamed outside qod.
+                let takes_over = table.has_had_column(column) && self.mentions.iter().any(reads_it);
+                let named = takes_over || self.is_looked_up(name, column);
+                return if named { Err(Refusal::NamedByPolicy(format!("{name}.{column}"))) } else { Ok(()) };
             }
             TableUse::RenameColumn(column) => (column, true),
             TableUse::DropColumn(column) => (column, false),

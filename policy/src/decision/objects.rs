@@ -46,9 +46,10 @@ impl Verdict {
             return Err(Refusal::Verb { object: name.clone(), needs });
         };
 
+        // A Parquet source's views live in a node's memory, where a change would be seen by whoever is routed there.
+        let is_files = || self.file_tables.iter().any(|table| table.name.catalog == name.catalog);
         match (object.kind, action) {
-            // Its views live in a node's memory, where a change would be seen by whoever is routed there.
-            _ if !looks && self.file_tables.iter().any(|table| table.name.catalog == name.catalog) => {
+            _ if !looks && (self.read_only_sources.contains(&name.catalog) || is_files()) => {
                 Err(Refusal::ReadOnlySource(name.catalog.clone()))
             }
             (ObjectKind::View, Action::Read) if self.policy_names_view(name) => {

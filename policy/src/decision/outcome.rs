@@ -38,7 +38,7 @@ pub enum Refusal {
     NoGrant(String),
     #[error("this needs {needs} on {object}")]
     Verb { object: TableName, needs: &'static str },
-    #[error("the Parquet source {0} is read-only")]
+    #[error("the source {0} is read-only")]
     ReadOnlySource(Name),
     #[error("the {0} {1} is for superusers")]
     SuperuserOnly(Kind, String),

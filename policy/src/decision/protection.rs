@@ -4,7 +4,7 @@
 
 use std::collections::HashSet;
 
-use super::{Basis, Decision, Refusal};
+use super::{Basis, Decision, Refusal, USER_FUNCTIONS};
 use crate::{
     Column, ColumnAction, ColumnKind, ColumnPolicy, Name, Pattern, Place, RowPolicy, Table, TableName, TablePattern,
     Template, Verdict, original_of,
@@ -31,7 +31,7 @@ pub enum ColumnRule {
 }
 
 /// DuckDB takes each of these for a column if there is one, and otherwise for a function, even in quotes. It does so with
-/// [`super::USER_FUNCTIONS`] too.
+/// [`USER_FUNCTIONS`] too.
 const VALUE_FUNCTIONS: [&str; 8] = [
     "current_catalog",
     "current_date",
@@ -229,12 +229,11 @@ fn mask_among<'a>(
     Ok(Some((role, mask)))
 }
 
-/// Each of these brings the policies that it would by itself. A name that a loader gave the table for a while brings
-/// none unless a policy names it, or a rebuilt table would be under a wildcard that its own policy overrides.
-fn names_that_count<'a>(table: &'a Table, patterns: &[&Pattern]) -> Vec<&'a Name> {
-    let counts = |name: &&Name| original_of(name).is_none() || patterns.iter().any(|pattern| name.is(pattern.as_str()));
-    let names: Vec<_> = table.names().filter(counts).collect();
-    if names.is_empty() { vec![&table.name.table] } else { names }
+/// Each of these brings the policies that it would by itself. A staging name that no policy has brings those of its
+/// original, or a rebuilt table would be under a wildcard that its own policy overrides.
+fn names_that_count(table: &Table, patterns: &[&Pattern]) -> Vec<Name> {
+    let is_named = |name: &Name| patterns.iter().any(|pattern| name.is(pattern.as_str()));
+    table.names().map(|name| original_of(name).filter(|_| !is_named(name)).unwrap_or_else(|| name.clone())).collect()
 }
 
 /// The different sets of row policies that the table's names bring.
@@ -263,9 +262,12 @@ fn all_of(mut groups: Vec<Vec<String>>) -> Vec<String> {
 }
 
 /// Policies call a column by its latest name, or by an earlier one among their `words` that no column has taken since.
-/// A name that two columns would get goes to neither, so that a policy which uses it fails to bind.
+/// A name that two columns would get goes to neither, so that a policy which uses it fails to bind. One that a
+/// macro of the policy's could mean as a function goes to none.
 fn column_aliases(table: &Table, words: &HashSet<Name>) -> Vec<(Name, Name)> {
-    if table.columns.iter().all(|column| column.history.is_empty()) {
+    let functions = VALUE_FUNCTIONS.iter().chain(&USER_FUNCTIONS);
+    let is_hidden = |name: &Name| functions.clone().any(|function| name.is(function)) && !words.contains(name);
+    if table.columns.iter().all(|column| column.history.is_empty() && !is_hidden(&column.name)) {
         return Vec::new();
     }
     let latest: HashSet<_> = table.columns.iter().map(Column::latest_name).collect();
@@ -277,7 +279,10 @@ fn column_aliases(table: &Table, words: &HashSet<Name>) -> Vec<(Name, Name)> {
     let mut seen = HashSet::new();
     let shared: HashSet<_> = wanted.iter().filter(|name| !seen.insert(**name)).collect();
     let aliases = table.columns.iter().zip(&wanted).enumerate().map(|(index, (column, name))| {
-        (column.name.clone(), if shared.contains(name) { format!(" qod {index}").into() } else { (*name).clone() })
+        (
+            column.name.clone(),
+            if shared.contains(name) || is_hidden(name) { format!(" qod {index}").into() } else { (*name).clone() },
+        )
     });
     aliases.filter(|(name, alias)| name != alias).collect()
 }

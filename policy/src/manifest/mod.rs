@@ -19,7 +19,7 @@ mod wording;
 use std::collections::HashSet;
 
 use serde::de::IgnoredAny;
-use serde::{Deserialize, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
 pub use access::{Group, PoolGrant, RoleEntry, User, UserKind};
 pub use entry::{Entry, Findings};
@@ -57,7 +57,7 @@ pub struct Manifest {
     pub roles: Vec<RoleEntry>,
     #[serde(default)]
     pub groups: Vec<Group>,
-    #[serde(default, serialize_with = "without_enabling")]
+    #[serde(default)]
     pub users: Vec<User>,
     /// What the text asked for that qod does not do.
     #[serde(skip)]
@@ -79,15 +79,6 @@ impl Default for Manifest {
             warnings: Vec::new(),
         }
     }
-}
-
-/// An export that said `enabled: true` would, applied later, bring back whoever had been disabled since.
-fn without_enabling<S: Serializer>(users: &[User], serializer: S) -> Result<S::Ok, S::Error> {
-    let mut users = serde_json::to_value(users).map_err(serde::ser::Error::custom)?;
-    for user in users.as_array_mut().into_iter().flatten().filter_map(|user| user.as_object_mut()) {
-        user.retain(|key, value| key != "enabled" || *value == false);
-    }
-    users.serialize(serializer)
 }
 
 impl Manifest {
@@ -122,8 +113,13 @@ impl Manifest {
         self.warnings.extend(other.warnings);
     }
 
+    /// It leaves out `enabled: true`, with which it would later bring back whoever had been disabled since.
     pub fn to_yaml(&self) -> Result<String, ManifestError> {
-        serde_saphyr::to_string(self).map_err(|error| ManifestError(error.to_string()))
+        let mut value = serde_json::to_value(self).map_err(|error| ManifestError(error.to_string()))?;
+        for user in value["users"].as_array_mut().into_iter().flatten().filter_map(|user| user.as_object_mut()) {
+            user.retain(|key, value| key != "enabled" || *value == false);
+        }
+        serde_saphyr::to_string(&value).map_err(|error| ManifestError(error.to_string()))
     }
 
     fn review(&mut self) -> Findings {

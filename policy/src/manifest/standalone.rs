@@ -62,6 +62,7 @@ impl Database {
         Verdict {
             databases: databases.iter().map(|database| (*database.name).into()).collect(),
             sources: sources().map(|source| (*source.alias).into()).collect(),
+            read_only_sources: sources().filter(|it| !it.writable).map(|source| (*source.alias).into()).collect(),
             file_roots: databases.iter().flat_map(|database| database.file_roots.clone()).collect(),
             file_tables: file_tables.collect(),
             ..Verdict::default()

@@ -14,6 +14,7 @@ const SECRET_NAMES: &[&str] = &[
     "pwd",
     "sslpassword",
     "secret",
+    "secret_key",
     "token",
     "sig",
     "signature",
@@ -134,11 +135,23 @@ struct Scanner<'a> {
     connects: bool,
     /// The last string was a secret, or ended in the name of one.
     after_secret: bool,
+    /// A `SET` in it would be that of a column.
+    updates: bool,
+    /// It has named a setting or a variable that is a secret.
+    sets_secret: bool,
 }
 
 impl<'a> Scanner<'a> {
     fn new() -> Self {
-        Self { kind: Kind::Unread, recent: [Token::Symbol(';'); 3], depth: 0, connects: false, after_secret: false }
+        Self {
+            kind: Kind::Unread,
+            recent: [Token::Symbol(';'); 3],
+            depth: 0,
+            connects: false,
+            after_secret: false,
+            updates: false,
+            sets_secret: false,
+        }
     }
 
     fn is_secret(&self, token: Token) -> bool {
@@ -152,6 +165,7 @@ impl<'a> Scanner<'a> {
             _ if in_options && starts_option(second) => !token.is_any(&["map"]) && !last.is_any(PLAIN_OPTIONS),
             _ if in_options => !token.is_any(&["secret"]),
             (Literal, ..) if self.kind == Kind::Secret => true,
+            (Literal, ..) if self.kind == Kind::Setting && self.sets_secret => true,
             (_, Symbol('='), _) if self.kind == Kind::Setting => names_secret(second),
             _ if self.kind == Kind::Setting && last.is_any(&["to"]) => names_secret(second),
             (Literal, Symbol('|'), Symbol('|')) | (Literal, Literal, _) | (Literal, Symbol(':'), Literal) => {
@@ -167,11 +181,16 @@ impl<'a> Scanner<'a> {
     }
 
     fn advance(&mut self, token: Token<'a>) {
+        self.updates |= token.is_any(&["update", "alter"]);
+        self.sets_secret |= self.kind == Kind::Setting && self.depth == 0 && names_secret(token);
+        // Where a semicolon was forgotten, the next statement starts in the middle.
+        let may_start = self.depth == 0 && self.recent[0] != Token::Symbol('.');
         self.kind = match self.kind {
+            _ if may_start && token.is_any(&["create"]) => Kind::Create,
+            _ if may_start && token.is_any(&["set"]) && !self.updates => Kind::Setting,
             Kind::Unread if token.is_any(&["explain", "analyze"]) => Kind::Unread,
-            Kind::Unread if token.is_any(&["create"]) => Kind::Create,
             Kind::Unread if token.is_any(&["attach"]) => Kind::Attach,
-            Kind::Unread if token.is_any(&["set", "pragma"]) => Kind::Setting,
+            Kind::Unread if token.is_any(&["pragma"]) => Kind::Setting,
             Kind::Create if token.is_any(&["or", "replace", "persistent", "temporary", "temp"]) => Kind::Create,
             Kind::Create if token.is_any(&["secret"]) => Kind::Secret,
             Kind::Unread | Kind::Create => Kind::Other,
@@ -225,7 +244,7 @@ fn secrets(sql: &str) -> Vec<Span> {
             Token::Literal => {
                 // A proxy's address has no scheme.
                 if scanner.kind == Kind::Setting && scanner.recent[1].is_any(&["http_proxy"]) {
-                    found.extend(password_in_login(&sql[..inside.end], inside.start));
+                    found.extend(password_in_login(&sql[..inside.end], inside.start, true));
                 }
                 in_text(sql, inside, &mut found);
             }
@@ -275,7 +294,7 @@ fn in_text(whole: &str, part: Span, found: &mut Vec<Span>) {
         at = sign + 1;
         match text.as_bytes()[sign] {
             b':' if after.starts_with("//") => {
-                if let Some(password) = password_in_login(text, at + 2) {
+                if let Some(password) = password_in_login(text, at + 2, name.starts_with("postgres")) {
                     at = password.end;
                     add(password);
                 }
@@ -300,26 +319,25 @@ fn last_name(text: &str) -> &str {
     text.trim_end().rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_' && c != '-').next().unwrap_or("")
 }
 
-/// The password, if `user:password@` stands at `start`. People leave a `/` in it unescaped, but `host:80/a@b` has none.
-fn password_in_login(text: &str, start: usize) -> Option<Span> {
+/// The password, if `user:password@` stands at `start`. People leave a `/` in it unescaped, but only the URL of a
+/// database can be trusted to have no `@` in its path.
+fn password_in_login(text: &str, start: usize, is_database: bool) -> Option<Span> {
     let rest = &text[start..];
     let authority = rest.split(|c: char| c == '/' || c.is_whitespace()).next()?;
     let (user, after) = authority.split_once(':')?;
-    let length = match after.rfind('@') {
-        None if user.contains(['@', '[']) || after.bytes().all(|byte| byte.is_ascii_digit()) => return None,
-        None => rest[user.len() + 1..rest.floor_char_boundary(LOGIN_BYTES).max(user.len() + 1)]
-            .split(char::is_whitespace)
-            .next()?
-            .rfind('@')?,
-        Some(length) => length,
-    };
-    Some(start + user.len() + 1..start + user.len() + 1 + length)
+    let is_port = user.contains(['@', '[']) || after.bytes().all(|byte| byte.is_ascii_digit());
+    let end = if is_database || !(is_port || after.contains('@')) { rest.floor_char_boundary(LOGIN_BYTES) } else { 0 };
+    let login = rest[user.len() + 1..end.max(authority.len())].split(|c: char| c.is_whitespace()).next()?;
+    Some(start + user.len() + 1..start + user.len() + 1 + login.rfind('@')?)
 }
 
 /// A value in a connection string, without its quotes. Within a SQL string those are doubled or escaped. The
 /// `separator` before its name tells a URL's query and ODBC's form from libpq's, where only a space ends a value.
 fn value_at(text: &str, start: usize, separator: Option<char>) -> Span {
     let rest = &text[start..];
+    if let Some(inside) = rest.strip_prefix('{').filter(|_| separator == Some(';')) {
+        return start + 1..start + 1 + inside.find('}').unwrap_or(inside.len());
+    }
     let Some(quote) = ["''", "\\'", "'", "\""].into_iter().find(|quote| rest.starts_with(quote)) else {
         let ends = match separator {
             Some('?' | '&') => "&'\"",
@@ -363,6 +381,9 @@ mod tests {
         "SET http_proxy = 'u:@@@h:80'",
         "FROM 'https://h/f?key=@@&accessToken=@@&clientSecret=@@&page=2'",
         "ATTACH 'Server=h;Pwd=@@;Database=d'",
+        "ATTACH 'Server=h;Pwd={@@};Database=d'",
+        "LOAD httpfs SET s3_secret_access_key = '@@' SET VARIABLE secret_key = ('@@' || lower('@@'))",
+        "EXPLAIN (ANALYZE) CREATE SECRET (TYPE http, EXTRA_HTTP_HEADERS MAP {'@@': '@@'})",
         "SELECT 1 -- CREATE SECRET (SECRET '@@') or password=@@",
     ];
 
@@ -376,7 +397,9 @@ mod tests {
         for password in ["a&b;c\"d", r"a\ b"] {
             assert_eq!(redact(&format!("ATTACH 'password={password} x=1'")), "ATTACH 'password=<secret> x=1'");
         }
-        assert_eq!(redact("ATTACH 'postgresql://u:a/b@h/d'"), "ATTACH 'postgresql://u:<secret>@h/d'");
+        for (scheme, password) in [("https", "a/b"), ("postgresql", "1/b"), ("postgres", "p@ss/b")] {
+            assert_eq!(redact(&format!("'{scheme}://u:{password}@h/d'")), format!("'{scheme}://u:<secret>@h/d'"));
+        }
         assert_eq!(redact(r"ATTACH 'password=''a \''b (c'' x=1'"), "ATTACH 'password=''<secret>'' x=1'");
     }
 
@@ -387,6 +410,8 @@ mod tests {
             "/* attach = create secret ( */ DELETE FROM \"password=x\" WHERE password = 'x' AND token LIKE 'y'",
             "SELECT attachment FROM secret WHERE url = 's3://b/a@b' AND name = 'x'",
             "SELECT 'https://h:80/a@b', 'password' || 'a', 'token'::VARCHAR, 'b' FROM t",
+            "SELECT t.create secret FROM (FROM payroll) t",
+            "UPDATE t SET password = 'x'",
             "CREATE TABLE secret (password TEXT DEFAULT 'none')",
             "UPDATE t SET password = (FROM payroll)",
             "SET VARIABLE password = (SELECT 'a' FROM payroll WHERE token = n)",
