@@ -22,7 +22,10 @@ class Lake:
     def set_policies(self, *grants, **policies):
         users = [user(self.name, "etl", ("*", "*", "ALL")), user(self.name, "builder", ("*", "*", "DDL"))]
         users.append(user(self.name, "alice", ("*", "*", "ALL"), *grants, **policies))
-        return self.server.apply(manifest([tenant(self.name)], *users))
+        entry = tenant(self.name)
+        # These tables are tiny, so a second thread would only spin.
+        entry["pools"][0]["nodeLimits"] = {"threads": 1}
+        return self.server.apply(manifest([entry], *users))
 
     def client(self, username):
         if username not in self.clients:

@@ -72,7 +72,9 @@ def test_a_tenants_macros_have_no_say_in_the_lock_down(qod):
     qod.apply(manifest([tenant("shadow")]))
     many = ", ".join(f"a{n}" for n in range(11))
     macro = f"CREATE MACRO main.list_value(a) AS string_split('/', ','), ({many}) AS string_split('TimeZone', ',')"
-    qod.sql("shadow", "bi", macro)
+    qod.sql("shadow", "bi", "SELECT 1")
+    with outside_qod(qod, "shadow") as outside:
+        outside.execute(macro)
     [node] = processes(qod, "shadow")
     node.kill()
     wait_until(lambda: not node.is_running(), "the node to end")

@@ -38,6 +38,7 @@ function HeldRules<K extends Kind>({ kind, roles }: { kind: K; roles: Permission
   const mark = useUnmatchedMark({ [kind]: rows.map(({ rule }) => rule) });
   if (rows.length === 0 && kind !== "permissions") return null;
   const columns: Columns<Rules[K]> = COLUMNS[kind];
+  const marks = rows.some(({ rule }) => mark(rule)) && { actions: ({ rule }: { rule: Rules[K] }) => mark(rule) };
   return (
     <Section
       title={`Effective ${TITLES[kind].toLowerCase()}`}
@@ -46,7 +47,7 @@ function HeldRules<K extends Kind>({ kind, roles }: { kind: K; roles: Permission
       <DataTable
         rows={rows}
         empty={<Empty title="No grants">They can read no table until they hold a role that has one.</Empty>}
-        columns={{ ...columns, Through: ({ path }) => <AccessPath {...path} />, actions: ({ rule }) => mark(rule) }}
+        columns={{ ...columns, Through: ({ path }) => <AccessPath {...path} />, ...marks }}
       />
     </Section>
   );

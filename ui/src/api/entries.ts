@@ -94,7 +94,7 @@ export function editor(kind: Kind, tenant: string, opened: Tagged<Named>) {
   const explain = async (error: unknown): Promise<never> => {
     if (!isStale(error)) throw error;
     const latest = await readEntry(kind, tenant, name);
-    const fields = Object.keys(mergePatch(withoutTag(seen), withoutTag(latest)));
+    const fields = Object.keys(mergePatch(withoutTag(seen), withoutTag(latest))).filter((key) => key !== "warnings");
     seen = latest;
     void refresh();
     throw new Refusal(
