@@ -158,7 +158,7 @@ def test_a_manifest_is_applied_only_to_what_was_exported_or_previewed(tenants):
     assert "someone else has changed" in boss.apply(exported, if_match=tag, status=412)["message"]
     assert boss.get("users/boss")["email"]
     preview = boss.send("POST", "/api/manifest?dryRun=true", data=exported)
-    assert preview.json()["changes"][0]["lines"] == ["- email: boss@example.com"]
+    assert preview.json()["changes"][0]["lines"] == ['- email: "boss@example.com"']
     applied = boss.send("POST", "/api/manifest", data=exported, headers={"If-Match": preview.headers["etag"]})
     assert applied.headers["etag"] == boss.etag("/api/manifest") != preview.headers["etag"]
 
