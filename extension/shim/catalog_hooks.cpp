@@ -44,6 +44,28 @@ optional_ptr<CatalogEntry> FindFirst(ClientContext &context, optional_ptr<Catalo
 	}
 }
 
+// A policy finds a bare name beside its table or else in `main`, and `x.f()` in a schema `x` before it takes `x` for a
+// column. Whoever may create objects in only one of those places must not decide what it reads.
+void RefuseAmbiguity(Session &session, SchemaCatalogEntry &searched, optional_ptr<CatalogEntry> found,
+                     const EntryLookupInfo &lookup) {
+	auto &table = session.policy_table;
+	auto is_in = [&](const string &name) {
+		auto schema = Catalog::GetSchema(session.context, table[0], name, OnEntryNotFound::RETURN_NULL);
+		auto entry = schema ? schema->GetEntry(schema->catalog.GetCatalogTransaction(session.context),
+		                                       lookup.GetCatalogType(), lookup.GetEntryName())
+		                    : nullptr;
+		return entry && !entry->internal;
+	};
+	auto is_bare = searched.catalog.IsTemporaryCatalog() && !found && table[1] != DEFAULT_SCHEMA;
+	auto is_macro_elsewhere = found && found->type == CatalogType::MACRO_ENTRY && searched.name != table[1] &&
+	                          searched.name != DEFAULT_SCHEMA;
+	if ((is_bare && is_in(table[1]) && is_in(DEFAULT_SCHEMA)) ||
+	    (is_macro_elsewhere && (is_in(table[1]) || is_in(DEFAULT_SCHEMA)))) {
+		throw BinderException("Two schemas have a %s: write the one that is meant, or rename the other",
+		                      lookup.GetEntryName());
+	}
+}
+
 void HookEntries(SchemaCatalogEntry &any) {
 	auto hook = [](auto find, SchemaCatalogEntry *schema, CatalogTransaction transaction,
 	               const EntryLookupInfo &lookup) -> optional_ptr<CatalogEntry> {
@@ -51,13 +73,19 @@ void HookEntries(SchemaCatalogEntry &any) {
 		if (!transaction.context || schema->catalog.IsSystemCatalog()) {
 			return entry;
 		}
+		if (schema->catalog.IsTemporaryCatalog()) {
+			entry = FindFirst(*transaction.context, entry, lookup);
+		}
+		if (auto session = Session::Of(*transaction.context); session && !session->policy_table.empty()) {
+			RefuseAmbiguity(*session, *schema, entry, lookup);
+		}
 		auto session = Restricting(transaction);
 		auto &name = lookup.GetEntryName();
 		if (schema->catalog.IsTemporaryCatalog()) {
 			if (session) {
 				session->missing_name.clear();
 			}
-			return FindFirst(*transaction.context, entry, lookup);
+			return entry;
 		}
 		if (!session || (entry && (entry->internal || entry->type == CatalogType::INDEX_ENTRY))) {
 			return entry;
@@ -100,7 +128,7 @@ void HookSchemas(Catalog &any) {
 			}
 		}
 		auto schema = find(catalog, transaction, lookup, if_missing);
-		if (session && schema) {
+		if (schema && transaction.context && Session::Of(*transaction.context)) {
 			HookEntries(*schema);
 		}
 		return schema;

@@ -137,44 +137,7 @@ bool Reaches(ClientContext &context, const ReferenceList &from, const string &ho
 	return false;
 }
 
-// `view` is the one whose SQL has the references, if any. It looks beside itself first.
-void RefuseAmbiguous(ClientContext &context, const ReferenceList &from, const Words &table, const Words &view,
-                     reference_set_t<CatalogEntry> &visited) {
-	for (auto &each : from.all) {
-		if (each.is_call && FindBuiltIn(context, CatalogType::SCALAR_FUNCTION_ENTRY, each.name[2])) {
-			continue;
-		}
-		auto is_bare = each.name[1].empty();
-		auto found = Candidates(context, each, "*", {view.empty() ? table[0] : view[0], table[0]});
-		auto in = [&](const string &schema) {
-			return std::any_of(found.begin(), found.end(), [&](auto &entry) { return NameOf(entry)[1] == schema; });
-		};
-		auto beside_view = !view.empty() && in(view[1]);
-		if (is_bare && !beside_view && in(table[1]) && in(DEFAULT_SCHEMA) &&
-		    !StringUtil::CIEquals(each.name[2], table[2])) {
-			throw BinderException("Both %s and main have a %s: write its schema", table[1], each.name[2]);
-		}
-		auto first = beside_view ? view[1] : in(table[1]) ? table[1] : DEFAULT_SCHEMA;
-		for (auto &entry : found) {
-			if ((!is_bare || NameOf(entry)[1] == first) && visited.insert(entry).second) {
-				ReferenceList beneath;
-				beneath.Add(entry);
-				RefuseAmbiguous(context, beneath, table, each.is_call ? view : NameOf(entry), visited);
-			}
-		}
-	}
-}
-
 } // namespace
-
-void RefuseAmbiguousNames(ClientContext &context, ParsedExpression &policy, const Words &table) {
-	if (!StringUtil::CIEquals(table[1], DEFAULT_SCHEMA)) {
-		ReferenceList references;
-		references.Add(policy);
-		reference_set_t<CatalogEntry> visited;
-		RefuseAmbiguous(context, references, table, {}, visited);
-	}
-}
 
 bool PolicyReads(Session &session, const Words &policy, const Words &object, bool is_macro) {
 	Scoped<bool> unrestricted(session.finds_everything, true);

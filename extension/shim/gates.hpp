@@ -83,6 +83,8 @@ public:
 	bool sets_search_path = false;
 	string missing_name;
 	Words last_schema;
+	// The table whose policy is being bound.
+	Words policy_table;
 	// In a rehearsal, stands for each ENUM that a PIVOT would make from the data.
 	unique_ptr<CatalogEntry> pivot_type;
 	// The one suggestion that an error may make.
@@ -168,9 +170,6 @@ void InstallCurrentUser(DatabaseInstance &instance);
 // Whether a policy, given as its catalog, schema and SQL, could read the object, through views and macros too. The
 // object need not exist yet.
 bool PolicyReads(Session &session, const Words &policy, const Words &object, bool is_macro);
-// A policy finds a name beside its table or else in `main`. Whoever may create objects in only one of the two must not
-// decide what it reads, so a name that is in both is refused.
-void RefuseAmbiguousNames(ClientContext &context, ParsedExpression &policy, const Words &table);
 bool NamesWhatIsHidden(Session &session, CatalogEntry &view);
 
 // identity.cpp

@@ -32,7 +32,7 @@ unique_ptr<CatalogSearchPath> PathBeside(ClientContext &context, const Words &ta
 class NeutralSession {
 public:
 	NeutralSession(Session &session, Binder &binder, const Protection &protection)
-	    : binder(binder), asker(session.asker, QOD_FOR_POLICY),
+	    : binder(binder), asker(session.asker, QOD_FOR_POLICY), table(session.policy_table, protection.table),
 	      settings(ClientConfig::GetConfig(binder.context).user_settings, {}),
 	      variables(ClientConfig::GetConfig(binder.context).user_variables, {}),
 	      path(ClientData::Get(binder.context).catalog_search_path, PathBeside(binder.context, protection.table)),
@@ -53,6 +53,7 @@ public:
 private:
 	Binder &binder;
 	Scoped<qod_asker> asker;
+	Scoped<Words> table;
 	Scoped<LocalUserSettings> settings;
 	Scoped<case_insensitive_map_t<Value>> variables;
 	Scoped<unique_ptr<CatalogSearchPath>> path;
@@ -225,11 +226,10 @@ private:
 	std::map<idx_t, Bindings> compared_with;
 };
 
-template <class Parse>
-unique_ptr<ParsedExpression> AnyOf(const vector<string> &filters, Parse parse) {
+unique_ptr<ParsedExpression> AnyOf(const vector<string> &filters) {
 	vector<unique_ptr<ParsedExpression>> each;
 	for (auto &filter : filters) {
-		each.push_back(make_uniq<CastExpression>(LogicalType::BOOLEAN, parse(filter)));
+		each.push_back(make_uniq<CastExpression>(LogicalType::BOOLEAN, ParsePolicy(filter)));
 	}
 	if (each.size() == 1) {
 		return std::move(each[0]);
@@ -301,21 +301,16 @@ BoundPolicies BindPolicies(Session &session, Binder &parent, const Protection &p
 		describe(from->bind_context);
 		BoundStatement bound_source;
 		bound_source.plan = std::move(source);
-		auto parse = [&](const string &sql) {
-			auto policy = ParsePolicy(sql);
-			RefuseAmbiguousNames(context, *policy, protection.table);
-			return policy;
-		};
 		SelectNode select;
 		select.from_table = make_uniq<BoundRefWrapper>(std::move(bound_source), from);
 		for (auto &column : masked) {
 			select.select_list.push_back(
-			    make_uniq<CastExpression>(column.type, parse(protection.masks.at(column.name))));
+			    make_uniq<CastExpression>(column.type, ParsePolicy(protection.masks.at(column.name))));
 		}
 		if (filters == Filters::AS_COLUMN) {
-			select.select_list.push_back(AnyOf(protection.filters, parse));
+			select.select_list.push_back(AnyOf(protection.filters));
 		} else if (filters == Filters::DROP_ROWS && !protection.filters.empty()) {
-			select.where_clause = AnyOf(protection.filters, parse);
+			select.where_clause = AnyOf(protection.filters);
 		}
 		// Otherwise a column that is given to a macro could be taken for one of a table in the macro's subquery.
 		if (select.where_clause) {

@@ -1,4 +1,4 @@
-// Postgres runs the SQL in a source's definitions itself, with the source's login and no policy.
+// Postgres and SQLite run the SQL in a source's definitions themselves, with the source's login and no policy.
 #include "duckdb/parser/expression/columnref_expression.hpp"
 #include "duckdb/parser/expression/function_expression.hpp"
 #include "ducklake/ducklake.hpp"
@@ -6,7 +6,7 @@
 namespace qod {
 
 bool IsRemote(Catalog &catalog) {
-	return !catalog.IsDuckCatalog() && !IsDuckLake(catalog) && catalog.GetCatalogType() != "sqlite";
+	return !catalog.IsDuckCatalog() && !IsDuckLake(catalog);
 }
 
 bool CallsNothingRemote(ClientContext &context, const ParsedExpression &expression) {
@@ -18,17 +18,20 @@ bool CallsNothingRemote(ClientContext &context, const ParsedExpression &expressi
 	case ExpressionClass::CONJUNCTION:
 	case ExpressionClass::CONSTANT:
 		return true;
-	// Postgres reads `x.f` as `f(x)`.
-	case ExpressionClass::COLUMN_REF:
-		return !expression.Cast<ColumnRefExpression>().IsQualified();
+	case ExpressionClass::COLUMN_REF: { // Postgres reads `x.f` as `f(x)`, and `current_user` as the source's login
+		auto &column = expression.Cast<ColumnRefExpression>();
+		return !column.IsQualified() &&
+		       !case_insensitive_set_t {"current_role", "current_user", "session_user", "user"}.count(column.GetName());
+	}
 	case ExpressionClass::OPERATOR:
 		return std::set {ExpressionType::OPERATOR_NOT,         ExpressionType::OPERATOR_IS_NULL,
 		                 ExpressionType::OPERATOR_IS_NOT_NULL, ExpressionType::OPERATOR_COALESCE,
 		                 ExpressionType::COMPARE_IN,           ExpressionType::COMPARE_NOT_IN}
 		    .count(expression.GetExpressionType());
-	case ExpressionClass::FUNCTION: { // an operator, or a call such as now()
+	case ExpressionClass::FUNCTION: {
 		auto &call = expression.Cast<FunctionExpression>();
-		return call.schema.empty() && (call.is_operator || call.children.empty()) &&
+		auto is_plain = call.is_operator || call.function_name == "now" || call.function_name == "gen_random_uuid";
+		return call.schema.empty() && is_plain &&
 		       FindBuiltIn(context, CatalogType::SCALAR_FUNCTION_ENTRY, call.function_name);
 	}
 	default:

@@ -122,6 +122,7 @@ private:
 			auto table = Resolve(session, context, CatalogType::TABLE_ENTRY, {info.catalog, info.schema, index.table},
 			                     QOD_ALTER);
 			is_remote = table && IsRemote(table->ParentCatalog());
+			UnusualIfRemote(true, "CREATE INDEX");
 			return LookUpIn(index.expressions);
 		}
 		default:
@@ -137,7 +138,6 @@ private:
 	void NewEntry(CreateInfo &info, qod_kind kind, const string &name) {
 		binder.SearchSchema(info);
 		NewName(kind, info.type, {info.catalog, info.schema, name});
-		is_remote = IsRemote(Catalog::GetCatalog(context, info.catalog));
 		// A view is SQL, and a type's name goes unquoted into the SQL that uses it.
 		UnusualIfRemote(kind != QOD_TABLE, "CREATE " + StringUtil::Upper(CatalogTypeToString(info.type)));
 		if (Replaces(info)) {
@@ -151,6 +151,8 @@ private:
 
 	void NewName(qod_kind kind, CatalogType type, const Words &name) {
 		session.Require(kind, QOD_CREATE, name);
+		is_remote = IsRemote(Catalog::GetCatalog(context, name[0]));
+		CheckLength(name[2]);
 		if (FindBuiltIn(context, type, name[2])) {
 			session.Ask(QOD_SHADOW, kind, QOD_CREATE, name);
 		}
@@ -193,6 +195,9 @@ private:
 	void Schema(string &catalog, const string &schema, qod_use use) {
 		catalog = catalog.empty() ? DatabaseManager::GetDefaultDatabase(context) : catalog;
 		session.Ask(QOD_OBJECT, QOD_SCHEMA, use, {catalog, schema, ""});
+		auto found = Catalog::GetCatalogEntry(context, catalog);
+		is_remote = found && IsRemote(*found);
+		CheckLength(schema);
 		auto dropped = use == QOD_ALTER && session.restricted
 		                   ? Catalog::GetSchema(context, catalog, schema, OnEntryNotFound::RETURN_NULL)
 		                   : nullptr;
@@ -324,6 +329,7 @@ private:
 	}
 
 	void AskOfColumn(qod_topic topic, CatalogEntry &table, const string &column) {
+		CheckLength(column);
 		if (table.type == CatalogType::TABLE_ENTRY) {
 			session.Ask(topic, {Identify(session, table.Cast<TableCatalogEntry>(), QOD_ALTER), column});
 		}
@@ -336,8 +342,13 @@ private:
 
 	void UnusualIfRemote(bool applies, const string &form) {
 		if (applies && is_remote) {
-			Unusual(form + " in a Postgres source");
+			Unusual(form + " in a Postgres or SQLite source");
 		}
+	}
+
+	// Postgres would cut it, and so give what has the shorter name a second one that no policy knows.
+	void CheckLength(const string &name) {
+		UnusualIfRemote(name.size() > 63, "with a name of over 63 bytes");
 	}
 
 	// Reports the macros and types that an expression names. Gate 1 covers the built-in functions.
@@ -395,6 +406,8 @@ private:
 		if (constraint.type == ConstraintType::CHECK) {
 			LookUpIn(constraint.Cast<CheckConstraint>().expression);
 		} else if (constraint.type == ConstraintType::FOREIGN_KEY) {
+			// DuckDB writes the other table's name into the SQL with no quotes.
+			UnusualIfRemote(true, "with a FOREIGN KEY");
 			// A key probes the rows of the table that it refers to, and holds them in place.
 			auto &key = constraint.Cast<ForeignKeyConstraint>().info;
 			if (key.schema.empty() && StringUtil::CIEquals(key.table, table[2])) {

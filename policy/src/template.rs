@@ -83,12 +83,22 @@ impl<'a> Template<'a> {
         self.0.iter().filter_map(Token::name)
     }
 
+    pub fn uncalled_names(&self) -> impl Iterator<Item = Name> {
+        self.uncalled().into_iter().filter_map(|(_, token)| token.name())
+    }
+
     /// The names that follow no dot and are no call, each with whether it is in quotes.
-    pub fn unqualified_names(&self) -> Vec<(Name, bool)> {
-        let tokens: Vec<_> = self.0.iter().filter(|token| !matches!(token, Token::Blank(_))).collect();
-        let is = |at: Option<usize>, text| at.and_then(|at| tokens.get(at)) == Some(&&Token::Other(text));
-        let alone = (0..tokens.len()).filter(|at| !is(at.checked_sub(1), ".") && !is(Some(at + 1), "("));
-        alone.filter_map(|at| Some((tokens[at].name()?, matches!(tokens[at], Token::QuotedName(_))))).collect()
+    pub fn unqualified_names(&self) -> impl Iterator<Item = (Name, bool)> {
+        let alone = self.uncalled().into_iter().filter(|(before, _)| **before != Token::Other("."));
+        alone.filter_map(|(_, token)| Some((token.name()?, matches!(token, Token::QuotedName(_)))))
+    }
+
+    /// The tokens that no `(` follows, each after the one before it.
+    fn uncalled(&self) -> Vec<(&Token<'a>, &Token<'a>)> {
+        const EDGE: &Token<'static> = &Token::Blank("");
+        let tokens = self.0.iter().filter(|token| !matches!(token, Token::Blank(_)));
+        let tokens: Vec<_> = [EDGE].into_iter().chain(tokens).chain([EDGE]).collect();
+        tokens.windows(3).filter(|three| *three[2] != Token::Other("(")).map(|three| (three[0], three[1])).collect()
     }
 
     /// False only if it has no subquery and calls nothing but built-in functions.

@@ -23,8 +23,7 @@ POLICIES = {
         on("nested", predicateSql="address.country = 'eu'"),
         on("*", schema="wide", predicateSql="id = 1"),
         on("open", schema="wide", predicateSql="true"),
-        on("by_macro", predicateSql="is_mine(owner) AND is_member(owner)"),
-        on("pay", schema="hr", predicateSql="is_delegate(owner)"),
+        on("by_macro", predicateSql="is_mine(owner) AND is_member(owner) AND current_user() <> ''"),
         on("looked_up", predicateSql="may_see(owner)"),
     ],
     "columnPolicies": [
@@ -225,20 +224,27 @@ def test_a_macro_in_a_policy_takes_no_column_for_another(lake):
     assert lake.sql("alice", "SELECT id FROM by_macro") == [(1,)]
 
 
-def test_nothing_beside_a_table_stands_in_for_what_its_policy_reads(lake):
+def test_nothing_beside_a_table_stands_in_for_what_its_policy_reads(qod, request):
+    shapes = {"pay": "is_delegate(owner)", "dotted": "owner.is_delegate() AND EXISTS (FROM query_table('who'))"}
+    lake = Lake(qod, "beside", rowPolicies=[on(name, schema="hr", predicateSql=sql) for name, sql in shapes.items()])
+    request.addfinalizer(lake.close)
     lookup = "SELECT 'alice' AS who, '{}' AS whose"
     lake.sql(
         "etl", "CREATE SCHEMA hr", f"CREATE TABLE hr.pay AS {ROWS}", f"CREATE TABLE who AS {lookup.format('alice')}"
     )
     lake.sql("etl", "CREATE MACRO is_delegate(o) AS o IN (SELECT whose FROM who w WHERE w.who = current_user)")
-    for kind, name, rest in (
-        ("VIEW", "hr.who", f" AS {lookup.format('bob')}"),
-        ("MACRO", "hr.is_delegate", "(o) AS true"),
+    lake.sql("etl", f"CREATE TABLE hr.dotted AS {ROWS}", "CREATE SCHEMA owner")
+    for kind, name, rest, tables in (
+        ("VIEW", "hr.who", f" AS {lookup.format('bob')}", ["pay", "dotted"]),
+        ("MACRO", "hr.is_delegate", "(o) AS true", ["pay", "dotted"]),
+        ("MACRO", "owner.is_delegate", "() AS true", ["dotted"]),
     ):
-        assert lake.sql("alice", "SELECT id FROM hr.pay") == [(1,)]
+        assert all(lake.sql("alice", f"SELECT id FROM hr.{table}") == [(1,)] for table in tables)
         lake.sql("builder", f"CREATE {kind} {name}{rest}")
-        assert "cannot be applied" in lake.outcome("alice", "SELECT id FROM hr.pay")
+        assert all("cannot be applied" in lake.outcome("alice", f"SELECT id FROM hr.{table}") for table in tables)
         lake.sql("builder", f"DROP {kind} {name}")
+    lake.sql("builder", "ALTER TABLE hr.pay RENAME TO who")
+    assert "cannot be applied" in lake.outcome("alice", "SELECT id FROM hr.who")
 
 
 def test_time_travel_finds_no_other_view_under_a_granted_name(lake):

@@ -306,10 +306,15 @@ def test_a_writable_postgres_source_is_no_way_round_grants_and_policies(qod, ten
         "CREATE INDEX i ON crm.public.box (query_to_xml('table contact', 't', 'f', ''))",
         "CREATE TABLE crm.public.t (x VARCHAR DEFAULT ('a' || 'b').pg_get_viewdef)",
         """CREATE TYPE crm.public."text DEFAULT version()" AS ENUM ('a')""",
+        "CREATE TABLE crm.public.t (x VARCHAR DEFAULT current_user)",
+        "CREATE TABLE crm.public.t (x VARCHAR DEFAULT version())",
+        """USE crm.public; CREATE TABLE t (n INT REFERENCES "box); DELETE FROM contact; --" (n))""",
+        f"CREATE TABLE IF NOT EXISTS crm.public.{'n' * 64} (n INT)",
+        f"ALTER TABLE crm.public.box ADD {'n' * 64} INT",
         "DROP TABLE crm.public.box CASCADE",
         "ALTER TABLE crm.public.box ALTER n SET DEFAULT (SELECT 1)",
     ):
-        with pytest.raises(Error, match="in a Postgres source is for superusers"):
+        with pytest.raises(Error, match="in a Postgres or SQLite source is for superusers"):
             acme.alice_sql(statement)
     acme.alice_sql("DROP TABLE crm.public.box")
 

@@ -81,11 +81,13 @@ impl Verdict {
         let (column, is_renamed) = match used {
             TableUse::Rename(to) if !table.has_id && *to != name.table => {
                 let is_covered = |name| self.mentions.iter().any(|mention| mention.tables().matches(name));
-                let new = TableName { table: to.clone(), ..name.clone() };
-                let original = original_of(&name.table).map(|table| TableName { table, ..name.clone() });
-                // The new name's own policies could be more lenient than a wildcard's.
+                let beside = |table: Name| TableName { table, ..name.clone() };
+                let (new, original) = (beside(to.clone()), original_of(&name.table).map(beside));
+                // The policies of the new name, or of its original, could be more lenient than a wildcard's.
+                let meets_others =
+                    self.is_mentioned(&new) || original_of(to).is_some_and(|it| self.is_mentioned(&beside(it)));
                 let escapes = original.as_ref() != Some(&new)
-                    && (original.as_ref().is_some_and(is_covered) || is_covered(name) && self.is_mentioned(&new));
+                    && (original.as_ref().is_some_and(is_covered) || is_covered(name) && meets_others);
                 let named = escapes || self.is_mentioned(name) || self.is_queried_by_policy(name);
                 return if named { Err(Refusal::NamedByPolicy(name.to_string())) } else { Ok(()) };
             }

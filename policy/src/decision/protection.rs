@@ -66,7 +66,7 @@ impl Verdict {
         let masks = on_columns.iter().filter_map(|(_, policy)| policy.transform_sql.as_deref());
         let all_sql = rows.iter().map(|policy| policy.predicate_sql.as_str()).chain(masks);
         let templates = all_sql.map(parse).collect::<Result<Vec<_>, _>>()?;
-        let words: HashSet<Name> = templates.iter().flat_map(Template::names).collect();
+        let words: HashSet<Name> = templates.iter().flat_map(Template::uncalled_names).collect();
         let column_aliases = column_aliases(table, &words);
         // A column that comes or goes must not change what a word means.
         let mut unqualified = templates.iter().flat_map(Template::unqualified_names);

@@ -230,3 +230,15 @@ fn a_listing_holds_until_a_grant_goes_or_a_policy_comes() {
         assert!(!less.lists_as_much_as(more));
     }
 }
+
+#[test]
+fn without_ids_no_rename_leads_from_a_wildcard_to_a_lenient_name() {
+    let role = Role { row_policies: vec![row_policy("*", "id = 1"), row_policy("open", "true")], ..Role::default() };
+    let identity = Identity { superuser: true, ..Identity::default() };
+    let anyone = Verdict { identity, mentions: Mention::all([&role]), ..Verdict::default() };
+    let may_rename = |from, to: &str| {
+        anyone.decide(&Request::Table(Arc::new(Table::named(table(from), [])), TableUse::Rename(to.into()))).is_ok()
+    };
+    assert!(may_rename("pay", "wages") && may_rename("pay", "pay__backup") && may_rename("open__tmp", "open"));
+    assert!(!may_rename("pay", "open") && !may_rename("pay", "open__tmp") && !may_rename("pay__tmp", "open"));
+}
