@@ -19,7 +19,8 @@ POLICIES = {
         {"schema": "*", "table": "*", "column": "email", "action": "mask", "transformSql": "'@'"},
     ],
 }
-SECRET = "'HIDDEN' || {variant} || i"
+# No statement spells the marker out, so an error that quotes the statement does not hold it.
+SECRET = "'HID' || 'DEN' || {variant} || i"
 # For each table: the owners whose rows alice may see, and its columns that she may not.
 TABLES = {"t": ("'alice'", ["ssn", "phone", "card"]), "u": ("'alice', 'cy'", ["email"])}
 OTHER_NAMES = ["a", "b", "t_old", "t__dbt_backup", "u__backup"]
@@ -126,7 +127,7 @@ class Statements:
             f"SELECT {one}, {other} FROM {source}",
             f"SELECT {one} FROM {source}",
             f"SELECT count(*), min({one}) FROM {source}",
-            f"SELECT count(*) FROM {source} WHERE {one}::VARCHAR {self.pick('>', '=', '<')} 'HIDDEN15'",
+            f"SELECT count(*) FROM {source} WHERE {one}::VARCHAR {self.pick('>', '=', '<')} 'HID' || 'DEN15'",
             f"SELECT COLUMNS(lambda c: c <> '{self.pick('ssn', one)}') FROM {source}",
             f"SELECT min({one} || '?')::INTEGER FROM {source}",
             f"SELECT {one}, count(*) FROM {source} GROUP BY ALL",

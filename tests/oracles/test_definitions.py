@@ -60,7 +60,7 @@ def test_no_definition_by_another_user_shows_hidden_data(qod, seed):
             first, second = both(who, sql)
             context = "\n".join([*changes, f"{who}: {sql}"])
             assert first == second, context
-            assert "HIDDEN" not in str(first).replace("'HIDDEN15'", "").replace("'HIDDEN'", ""), context
+            assert "HIDDEN" not in str(first), context
             assert "INTERNAL" not in str(first), context
             if sql in built_in:
                 assert first == built_in[sql], context
