@@ -318,6 +318,14 @@ def test_a_writable_postgres_source_is_no_way_round_grants_and_policies(qod, ten
             acme.alice_sql(statement)
     acme.alice_sql("DROP TABLE crm.public.box")
 
+    acme.root.post("roles/analyst/grants", on("*", "crm", "*", verb="RO"))
+    acme.root.post("roles/analyst/column-policies", on("contact", "crm", "public", column="email", action="deny"))
+    assert acme.sql("SELECT count(*) FROM crm.pg_catalog.pg_stats")
+    with pytest.raises(Error, match="access denied"):
+        acme.alice_sql("SELECT count(*) FROM crm.pg_catalog.pg_stats")
+    with pytest.raises(Error, match=r"a policy names crm\.public\.contact\.EMAIL"):
+        acme.sql('ALTER TABLE crm.public.contact RENAME id TO "EMAIL"')
+
     acme.root.post("roles/analyst/row-policies", on("staged", "crm", "public", predicateSql="id = 1"))
     acme.sql("CREATE TABLE crm.public.staged__tmp (id INT)")
     with pytest.raises(Error, match=r"a policy names crm\.public\.staged__tmp"):

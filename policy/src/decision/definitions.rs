@@ -102,6 +102,13 @@ impl Verdict {
                 let named = takes_over || self.is_looked_up(name, column);
                 return if named { Err(Refusal::NamedByPolicy(format!("{name}.{column}"))) } else { Ok(()) };
             }
+            // Postgres lets two names differ only in case, and DuckDB then calls the later column something else.
+            TableUse::AddColumn(column) if !table.has_id => {
+                let is_twin = table.column(column).is_some_and(|other| other.name.as_str() != column.as_str());
+                let is_on_table = |mention: &Mention| table.is_or_will_be_matched_by(mention.tables());
+                let named = is_twin && (self.mentions.iter().any(is_on_table) || self.is_looked_up(name, column));
+                return if named { Err(Refusal::NamedByPolicy(format!("{name}.{column}"))) } else { Ok(()) };
+            }
             TableUse::RenameColumn(column) => (column, true),
             TableUse::DropColumn(column) => (column, false),
             _ => return Ok(()),

@@ -32,7 +32,11 @@ impl Verdict {
             ObjectKind::Schema => grant.schema.matches(name.schema.as_str()) && grant.table.is_any(),
             _ => grant.schema.matches(name.schema.as_str()) && grant.table.matches(name.table.as_str()),
         };
-        let mut covering = self.grants_in(&name.catalog).filter(|(_, grant)| reaches(grant)).peekable();
+        // Postgres's own schemas tell of every table, and `pg_stats` holds values from them.
+        let is_system = self.sources.contains(&name.catalog)
+            && (name.schema.is("information_schema") || name.schema.as_str().to_ascii_lowercase().starts_with("pg_"));
+        let counts = |grant: &Grant| reaches(grant) && !(is_system && grant.schema.is_any());
+        let mut covering = self.grants_in(&name.catalog).filter(|(_, grant)| counts(grant)).peekable();
         covering.peek().ok_or_else(hidden)?;
 
         let holds_rows = matches!(object.kind, ObjectKind::Table | ObjectKind::View | ObjectKind::Sequence);
