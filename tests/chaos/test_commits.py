@@ -26,9 +26,20 @@ def server(serve_module):
     server = serve_module()
     with store(server) as postgres:
         postgres.execute("ALTER SYSTEM SET synchronous_commit = local")
+        postgres.execute("SELECT pg_reload_conf()")
+        wait_until(lambda: has_reloaded(server), "the reload")
+        # A command keeps the settings that it began with, so one that commits now would wait for the standby for ever.
+        [now] = postgres.execute("SELECT now()").fetchone()
+        older = "SELECT FROM pg_stat_activity WHERE state = 'active' AND query_start < %s"
+        wait_until(lambda: not postgres.execute(older, [now]).rowcount, "older commands")
         postgres.execute("ALTER SYSTEM SET synchronous_standby_names = nobody")
         postgres.execute("SELECT pg_reload_conf()")
     return server
+
+
+def has_reloaded(server):
+    with store(server) as postgres:
+        return postgres.execute("SHOW synchronous_commit").fetchone() == ("local",)
 
 
 def losing_the_reply(acme, *call):
