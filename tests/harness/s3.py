@@ -37,14 +37,15 @@ class S3(Process):
         command = ["weed", "-logtostderr", "server", *(f"-{name}={value}" for name, value in flags.items())]
         super().__init__(command, folder / "weed.log")
 
-    def files(self) -> fs.S3FileSystem:
-        """A client; its paths are `bucket/key`."""
+    def files(self, timeout: float = 60) -> fs.S3FileSystem:
+        """A client; its paths are `bucket/key`. The first write to a bucket can take seconds."""
         return fs.S3FileSystem(
             access_key=self.key_id,
             secret_key=self.secret,
             region=self.region,
             endpoint_override=self.endpoint,
             allow_bucket_creation=True,
+            request_timeout=timeout,
             retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=1),
         )
 
@@ -55,9 +56,10 @@ class S3(Process):
 
     def is_ready(self) -> bool:
         try:
+            files = self.files(timeout=3)
             for bucket in self.buckets:
-                self.files().create_dir(bucket)
-            with self.files().open_output_stream(f"{self.buckets[0]}/ready") as file:
+                files.create_dir(bucket)
+            with files.open_output_stream(f"{self.buckets[0]}/ready") as file:
                 file.write(b"writable")
         except OSError:
             return False
