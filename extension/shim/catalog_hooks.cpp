@@ -10,18 +10,15 @@ namespace qod {
 
 namespace {
 
-// The connection's session, if names are being looked up for a user who may not see them all.
-shared_ptr<Session> Restricting(CatalogTransaction &transaction) {
-	auto session = transaction.context ? Session::Of(*transaction.context) : nullptr;
-	auto restricts = session && session->restricted && session->asker != QOD_FOR_POLICY && !session->finds_everything &&
-	                 (session->depth > 0 || session->sets_search_path);
-	return restricts ? session : nullptr;
+// Whether names are being looked up for a user who may not see them all.
+bool IsRestricting(const Session *session) {
+	return session && session->restricted && session->asker != QOD_FOR_POLICY && !session->finds_everything &&
+	       (session->depth > 0 || session->sets_search_path);
 }
 
 // Every search path starts at the temporary schema, a view's and a default's too, so that is where built-ins are found.
-optional_ptr<CatalogEntry> FindFirst(ClientContext &context, optional_ptr<CatalogEntry> temporary,
-                                     const EntryLookupInfo &lookup) {
-	auto session = Session::Of(context);
+optional_ptr<CatalogEntry> FindFirst(ClientContext &context, const Session *session,
+                                     optional_ptr<CatalogEntry> temporary, const EntryLookupInfo &lookup) {
 	if (temporary && (temporary->internal || !session || session->asker != QOD_FOR_POLICY)) {
 		return temporary;
 	}
@@ -44,28 +41,6 @@ optional_ptr<CatalogEntry> FindFirst(ClientContext &context, optional_ptr<Catalo
 	}
 }
 
-// A policy finds a bare name beside its table or else in `main`, and `x.f()` in a schema `x` before it takes `x` for a
-// column. Whoever may create objects in only one of those places must not decide what it reads.
-void RefuseAmbiguity(Session &session, SchemaCatalogEntry &searched, optional_ptr<CatalogEntry> found,
-                     const EntryLookupInfo &lookup) {
-	auto &table = session.policy_table;
-	auto is_in = [&](const string &name) {
-		auto schema = Catalog::GetSchema(session.context, table[0], name, OnEntryNotFound::RETURN_NULL);
-		auto entry = schema ? schema->GetEntry(schema->catalog.GetCatalogTransaction(session.context),
-		                                       lookup.GetCatalogType(), lookup.GetEntryName())
-		                    : nullptr;
-		return entry && !entry->internal;
-	};
-	auto is_bare = searched.catalog.IsTemporaryCatalog() && !found && table[1] != DEFAULT_SCHEMA;
-	auto is_macro_elsewhere = found && found->type == CatalogType::MACRO_ENTRY && searched.name != table[1] &&
-	                          searched.name != DEFAULT_SCHEMA;
-	if ((is_bare && is_in(table[1]) && is_in(DEFAULT_SCHEMA)) ||
-	    (is_macro_elsewhere && (is_in(table[1]) || is_in(DEFAULT_SCHEMA)))) {
-		throw BinderException("Two schemas have a %s: write the one that is meant, or rename the other",
-		                      lookup.GetEntryName());
-	}
-}
-
 void HookEntries(SchemaCatalogEntry &any) {
 	auto hook = [](auto find, SchemaCatalogEntry *schema, CatalogTransaction transaction,
 	               const EntryLookupInfo &lookup) -> optional_ptr<CatalogEntry> {
@@ -73,23 +48,24 @@ void HookEntries(SchemaCatalogEntry &any) {
 		if (!transaction.context || schema->catalog.IsSystemCatalog()) {
 			return entry;
 		}
+		auto session = Session::Of(*transaction.context);
 		if (schema->catalog.IsTemporaryCatalog()) {
-			entry = FindFirst(*transaction.context, entry, lookup);
+			entry = FindFirst(*transaction.context, session.get(), entry, lookup);
 		}
-		if (auto session = Session::Of(*transaction.context); session && !session->policy_table.empty()) {
+		if (session && !session->policy_path.empty()) {
 			RefuseAmbiguity(*session, *schema, entry, lookup);
 		}
-		auto session = Restricting(transaction);
-		auto &name = lookup.GetEntryName();
+		if (!IsRestricting(session.get())) {
+			return entry;
+		}
 		if (schema->catalog.IsTemporaryCatalog()) {
-			if (session) {
-				session->missing_name.clear();
-			}
+			session->missing_name.clear();
 			return entry;
 		}
-		if (!session || (entry && (entry->internal || entry->type == CatalogType::INDEX_ENTRY))) {
+		if (entry && (entry->internal || entry->type == CatalogType::INDEX_ENTRY)) {
 			return entry;
 		}
+		auto &name = lookup.GetEntryName();
 		auto is_macro =
 		    entry && (entry->type == CatalogType::MACRO_ENTRY || entry->type == CatalogType::TABLE_MACRO_ENTRY);
 		auto is_visible = is_macro || session->Sees({schema->catalog.GetName(), schema->name, name});
@@ -109,11 +85,15 @@ void HookEntries(SchemaCatalogEntry &any) {
 void HookSchemas(Catalog &any) {
 	auto hook = [](auto find, Catalog *catalog, CatalogTransaction transaction, const EntryLookupInfo &lookup,
 	               OnEntryNotFound if_missing) -> optional_ptr<SchemaCatalogEntry> {
-		auto session = Restricting(transaction);
-		if (session && catalog->IsSystemCatalog()) {
+		auto session = transaction.context ? Session::Of(*transaction.context) : nullptr;
+		auto &name = lookup.GetEntryName();
+		// Before DuckDB takes the first of two parts for a catalog's name, it makes sure that no schema has it.
+		if (session && !session->policy_path.empty() && DatabaseManager::Get(session->context).GetDatabase(name)) {
+			session->names_catalog = true;
+		}
+		if (IsRestricting(session.get()) && catalog->IsSystemCatalog()) {
 			session->last_schema.clear();
-		} else if (session && !catalog->IsTemporaryCatalog()) {
-			auto &name = lookup.GetEntryName();
+		} else if (IsRestricting(session.get()) && !catalog->IsTemporaryCatalog()) {
 			session->last_schema = {catalog->GetName(), name};
 			// Anyone may go back to where a session starts.
 			auto is_home = session->depth == 0 && (StringUtil::CIEquals(name, DEFAULT_SCHEMA) ||
@@ -128,7 +108,7 @@ void HookSchemas(Catalog &any) {
 			}
 		}
 		auto schema = find(catalog, transaction, lookup, if_missing);
-		if (schema && transaction.context && Session::Of(*transaction.context)) {
+		if (schema && session) {
 			HookEntries(*schema);
 		}
 		return schema;

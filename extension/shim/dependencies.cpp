@@ -6,6 +6,7 @@
 #include "duckdb/function/table_macro_function.hpp"
 #include "duckdb/main/attached_database.hpp"
 #include "duckdb/main/database_manager.hpp"
+#include "duckdb/parser/expression/columnref_expression.hpp"
 #include "duckdb/parser/expression/function_expression.hpp"
 #include "duckdb/parser/expression/subquery_expression.hpp"
 #include "duckdb/parser/expression/window_expression.hpp"
@@ -38,6 +39,11 @@ public:
 			all.push_back({{call.catalog, call.schema, call.function_name}, true});
 		} else if (expression.GetExpressionClass() == ExpressionClass::SUBQUERY) {
 			Add(*expression.Cast<SubqueryExpression>().subquery->node);
+		} else if (expression.GetExpressionClass() == ExpressionClass::COLUMN_REF) {
+			// Of `a.b`, the binder keeps no location for `a` if it is a column.
+			auto &column = expression.Cast<ColumnRefExpression>();
+			columns.push_back(
+			    MentionOf(column.column_names[0], column.IsQualified() ? optional_idx() : column.query_location));
 		}
 		ParsedExpressionIterator::EnumerateChildren(expression, [&](ParsedExpression &child) { Add(child); });
 	}
@@ -68,6 +74,7 @@ public:
 	}
 
 	vector<Reference> all;
+	vector<Mention> columns;
 	// It works out names as it binds, so they may be any.
 	bool is_dynamic = false;
 };
@@ -152,6 +159,23 @@ bool PolicyReads(Session &session, const Words &policy, const Words &object, boo
 	}
 	reference_set_t<CatalogEntry> visited;
 	return Reaches(session.context, references, policy[1], catalogs, object, is_macro, visited);
+}
+
+Mention MentionOf(const string &column, optional_idx location) {
+	return {StringUtil::Lower(column), location.IsValid() ? location.GetIndex() : DConstants::INVALID_INDEX};
+}
+
+vector<Mention> BareColumnsOverView(Session &session, const Words &table, QueryNode &subquery) {
+	ReferenceList references;
+	references.Add(subquery);
+	auto reads_view = references.is_dynamic;
+	for (auto &each : references.all) {
+		for (auto &entry : Candidates(session.context, each, table[1], {table[0]})) {
+			reads_view |=
+			    entry.get().type == CatalogType::VIEW_ENTRY || entry.get().type == CatalogType::TABLE_MACRO_ENTRY;
+		}
+	}
+	return reads_view ? references.columns : vector<Mention>();
 }
 
 bool NamesWhatIsHidden(Session &session, CatalogEntry &view) {

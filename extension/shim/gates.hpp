@@ -83,8 +83,10 @@ public:
 	bool sets_search_path = false;
 	string missing_name;
 	Words last_schema;
-	// The table whose policy is being bound.
-	Words policy_table;
+	// While a policy is being bound: its table's schema, `main`, and the same two for each view that it has read. And
+	// whether the name that is looked up next has a catalog's before it, and no schema's.
+	vector<Words> policy_path;
+	bool names_catalog = false;
 	// In a rehearsal, stands for each ENUM that a PIVOT would make from the data.
 	unique_ptr<CatalogEntry> pivot_type;
 	// The one suggestion that an error may make.
@@ -171,6 +173,11 @@ void InstallCurrentUser(DatabaseInstance &instance);
 // object need not exist yet.
 bool PolicyReads(Session &session, const Words &policy, const Words &object, bool is_macro);
 bool NamesWhatIsHidden(Session &session, CatalogEntry &view);
+// A column's name, and where the SQL has it.
+using Mention = pair<string, idx_t>;
+Mention MentionOf(const string &column, optional_idx location);
+// If a subquery of a policy on the table may read a view, the first word of each column that it names.
+vector<Mention> BareColumnsOverView(Session &session, const Words &table, QueryNode &subquery);
 
 // identity.cpp
 bool HasDefault(const ColumnDefinition &column);
@@ -181,8 +188,15 @@ string Identify(const Session &session, const Words &name, const vector<string> 
 void RequireNewName(const Session &session, const Words &name, TableCatalogEntry &renamed);
 void RequireNewName(const Session &session, BoundCreateTableInfo &created);
 
+// policy_names.cpp
+void RefuseAmbiguity(Session &session, SchemaCatalogEntry &searched, optional_ptr<CatalogEntry> found,
+                     const EntryLookupInfo &lookup);
+
 // remote.cpp
 bool IsRemote(Catalog &catalog);
+// In a source, a form of statement that is for superusers.
+void RequireRemoteForm(const Session &session, const string &form);
+void RequireRemoteName(const Session &session, const string &name);
 // Looks at the expression's top alone.
 bool CallsNothingRemote(ClientContext &context, const ParsedExpression &expression);
 

@@ -66,6 +66,11 @@ void RequireNewName(const Session &session, const Words &name, TableCatalogEntry
 void RequireNewName(const Session &session, BoundCreateTableInfo &created) {
 	auto &info = created.Base();
 	Words name {created.schema.catalog.GetName(), created.schema.name, info.table};
+	if (IsRemote(created.schema.catalog)) {
+		for (auto &column : info.columns.Logical()) {
+			RequireRemoteName(session, column.Name());
+		}
+	}
 	auto transaction = created.schema.catalog.GetCatalogTransaction(session.context);
 	auto existing = created.schema.GetEntry(transaction, CatalogType::TABLE_ENTRY, info.table);
 	if (existing && info.on_conflict != OnCreateConflict::REPLACE_ON_CONFLICT) {

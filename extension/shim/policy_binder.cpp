@@ -12,9 +12,7 @@
 #include "duckdb/parser/tableref/bound_ref_wrapper.hpp"
 #include "duckdb/planner/binder.hpp"
 #include "duckdb/planner/bound_parameter_map.hpp"
-#include "duckdb/planner/expression/bound_comparison_expression.hpp"
 #include "duckdb/planner/expression/bound_constant_expression.hpp"
-#include "duckdb/planner/expression/bound_function_expression.hpp"
 #include "duckdb/planner/expression_binder.hpp"
 #include "duckdb/planner/expression_iterator.hpp"
 #include "duckdb/planner/operator/logical_dependent_join.hpp"
@@ -32,7 +30,9 @@ unique_ptr<CatalogSearchPath> PathBeside(ClientContext &context, const Words &ta
 class NeutralSession {
 public:
 	NeutralSession(Session &session, Binder &binder, const Protection &protection)
-	    : binder(binder), asker(session.asker, QOD_FOR_POLICY), table(session.policy_table, protection.table),
+	    : binder(binder), asker(session.asker, QOD_FOR_POLICY),
+	      schemas(session.policy_path,
+		          {{protection.table[0], protection.table[1]}, {protection.table[0], DEFAULT_SCHEMA}}),
 	      settings(ClientConfig::GetConfig(binder.context).user_settings, {}),
 	      variables(ClientConfig::GetConfig(binder.context).user_variables, {}),
 	      path(ClientData::Get(binder.context).catalog_search_path, PathBeside(binder.context, protection.table)),
@@ -53,7 +53,7 @@ public:
 private:
 	Binder &binder;
 	Scoped<qod_asker> asker;
-	Scoped<Words> table;
+	Scoped<vector<Words>> schemas;
 	Scoped<LocalUserSettings> settings;
 	Scoped<case_insensitive_map_t<Value>> variables;
 	Scoped<unique_ptr<CatalogSearchPath>> path;
@@ -62,76 +62,11 @@ private:
 	BoundParameterMap parameters;
 };
 
-// Works out now what has no column in it: later, `current_date` and its kin would see the session again.
-void Fold(ClientContext &context, unique_ptr<Expression> &expression) {
-	Value value;
-	if (expression->GetExpressionClass() == ExpressionClass::BOUND_PARAMETER) {
-		throw BinderException("A policy takes no parameters but its ${...} placeholders");
-	}
-	// As in plan.cpp: one that is made without an offset takes that which its time zone has now.
-	if (TypeVisitor::Contains(expression->return_type, LogicalTypeId::TIME_TZ)) {
-		Session::Of(context)->Require(QOD_SCALAR, "get_current_time");
-	}
-	if (expression->IsFoldable() && ExpressionExecutor::TryEvaluateScalar(context, *expression, value)) {
-		expression = make_uniq<BoundConstantExpression>(value);
-		return;
-	}
-	ExpressionIterator::EnumerateChildren(*expression, [&](unique_ptr<Expression> &child) { Fold(context, child); });
-	if (expression->GetExpressionClass() == ExpressionClass::BOUND_FUNCTION) {
-		auto lambda = dynamic_cast<ListLambdaBindData *>(expression->Cast<BoundFunctionExpression>().bind_info.get());
-		if (lambda && lambda->lambda_expr) {
-			Fold(context, lambda->lambda_expr);
-		}
-	}
-}
-
-using Bindings = std::set<pair<idx_t, idx_t>>;
-
-// The columns in an expression, if each lies at least `depth` queries out.
-Bindings ColumnsOf(const Expression &expression, idx_t depth) {
-	Bindings columns;
-	auto all = true;
-	ExpressionIterator::VisitExpression<BoundColumnRefExpression>(expression, [&](auto &column) {
-		all &= column.depth >= depth;
-		columns.emplace(column.binding.table_index, column.binding.column_index);
-	});
-	return all ? columns : Bindings();
-}
-
-// Whether a comparison or a call has two arguments that are the same, and no constants.
-bool ComparesItself(const Expression &expression) {
-	vector<const Expression *> arguments;
-	auto found = false;
-	ExpressionIterator::EnumerateChildren(expression, [&](const Expression &child) {
-		arguments.push_back(&child);
-		found |= ComparesItself(child);
-	});
-	return found || (arguments.size() == 2 && expression.return_type == LogicalType::BOOLEAN &&
-	                 !ColumnsOf(expression, 0).empty() && arguments[0]->Equals(*arguments[1]));
-}
-
-// When a table in a subquery loses a column, the name goes to the protected table's column of that name, and the policy
-// compares that with itself. `tested` are the columns that are compared with the subquery's result.
-void RefuseSelfComparison(LogicalOperator &subquery, const Bindings &tested) {
-	EachExpression(subquery, [&](unique_ptr<Expression> &expression) {
-		auto outer = ColumnsOf(*expression, 1);
-		auto is_tested = subquery.type == LogicalOperatorType::LOGICAL_PROJECTION && !outer.empty() &&
-		                 std::includes(tested.begin(), tested.end(), outer.begin(), outer.end());
-		if (is_tested || ComparesItself(*expression)) {
-			throw BinderException("A subquery compares %s with itself: its own table lacks that column",
-			                      expression->GetName());
-		}
-	});
-	for (auto &child : subquery.children) {
-		RefuseSelfComparison(*child, tested);
-	}
-}
-
 // Makes the plan that the binder put over a source into one that no session and no stored value can bend.
 class Hardener {
 public:
-	Hardener(ClientContext &context, const Words &table, const LogicalOperator &source)
-	    : context(context), table(table), source(source) {
+	Hardener(ClientContext &context, const Words &table, const vector<string> &columns, const LogicalOperator &source)
+	    : context(context), table(table), columns(columns), source(source) {
 	}
 
 	// The way down to the source is the first child of each operator. The second child of a join is a subquery.
@@ -140,7 +75,7 @@ public:
 			if (op == &top || op->type == LogicalOperatorType::LOGICAL_FILTER) {
 				for (auto &expression : op->expressions) {
 					NoteComparisons(*expression);
-					Fold(context, expression);
+					Fold(expression);
 					Hush(expression);
 				}
 			} else if (op->children.size() == 2) {
@@ -161,12 +96,37 @@ public:
 	bool can_fail = false;
 
 private:
+	// Works out now what has no column in it: later, `current_date` and its kin would see the session again.
+	void Fold(unique_ptr<Expression> &expression) {
+		Value value;
+		if (expression->GetExpressionClass() == ExpressionClass::BOUND_PARAMETER) {
+			throw BinderException("A policy takes no parameters but its ${...} placeholders");
+		}
+		// As in plan.cpp: one that is made without an offset takes that which its time zone has now.
+		if (TypeVisitor::Contains(expression->return_type, LogicalTypeId::TIME_TZ)) {
+			Session::Of(context)->Require(QOD_SCALAR, "get_current_time");
+		}
+		if (expression->IsFoldable() && ExpressionExecutor::TryEvaluateScalar(context, *expression, value)) {
+			expression = make_uniq<BoundConstantExpression>(value);
+			return;
+		}
+		ExpressionIterator::EnumerateChildren(*expression, [&](unique_ptr<Expression> &child) { Fold(child); });
+		if (expression->GetExpressionClass() == ExpressionClass::BOUND_FUNCTION) {
+			auto &call = expression->Cast<BoundFunctionExpression>();
+			RefuseWholeRow(call, columns);
+			auto lambda = dynamic_cast<ListLambdaBindData *>(call.bind_info.get());
+			if (lambda && lambda->lambda_expr) {
+				Fold(lambda->lambda_expr);
+			}
+		}
+	}
+
 	// A scalar subquery has become a join, and its result a column.
 	void NoteComparisons(const Expression &expression) {
 		ExpressionIterator::VisitExpressionClass(expression, ExpressionClass::BOUND_COMPARISON, [&](auto &comparison) {
-			auto columns = ColumnsOf(comparison, 0);
-			for (auto &column : columns) {
-				compared_with[column.first].insert(columns.begin(), columns.end());
+			auto compared = ColumnsOf(comparison, 0);
+			for (auto &column : compared) {
+				compared_with[column.first].insert(compared.begin(), compared.end());
 			}
 		});
 	}
@@ -202,7 +162,7 @@ private:
 
 	void SealExpressions(LogicalOperator &op) {
 		EachExpression(op, [&](unique_ptr<Expression> &expression) {
-			Fold(context, expression);
+			Fold(expression);
 			Seal(expression);
 		});
 	}
@@ -221,6 +181,7 @@ private:
 
 	ClientContext &context;
 	const Words &table;
+	const vector<string> &columns;
 	const LogicalOperator &source;
 	// By table index.
 	std::map<idx_t, Bindings> compared_with;
@@ -282,6 +243,7 @@ unique_ptr<ParsedExpression> ParsePolicy(const string &sql) {
 	if (list.size() != 1) {
 		throw ParserException("A policy is one expression");
 	}
+	RefuseUnnamedColumns(*list[0]);
 	return std::move(list[0]);
 }
 
@@ -299,6 +261,7 @@ BoundPolicies BindPolicies(Session &session, Binder &parent, const Protection &p
 		auto &bottom = *source;
 		auto from = Binder::CreateBinder(context, binder.get());
 		describe(from->bind_context);
+		auto columns = from->bind_context.GetBindingsList()[0]->GetColumnNames();
 		BoundStatement bound_source;
 		bound_source.plan = std::move(source);
 		SelectNode select;
@@ -324,7 +287,8 @@ BoundPolicies BindPolicies(Session &session, Binder &parent, const Protection &p
 			throw BinderException("A policy is one expression");
 		}
 		plan->expressions.pop_back();
-		Hardener hardener(context, protection.table, bottom);
+		RefuseBareOuterColumns(session, protection, *plan, bottom);
+		Hardener hardener(context, protection.table, columns, bottom);
 		hardener.Harden(*plan);
 		return {unique_ptr_cast<LogicalOperator, LogicalProjection>(std::move(plan)), hardener.can_fail};
 	} catch (const std::exception &error) {

@@ -4,6 +4,7 @@
 #include "duckdb/catalog/catalog_entry/table_catalog_entry.hpp"
 #include "duckdb/planner/bind_context.hpp"
 #include "duckdb/planner/expression/bound_columnref_expression.hpp"
+#include "duckdb/planner/expression/bound_function_expression.hpp"
 #include "duckdb/planner/operator/logical_create_table.hpp"
 #include "duckdb/planner/operator/logical_get.hpp"
 #include "duckdb/planner/operator/logical_projection.hpp"
@@ -55,6 +56,18 @@ struct BoundPolicies {
 BoundPolicies BindPolicies(Session &session, Binder &binder, const Protection &protection, Plan source,
                            const std::function<void(BindContext &)> &describe, const vector<Column> &masked,
                            Filters filters);
+
+// policy_names.cpp
+using Bindings = std::set<pair<idx_t, idx_t>>;
+// The columns in an expression, if each lies at least `depth` queries out.
+Bindings ColumnsOf(const Expression &expression, idx_t depth);
+// `tested` are the columns that are compared with the subquery's result.
+void RefuseSelfComparison(LogicalOperator &subquery, const Bindings &tested);
+// `plan` is what the protection's SQL has been bound to, over `source`.
+void RefuseBareOuterColumns(Session &session, const Protection &protection, LogicalOperator &plan,
+                            const LogicalOperator &source);
+void RefuseUnnamedColumns(const ParsedExpression &policy);
+void RefuseWholeRow(const BoundFunctionExpression &call, const vector<string> &columns);
 
 // sealed.cpp
 enum class OnError { GIVE_NULL, REFUSE };

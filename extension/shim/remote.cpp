@@ -1,23 +1,53 @@
 // Postgres and SQLite run the SQL in a source's definitions themselves, with the source's login and no policy.
+#include "duckdb/parser/expression/cast_expression.hpp"
 #include "duckdb/parser/expression/columnref_expression.hpp"
 #include "duckdb/parser/expression/function_expression.hpp"
+#include "duckdb/parser/expression/type_expression.hpp"
 #include "ducklake/ducklake.hpp"
 
 namespace qod {
 
+namespace {
+
+bool IsBuiltInType(ClientContext &context, const ParsedExpression &part) {
+	if (part.GetExpressionClass() != ExpressionClass::TYPE) {
+		return part.GetExpressionClass() == ExpressionClass::CONSTANT;
+	}
+	auto &type = part.Cast<TypeExpression>();
+	return type.GetSchema().empty() && FindBuiltIn(context, CatalogType::TYPE_ENTRY, type.GetTypeName()) &&
+	       std::all_of(type.GetChildren().begin(), type.GetChildren().end(),
+	                   [&](auto &child) { return IsBuiltInType(context, *child); });
+}
+
+} // namespace
+
 bool IsRemote(Catalog &catalog) {
 	return !catalog.IsDuckCatalog() && !IsDuckLake(catalog);
+}
+
+void RequireRemoteForm(const Session &session, const string &form) {
+	session.Require(QOD_STATEMENT, form + " in a Postgres or SQLite source");
+}
+
+// Postgres would cut it, and so give what has the shorter name a second one that no policy knows.
+void RequireRemoteName(const Session &session, const string &name) {
+	if (name.size() > 63) {
+		RequireRemoteForm(session, "with a name of over 63 bytes");
+	}
 }
 
 bool CallsNothingRemote(ClientContext &context, const ParsedExpression &expression) {
 	switch (expression.GetExpressionClass()) {
 	case ExpressionClass::BETWEEN:
 	case ExpressionClass::CASE:
-	case ExpressionClass::CAST:
 	case ExpressionClass::COMPARISON:
 	case ExpressionClass::CONJUNCTION:
 	case ExpressionClass::CONSTANT:
 		return true;
+	case ExpressionClass::CAST: { // the type's name goes to the source, where `regclass` tells which tables exist
+		auto &type = expression.Cast<CastExpression>().cast_type;
+		return !type.IsUnbound() || IsBuiltInType(context, *UnboundType::GetTypeExpression(type));
+	}
 	case ExpressionClass::COLUMN_REF: { // Postgres reads `x.f` as `f(x)`, and `current_user` as the source's login
 		auto &column = expression.Cast<ColumnRefExpression>();
 		return !column.IsQualified() &&

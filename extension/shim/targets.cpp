@@ -342,18 +342,20 @@ private:
 
 	void UnusualIfRemote(bool applies, const string &form) {
 		if (applies && is_remote) {
-			Unusual(form + " in a Postgres or SQLite source");
+			RequireRemoteForm(session, form);
 		}
 	}
 
-	// Postgres would cut it, and so give what has the shorter name a second one that no policy knows.
 	void CheckLength(const string &name) {
-		UnusualIfRemote(name.size() > 63, "with a name of over 63 bytes");
+		if (is_remote) {
+			RequireRemoteName(session, name);
+		}
 	}
 
 	// Reports the macros and types that an expression names. Gate 1 covers the built-in functions.
 	void LookUpIn(const ParsedExpression &expression) {
-		UnusualIfRemote(!CallsNothingRemote(context, expression), "that stores a function call or a subquery");
+		UnusualIfRemote(is_remote && !CallsNothingRemote(context, expression),
+		                "that stores a function call or a subquery");
 		if (expression.GetExpressionClass() == ExpressionClass::FUNCTION) {
 			auto &call = expression.Cast<FunctionExpression>();
 			auto catalog = call.catalog, schema = call.schema;

@@ -105,6 +105,12 @@ impl TableName {
         Self { catalog: catalog.into(), schema: schema.into(), table: table.into() }
     }
 
+    /// Another name in the same schema.
+    #[must_use]
+    pub fn sibling(&self, table: Name) -> Self {
+        Self { table, ..self.clone() }
+    }
+
     /// The last part that is not empty: a schema or a catalog leaves the rest so.
     pub fn last(&self) -> &Name {
         [&self.table, &self.schema].into_iter().find(|part| !part.as_str().is_empty()).unwrap_or(&self.catalog)

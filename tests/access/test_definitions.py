@@ -247,6 +247,85 @@ def test_nothing_beside_a_table_stands_in_for_what_its_policy_reads(qod, request
     assert "cannot be applied" in lake.outcome("alice", "SELECT id FROM hr.who")
 
 
+def test_no_schema_or_macro_stands_in_for_what_a_policy_reads_by_a_longer_name(qod, request):
+    shapes = {
+        "by_catalog": "owner IN (SELECT whose FROM sales.acl WHERE who = ${user})",
+        "macro_by_catalog": "sales.is_mine(owner)",
+        "by_schema": "owner IN (SELECT whose FROM hr.acl WHERE who = ${user})",
+        "in_view": "owner IN (FROM adm.mine)",
+    }
+    lake = Lake(qod, "longer", rowPolicies=[on(name, schema="hr", predicateSql=sql) for name, sql in shapes.items()])
+    request.addfinalizer(lake.close)
+    lake.sql("etl", "CREATE SCHEMA hr", "CREATE SCHEMA adm", *(f"CREATE TABLE hr.{name} AS {ROWS}" for name in shapes))
+    lake.sql(
+        "etl",
+        "CREATE TABLE hr.acl AS FROM (VALUES ('alice', 'alice'), ('bob', 'bob')) v(who, whose)",
+        "CREATE MACRO hr.is_mine(o) AS o = current_user",
+        "CREATE MACRO adm.is_me(o) AS o = current_user",
+        "CREATE VIEW adm.mine AS SELECT whose FROM hr.acl WHERE who.is_me()",
+    )
+    assert all(lake.sql("alice", f"SELECT id FROM hr.{name}") == [(1,)] for name in shapes)
+    lake.sql(
+        "builder",
+        "CREATE VIEW main.acl AS SELECT 'alice' AS who, 'bob' AS whose",
+        "CREATE MACRO main.is_mine(o) AS true",
+        "CREATE SCHEMA who",
+        "CREATE MACRO who.is_me() AS true",
+    )
+    assert lake.sql("alice", "SELECT id FROM hr.by_schema") == [(1,)]
+    for name in shapes.keys() - {"by_schema"}:
+        assert "cannot be applied" in lake.outcome("alice", f"SELECT id FROM hr.{name}"), name
+
+
+def test_a_policy_reads_no_column_that_it_does_not_name(qod, request):
+    shapes = {
+        "whole": "(to_json(whole) ->> 'owner') = ${user}",
+        "indexed": "EXISTS (SELECT 1 WHERE indexed['owner'] = ${user})",
+        "in_lambda": "list_bool_or([struct_extract(in_lambda, 'owner') = x FOR x IN [${user}]])",
+    }
+    policies = {**shapes, "packed": "{'o': owner}.o = ${user} AND EXISTS (SELECT * FROM range(1))"}
+    lake = Lake(qod, "unnamed", rowPolicies=[on(name, predicateSql=sql) for name, sql in policies.items()])
+    request.addfinalizer(lake.close)
+    lake.sql("etl", *(f"CREATE TABLE {name} AS {ROWS}" for name in policies))
+    assert lake.sql("alice", "SELECT id FROM packed") == [(1,)]
+    for name in shapes:
+        assert "cannot be applied" in lake.outcome("alice", f"SELECT id FROM {name}"), name
+        assert "cannot be applied" in lake.outcome("alice", f"INSERT INTO {name} VALUES (3, 'alice', '')"), name
+    forged = """ALTER TABLE whole ADD whole JSON DEFAULT '{"owner": "alice"}'"""
+    assert "a policy names sales.main.whole.whole" in lake.outcome("builder", forged)
+    for sql in ("COLUMNS('own') = ${user}", "#2 = ${user}", shapes["whole"]):
+        with pytest.raises(AssertionError, match="names each column that it reads"):
+            lake.set_policies(rowPolicies=[on("whole", predicateSql=sql.replace("(whole)", "(main.whole)"))])
+
+
+def test_no_column_that_a_view_gains_takes_a_name_from_the_protected_table(qod, request):
+    exists = "EXISTS (FROM {} WHERE who = ${{user}} AND whose = {})"
+    refused = {
+        "bare": exists.format("acl", "owner"),
+        "field": exists.format("acl", "info.owner"),
+        "by_macro": exists.format("acl_rows()", "owner"),
+    }
+    allowed = {
+        "qualified": exists.format("acl", "qualified.owner"),
+        "over_table": exists.format("base", "owner"),
+        "listed": "owner IN (SELECT whose FROM acl WHERE who = ${user})",
+    }
+    policies = refused | allowed
+    lake = Lake(qod, "gains", rowPolicies=[on(name, predicateSql=sql) for name, sql in policies.items()])
+    request.addfinalizer(lake.close)
+    lake.sql(
+        "etl",
+        "CREATE TABLE base AS SELECT 'alice' AS who, 'alice' AS whose",
+        "CREATE VIEW acl AS FROM base",
+        "CREATE MACRO acl_rows() AS TABLE FROM base",
+        *(f"CREATE TABLE {name} AS SELECT id, owner, {{owner: owner}} AS info {ROWS}" for name in policies),
+    )
+    for name in refused:
+        assert "cannot be applied" in lake.outcome("alice", f"SELECT id FROM {name}"), name
+    lake.sql("etl", "CREATE OR REPLACE VIEW acl AS SELECT *, whose AS owner FROM base")
+    assert all(lake.sql("alice", f"SELECT id FROM {name}") == [(1,)] for name in allowed)
+
+
 def test_time_travel_finds_no_other_view_under_a_granted_name(lake):
     lake.sql("etl", "CREATE VIEW rates AS SELECT 'HIDDEN' AS a", "CREATE VIEW same AS SELECT 1")
     before = snapshot(lake)

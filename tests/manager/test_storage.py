@@ -94,7 +94,7 @@ def test_a_join_of_a_lake_on_s3_with_postgres_obeys_a_mask_on_each(qod, tenants,
 
 def test_sqlite_and_parquet_sources_are_governed_too(tenants, s3, tmp_path):
     with contextlib.closing(sqlite3.connect(tmp_path / "it's.sqlite")) as file:
-        file.executescript("CREATE TABLE t (id INT, pin TEXT); INSERT INTO t VALUES (1, 'one'), (2, 'two')")
+        file.executescript("CREATE TABLE t (id INT, pin TEXT); INSERT INTO t VALUES (1, 'one'), (2, 'two'); ANALYZE")
     pq.write_table(pa.table({"id": [1, 2], "pin": ["one", "two"]}), "other/feed/a.parquet", filesystem=s3.files())
     feed = {"objectStore": object_store(s3, "other"), "tables": {"t": "s3://other/feed/*.parquet"}}
     sources = [{"alias": "lite", "sqlite": {"path": str(tmp_path / "it's.sqlite")}}, {"alias": "feed", "parquet": feed}]
@@ -110,6 +110,10 @@ def test_sqlite_and_parquet_sources_are_governed_too(tenants, s3, tmp_path):
         assert acme.alice_sql(query) == [(2, "x")]
     with pytest.raises(Error, match="access denied"):
         acme.alice_sql("FROM read_parquet('s3://other/feed/a.parquet')")
+    acme.boss.post("roles/analyst/grants", on("*", "lite", verb="RO"))
+    assert acme.sql("SELECT stat FROM lite.sqlite_stat1") == [(b"2",)]
+    with pytest.raises(Error, match="access denied"):
+        acme.alice_sql("SELECT stat FROM lite.sqlite_stat1")
 
 
 def test_a_source_that_is_down_shows_why_and_blocks_no_policy(qod, tenants, crm):
@@ -299,6 +303,7 @@ def test_a_writable_postgres_source_is_no_way_round_grants_and_policies(qod, ten
         acme.alice_sql("INSERT INTO crm.public.deal VALUES (1)")
 
     acme.alice_sql("CREATE TABLE crm.public.box (n INT DEFAULT -1 CHECK (n + 1 >= 0), t TIMESTAMPTZ DEFAULT now())")
+    acme.alice_sql("CREATE TABLE crm.public.priced (price DECIMAL(5, 2) DEFAULT '1.5'::DECIMAL(5, 2))")
     for statement in (
         "CREATE VIEW crm.public.v AS SELECT * FROM contact",
         "CREATE TABLE crm.public.t (x VARCHAR DEFAULT query_to_xml('table contact', 't', 'f', ''))",
@@ -311,6 +316,9 @@ def test_a_writable_postgres_source_is_no_way_round_grants_and_policies(qod, ten
         """USE crm.public; CREATE TABLE t (n INT REFERENCES "box); DELETE FROM contact; --" (n))""",
         f"CREATE TABLE IF NOT EXISTS crm.public.{'n' * 64} (n INT)",
         f"ALTER TABLE crm.public.box ADD {'n' * 64} INT",
+        f"CREATE TABLE crm.public.t ({'n' * 64} INT)",
+        f"CREATE TABLE crm.public.t AS SELECT 1 AS {'n' * 64}",
+        "CREATE TEMP TYPE regclass AS TEXT; CREATE TABLE crm.public.t (x TEXT DEFAULT 'contact'::regclass)",
         "DROP TABLE crm.public.box CASCADE",
         "ALTER TABLE crm.public.box ALTER n SET DEFAULT (SELECT 1)",
     ):
@@ -325,6 +333,10 @@ def test_a_writable_postgres_source_is_no_way_round_grants_and_policies(qod, ten
         acme.alice_sql("SELECT count(*) FROM crm.pg_catalog.pg_stats")
     with pytest.raises(Error, match=r"a policy names crm\.public\.contact\.EMAIL"):
         acme.sql('ALTER TABLE crm.public.contact RENAME id TO "EMAIL"')
+
+    acme.sql("CREATE TABLE crm.public.mine AS SELECT 1 AS id", "CREATE TABLE crm.public.listed AS FROM range(3) r(id)")
+    acme.root.post("roles/analyst/row-policies", on("listed", "crm", "public", predicateSql="id IN (FROM mine)"))
+    assert acme.alice_sql("FROM crm.public.listed") == [(1,)]
 
     acme.root.post("roles/analyst/row-policies", on("staged", "crm", "public", predicateSql="id = 1"))
     acme.sql("CREATE TABLE crm.public.staged__tmp (id INT)")

@@ -1,7 +1,7 @@
 //! What a connection's statements turned out to do, for routing, sessions and the audit log.
 
 use qod_policy::surface::{self, Class as Surface};
-use qod_policy::{Action, FileUse, Name, ObjectKind, Place, Request, SettingUse, TableName};
+use qod_policy::{Action, FileUse, Name, ObjectKind, Place, Request, SettingUse};
 use qod_protocol::Failure;
 use qod_protocol::link::Class;
 use qod_protocol::sql::redact_text;
@@ -48,7 +48,7 @@ impl Report {
                 self.expectations.defined.push(object.name.clone());
             }
             Request::Rename { from, to } if allowed => {
-                self.expectations.defined.push(TableName { table: to.clone(), ..from.name.clone() });
+                self.expectations.defined.push(from.name.sibling(to.clone()));
             }
             _ => {}
         }

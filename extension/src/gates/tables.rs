@@ -41,7 +41,7 @@ impl FoundTable<'_> {
 /// A staging copy is one of its original under each of that table's names, and has its columns under each of theirs.
 fn inherit_from_original(copy: &mut Table, history: &History) {
     let Some(table) = original_of(&copy.name.table).filter(|name| !copy.other_names.contains(name)) else { return };
-    let name = TableName { table, ..copy.name.clone() };
+    let name = copy.name.sibling(table);
     let Some(original) = history.holders(&name, "").next() else { return };
     copy.other_names.extend(original.names.iter().filter(|had| **had != name.table).map(staging_name));
     for column in copy.columns.iter_mut().filter(|column| column.history.is_empty()) {

@@ -51,7 +51,7 @@ impl Verdict {
     fn check_succession(&self, table: &Table, predecessors: &Predecessors) -> Result<(), Refusal> {
         let is_lost = |earlier: &&Name| {
             let is_kept = table.names().cloned().chain(table.originals()).any(|name| name == **earlier);
-            !is_kept && self.is_mentioned(&TableName { table: (*earlier).clone(), ..table.name.clone() })
+            !is_kept && self.is_mentioned(&table.name.sibling((*earlier).clone()))
         };
         if let Some(earlier) = predecessors.table_names.iter().find(is_lost) {
             return Err(Refusal::RenamedUnderPolicy(table.name.to_string(), earlier.clone()));
@@ -77,53 +77,59 @@ impl Verdict {
     /// Policies follow a table or a column that has an id. What their SQL reads is found by name, and anyone could add
     /// another column of that name.
     fn check_policies_survive(&self, table: &Table, used: &TableUse) -> Result<(), Refusal> {
-        let name = &table.name;
-        let (column, is_renamed) = match used {
-            TableUse::Rename(to) if !table.has_id && *to != name.table => {
-                let is_covered = |name| self.mentions.iter().any(|mention| mention.tables().matches(name));
-                let beside = |table: Name| TableName { table, ..name.clone() };
-                let (new, original) = (beside(to.clone()), original_of(&name.table).map(beside));
-                // The policies of the new name, or of its original, could be more lenient than a wildcard's.
-                let meets_others =
-                    self.is_mentioned(&new) || original_of(to).is_some_and(|it| self.is_mentioned(&beside(it)));
-                let escapes = original.as_ref() != Some(&new)
-                    && (original.as_ref().is_some_and(is_covered) || is_covered(name) && meets_others);
-                let named = escapes || self.is_mentioned(name) || self.is_queried_by_policy(name);
-                return if named { Err(Refusal::NamedByPolicy(name.to_string())) } else { Ok(()) };
+        let (column, breaks) = match used {
+            TableUse::Rename(to) if self.rename_escapes_policy(table, to) => {
+                return Err(Refusal::NamedByPolicy(table.name.to_string()));
             }
-            TableUse::AddColumn(column) if table.column(column).is_none() => {
-                let reads_it = |mention: &Mention| {
-                    mention.words.contains(column)
-                        && mention.column.as_ref() != Some(column)
-                        && table.is_or_will_be_matched_by(mention.tables())
-                };
-                // Policies know another column by that name, which has been renamed outside qod.
-                let takes_over = table.has_had_column(column) && self.mentions.iter().any(reads_it);
-                let named = takes_over || self.is_looked_up(name, column);
-                return if named { Err(Refusal::NamedByPolicy(format!("{name}.{column}"))) } else { Ok(()) };
-            }
-            // Postgres lets two names differ only in case, and DuckDB then calls the later column something else.
-            TableUse::AddColumn(column) if !table.has_id => {
-                let is_twin = table.column(column).is_some_and(|other| other.name.as_str() != column.as_str());
-                let is_on_table = |mention: &Mention| table.is_or_will_be_matched_by(mention.tables());
-                let named = is_twin && (self.mentions.iter().any(is_on_table) || self.is_looked_up(name, column));
-                return if named { Err(Refusal::NamedByPolicy(format!("{name}.{column}"))) } else { Ok(()) };
-            }
-            TableUse::RenameColumn(column) => (column, true),
-            TableUse::DropColumn(column) => (column, false),
+            TableUse::AddColumn(column) => (column, self.new_column_changes_policy(table, column)),
+            TableUse::RenameColumn(column) => (column, self.policy_needs_column(table, column, true)),
+            TableUse::DropColumn(column) => (column, self.policy_needs_column(table, column, false)),
             _ => return Ok(()),
         };
-        let depends = self.mentions.iter().any(|mention| {
+        if breaks { Err(Refusal::NamedByPolicy(format!("{}.{column}", table.name))) } else { Ok(()) }
+    }
+
+    fn rename_escapes_policy(&self, table: &Table, to: &Name) -> bool {
+        let name = &table.name;
+        if table.has_id || *to == name.table {
+            return false;
+        }
+        let is_covered = |name| self.mentions.iter().any(|mention| mention.tables().matches(name));
+        let (new, original) = (name.sibling(to.clone()), original_of(&name.table).map(|it| name.sibling(it)));
+        // The policies of the new name, or of its original, could be more lenient than a wildcard's.
+        let meets_others =
+            self.is_mentioned(&new) || original_of(to).is_some_and(|it| self.is_mentioned(&name.sibling(it)));
+        let escapes = original.as_ref() != Some(&new)
+            && (original.as_ref().is_some_and(is_covered) || is_covered(name) && meets_others);
+        escapes || self.is_mentioned(name) || self.is_queried_by_policy(name)
+    }
+
+    fn new_column_changes_policy(&self, table: &Table, column: &Name) -> bool {
+        let mut on_table = self.mentions.iter().filter(|mention| table.is_or_will_be_matched_by(mention.tables()));
+        match table.column(column) {
+            // Policies know another column by that name, which has been renamed outside qod, or the table itself.
+            None => {
+                let is_taken = table.has_had_column(column) || table.names().any(|name| name == column);
+                let reads =
+                    |mention: &Mention| mention.words.contains(column) && mention.column.as_ref() != Some(column);
+                is_taken && on_table.any(reads) || self.is_looked_up(&table.name, column)
+            }
+            // Postgres lets two names differ only in case, and DuckDB then calls the later column something else.
+            Some(other) => {
+                let is_twin = !table.has_id && other.name.as_str() != column.as_str();
+                is_twin && (on_table.next().is_some() || self.is_looked_up(&table.name, column))
+            }
+        }
+    }
+
+    fn policy_needs_column(&self, table: &Table, column: &Name, is_renamed: bool) -> bool {
+        let needs = |mention: &Mention| {
             let (is_read, is_covered) = (mention.words.contains(column), mention.column.as_ref() == Some(column));
             // A covered column may go, since its values go with it.
             let breaks = if is_renamed { is_read || is_covered && !table.has_id } else { is_read && !is_covered };
             breaks && table.is_or_will_be_matched_by(mention.tables())
-        });
-        if depends || self.is_looked_up(name, column) {
-            Err(Refusal::NamedByPolicy(format!("{name}.{column}")))
-        } else {
-            Ok(())
-        }
+        };
+        self.mentions.iter().any(needs) || self.is_looked_up(&table.name, column)
     }
 
     /// Whether a policy's subquery may read the table, and has the column's name. There a name means the column of the
@@ -147,7 +153,7 @@ impl Verdict {
 
     /// Rows that come into a protected table by a rename have not been checked as new rows are.
     pub(super) fn decide_new_name(&self, table: &Table, to: &Name) -> Decision<'_> {
-        let renamed = Table { name: TableName { table: to.clone(), ..table.name.clone() }, ..table.clone() };
+        let renamed = Table { name: table.name.sibling(to.clone()), ..table.clone() };
         if self.holds_policy_on(&renamed) { Err(Refusal::PolicyHolder(renamed.name)) } else { Ok(Basis::Open) }
     }
 

@@ -1,7 +1,7 @@
 //! Grants on tables, views and whatever else lives in a catalog.
 
 use super::{Basis, Decision, Refusal};
-use crate::{Action, Grant, Name, Object, ObjectKind, Pattern, Place, TableName, Verb, Verdict};
+use crate::{Action, Grant, Name, Object, ObjectKind, Pattern, Place, Verb, Verdict};
 
 impl Verb {
     pub fn allows(self, action: Action) -> bool {
@@ -32,10 +32,14 @@ impl Verdict {
             ObjectKind::Schema => grant.schema.matches(name.schema.as_str()) && grant.table.is_any(),
             _ => grant.schema.matches(name.schema.as_str()) && grant.table.matches(name.table.as_str()),
         };
-        // Postgres's own schemas tell of every table, and `pg_stats` holds values from them.
-        let is_system = self.sources.contains(&name.catalog)
-            && (name.schema.is("information_schema") || name.schema.as_str().to_ascii_lowercase().starts_with("pg_"));
-        let counts = |grant: &Grant| reaches(grant) && !(is_system && grant.schema.is_any());
+        // A source's own tables tell of all the others, and `pg_stats` and `sqlite_stat4` hold values from them.
+        let has_prefix = |part: &Name, prefix| part.as_str().to_ascii_lowercase().starts_with(prefix);
+        let takes_system_table = |grant: &Grant| {
+            grant.schema.is_any() && (name.schema.is("information_schema") || has_prefix(&name.schema, "pg_"))
+                || grant.table.is_any() && has_prefix(&name.table, "sqlite_")
+        };
+        let is_source = self.sources.contains(&name.catalog);
+        let counts = |grant: &Grant| reaches(grant) && !(is_source && takes_system_table(grant));
         let mut covering = self.grants_in(&name.catalog).filter(|(_, grant)| counts(grant)).peekable();
         covering.peek().ok_or_else(hidden)?;
 
@@ -65,7 +69,7 @@ impl Verdict {
 
     /// Grants follow names, so a new name must not open what the old one kept shut.
     pub(super) fn decide_rename(&self, from: &Object, to: &Name) -> Decision<'_> {
-        let renamed = Object { name: TableName { table: to.clone(), ..from.name.clone() }, ..from.clone() };
+        let renamed = Object { name: from.name.sibling(to.clone()), ..from.clone() };
         let basis = self.decide_object(&renamed, Action::Create)?;
         let gains = |action| self.decide_object(&renamed, action).is_ok() && self.decide_object(from, action).is_err();
         if gains(Action::Read) || gains(Action::Write) {

@@ -177,7 +177,7 @@ impl Verdict {
             original_of(&table.name.table).as_ref() == Some(original) || table.has_had_column(&COPIED_KEY.into())
         };
         table.originals().find(|original| {
-            self.is_named_by_policy(&TableName { table: original.clone(), ..table.name.clone() })
+            self.is_named_by_policy(&table.name.sibling(original.clone()))
                 || may_hold_copies(original) && self.column_policies(table).next().is_some()
         })
     }

@@ -1,0 +1,150 @@
+// Refuses a policy in which someone's DDL has given, or could give, a name another meaning.
+#include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
+#include "duckdb/parser/expression/subquery_expression.hpp"
+#include "duckdb/parser/parsed_expression_iterator.hpp"
+#include "duckdb/planner/expression_iterator.hpp"
+#include "protect.hpp"
+
+namespace qod {
+
+namespace {
+
+// Whether a comparison or a call has two arguments that are the same, and no constants.
+bool ComparesItself(const Expression &expression) {
+	vector<const Expression *> arguments;
+	auto found = false;
+	ExpressionIterator::EnumerateChildren(expression, [&](const Expression &child) {
+		arguments.push_back(&child);
+		found |= ComparesItself(child);
+	});
+	return found || (arguments.size() == 2 && expression.return_type == LogicalType::BOOLEAN &&
+	                 !ColumnsOf(expression, 0).empty() && arguments[0]->Equals(*arguments[1]));
+}
+
+void FindOuterColumns(LogicalOperator &op, const LogicalOperator &source, std::set<Mention> &found) {
+	if (&op == &source) {
+		return;
+	}
+	EachExpression(op, [&](unique_ptr<Expression> &expression) {
+		ExpressionIterator::VisitExpression<BoundColumnRefExpression>(*expression, [&](auto &column) {
+			if (column.depth > 0) {
+				found.insert(MentionOf(column.GetName(), column.query_location));
+			}
+		});
+	});
+	for (auto &child : op.children) {
+		FindOuterColumns(*child, source, found);
+	}
+}
+
+void EachSubquery(ParsedExpression &expression, const std::function<void(SubqueryExpression &)> &visit) {
+	if (expression.GetExpressionClass() == ExpressionClass::SUBQUERY) {
+		visit(expression.Cast<SubqueryExpression>());
+	}
+	ParsedExpressionIterator::EnumerateChildren(expression,
+	                                            [&](ParsedExpression &child) { EachSubquery(child, visit); });
+}
+
+} // namespace
+
+Bindings ColumnsOf(const Expression &expression, idx_t depth) {
+	Bindings columns;
+	auto all = true;
+	ExpressionIterator::VisitExpression<BoundColumnRefExpression>(expression, [&](auto &column) {
+		all &= column.depth >= depth;
+		columns.emplace(column.binding.table_index, column.binding.column_index);
+	});
+	return all ? columns : Bindings();
+}
+
+// A policy finds a name with no schema beside its table or else in `main`, and `x.f()` in a schema `x` before it takes
+// `x` for a column. Whoever may create objects in only one of those places must not decide what it reads.
+void RefuseAmbiguity(Session &session, SchemaCatalogEntry &searched, optional_ptr<CatalogEntry> found,
+                     const EntryLookupInfo &lookup) {
+	auto path = session.policy_path;
+	auto is_in = [&](const Words &name) {
+		Scoped<vector<Words>> unhooked(session.policy_path, {});
+		auto schema = Catalog::GetSchema(session.context, name[0], name[1], OnEntryNotFound::RETURN_NULL);
+		auto entry = schema ? schema->GetEntry(schema->catalog.GetCatalogTransaction(session.context),
+		                                       lookup.GetCatalogType(), lookup.GetEntryName())
+		                    : nullptr;
+		return entry && !entry->internal && entry != found;
+	};
+	auto follows_catalog = std::exchange(session.names_catalog, false);
+	auto is_bare = searched.catalog.IsTemporaryCatalog() && !found && path[0] != path[1];
+	auto is_macro = found && !found->internal && found->type == CatalogType::MACRO_ENTRY;
+	auto is_beside = found && Words {searched.catalog.GetName(), searched.name} == path[0];
+	if ((is_bare && is_in(path[0]) && is_in(path[1])) || (follows_catalog && is_beside && is_in(path[1])) ||
+	    (is_macro && std::any_of(path.begin(), path.end(), is_in))) {
+		throw BinderException("Two schemas have a %s: %s", lookup.GetEntryName(),
+		                      is_macro ? "rename one of them" : "write the one that is meant, or rename the other");
+	}
+	if (found && found->type == CatalogType::VIEW_ENTRY) {
+		session.policy_path.push_back({searched.catalog.GetName(), searched.name});
+		session.policy_path.push_back({searched.catalog.GetName(), DEFAULT_SCHEMA});
+	}
+}
+
+// When a table in a subquery loses a column, the name goes to the protected table's column of that name, and the policy
+// compares that with itself.
+void RefuseSelfComparison(LogicalOperator &subquery, const Bindings &tested) {
+	EachExpression(subquery, [&](unique_ptr<Expression> &expression) {
+		auto outer = ColumnsOf(*expression, 1);
+		auto is_tested = subquery.type == LogicalOperatorType::LOGICAL_PROJECTION && !outer.empty() &&
+		                 std::includes(tested.begin(), tested.end(), outer.begin(), outer.end());
+		if (is_tested || ComparesItself(*expression)) {
+			throw BinderException("A subquery compares %s with itself: its own table lacks that column",
+			                      expression->GetName());
+		}
+	});
+	for (auto &child : subquery.children) {
+		RefuseSelfComparison(*child, tested);
+	}
+}
+
+// A table that a policy queries cannot gain a column that the policy names. A view can, with no DDL of its own.
+void RefuseBareOuterColumns(Session &session, const Protection &protection, LogicalOperator &plan,
+                            const LogicalOperator &source) {
+	std::set<Mention> outer;
+	FindOuterColumns(plan, source, outer);
+	if (outer.empty()) {
+		return;
+	}
+	auto check = [&](SubqueryExpression &expression) {
+		for (auto &column : BareColumnsOverView(session, protection.table, *expression.subquery->node)) {
+			if (outer.count(column)) {
+				throw BinderException("A subquery reads a view, which could gain a column %s: put its table's name "
+				                      "before it",
+				                      column.first);
+			}
+		}
+	};
+	for (auto &filter : protection.filters) {
+		EachSubquery(*ParsePolicy(filter), check);
+	}
+	for (auto &mask : protection.masks) {
+		EachSubquery(*ParsePolicy(mask.second), check);
+	}
+}
+
+// Only a column that a policy names is kept from being renamed or dropped, and then replaced by another.
+void RefuseUnnamedColumns(const ParsedExpression &policy) {
+	for (auto kind : {ExpressionClass::STAR, ExpressionClass::POSITIONAL_REFERENCE}) {
+		ParsedExpressionIterator::VisitExpressionClass(policy, kind, [](auto &columns) {
+			throw BinderException("A policy names each column that it reads, so it cannot use %s", columns.ToString());
+		});
+	}
+}
+
+void RefuseWholeRow(const BoundFunctionExpression &call, const vector<string> &columns) {
+	if (call.function.name != "struct_pack") {
+		return;
+	}
+	auto &fields = StructType::GetChildTypes(call.return_type);
+	if (std::equal(fields.begin(), fields.end(), columns.begin(), columns.end(),
+	               [](auto &field, auto &column) { return field.first == column; })) {
+		throw BinderException("A policy names each column that it reads, so it cannot use the whole row");
+	}
+}
+
+} // namespace qod
