@@ -177,6 +177,18 @@ def test_only_the_secret_is_redacted(acme):
     assert "hunter2" not in acme.server.log()
 
 
+def test_an_error_brings_no_parameter_into_the_log(acme):
+    with pytest.raises(pa.ArrowException, match="hunter2"):
+        Session(acme).prepare("SELECT ?::INT AS converted").update(pa.record_batch({"0": ["hunter2"]}))
+    assert brief(history(acme, search="AS converted"), "error") == [("Conversion Error",)]
+
+
+def test_a_dropped_schemas_tables_are_on_its_record(acme):
+    acme.sql("CREATE SCHEMA doomed", "CREATE TABLE doomed.t (n INT)", "DROP SCHEMA doomed CASCADE")
+    [entry] = wait_until(lambda: acme.root.items("/api/history", tenant=acme.name, search="DROP SCHEMA doomed"))
+    assert "sales.doomed.t" in entry["objects"]
+
+
 def test_every_acknowledged_write_has_its_record_after_a_kill(serve, tmp_path):
     server = serve()
     with closing(sqlite3.connect(tmp_path / "source.sqlite")) as file:

@@ -46,6 +46,11 @@ const PLAIN_OPTIONS: &[&str] = &[
     "chain",
     "profile",
 ];
+const CLAUSES: &[&str] =
+    &["select", "from", "join", "using", "where", "values", "returning", "group", "having", "order", "qualify"];
+/// The functions whose first argument is SQL, and how deep in such calls that is read as SQL rather than as text.
+const SQL_FUNCTIONS: &[&str] = &["query", "qod_explain_access"];
+const MOST_NESTED: usize = 4;
 /// How the names start of functions that take credentials as named arguments.
 const CONNECTORS: [&str; 4] = ["postgres_", "mysql_", "quack_", "read_"];
 /// An error this long is searched for this many of its statement's secrets. Beyond either, only its kind is kept.
@@ -57,7 +62,7 @@ const LOGIN_BYTES: usize = 512;
 type Span = Range<usize>;
 
 pub fn redact(sql: &str) -> String {
-    replace(sql, secrets(sql))
+    replace(sql, secrets(sql, 0))
 }
 
 /// For a path or a message, which may hold a URL or a connection string.
@@ -69,7 +74,7 @@ pub fn redact_text(text: &str) -> String {
 
 /// For the error of `sql`, which may quote any part of it.
 pub fn redact_error(message: &str, sql: &str) -> String {
-    let mut values: Vec<_> = secrets(sql).into_iter().map(|span| &sql[span]).collect();
+    let mut values: Vec<_> = secrets(sql, 0).into_iter().map(|span| &sql[span]).collect();
     if values.is_empty() {
         return redact_text(message);
     }
@@ -131,8 +136,8 @@ struct Scanner<'a> {
     /// The last three tokens, latest first.
     recent: [Token<'a>; 3],
     depth: usize,
-    /// It has called one of the [`CONNECTORS`].
-    connects: bool,
+    /// The depth of the arguments of the call to one of the [`CONNECTORS`] that it is in.
+    connector_depth: Option<usize>,
     /// The last string was a secret, or ended in the name of one.
     after_secret: bool,
     /// A `SET` in it would be that of a column.
@@ -147,11 +152,15 @@ impl<'a> Scanner<'a> {
             kind: Kind::Unread,
             recent: [Token::Symbol(';'); 3],
             depth: 0,
-            connects: false,
+            connector_depth: None,
             after_secret: false,
             updates: false,
             sets_secret: false,
         }
+    }
+
+    fn connects(&self) -> bool {
+        self.connector_depth.is_some()
     }
 
     fn is_secret(&self, token: Token) -> bool {
@@ -172,9 +181,9 @@ impl<'a> Scanner<'a> {
                 self.after_secret
             }
             (Literal, Symbol('='), Symbol(':')) | (Literal, Symbol('>'), Symbol('=')) => names_secret(third),
-            (Literal, Symbol('='), _) => (self.kind == Kind::Attach || self.connects) && names_secret(second),
+            (Literal, Symbol('='), _) => (self.kind == Kind::Attach || self.connects()) && names_secret(second),
             (Literal, Symbol(':'), _) => names_secret(second),
-            (Literal, Symbol(','), Literal) => self.kind == Kind::Setting && self.connects,
+            (Literal, Symbol(','), Literal) => self.kind == Kind::Setting && self.connects(),
             (Literal, ..) => names_secret(last),
             _ => self.kind == Kind::Attach && self.depth > 0 && names_secret(last),
         }
@@ -194,8 +203,8 @@ impl<'a> Scanner<'a> {
             Kind::Create if token.is_any(&["or", "replace", "persistent", "temporary", "temp"]) => Kind::Create,
             Kind::Create if token.is_any(&["secret"]) => Kind::Secret,
             Kind::Unread | Kind::Create => Kind::Other,
-            // The value of a variable can be a query.
-            Kind::Setting if token.is_any(&["select", "from"]) => Kind::Other,
+            // The value of a variable can be a query, and `set` can be the name of a table.
+            Kind::Setting if token.is_any(CLAUSES) => Kind::Other,
             kind => kind,
         };
         match (token, self.recent[0]) {
@@ -204,23 +213,27 @@ impl<'a> Scanner<'a> {
                 self.depth += 1;
                 let starts =
                     |name: &str, start: &str| name.get(..start.len()).is_some_and(|s| s.eq_ignore_ascii_case(start));
-                self.connects |= last.is_any(&["add_parquet_key"])
+                let connects = last.is_any(&["add_parquet_key"])
                     || matches!(last, Token::Word(name) if CONNECTORS.iter().any(|start| starts(name, start)));
+                self.connector_depth = self.connector_depth.or(connects.then_some(self.depth));
             }
-            (Token::Symbol(')'), _) => self.depth = self.depth.saturating_sub(1),
+            (Token::Symbol(')'), _) => {
+                self.connector_depth.take_if(|depth| *depth == self.depth);
+                self.depth = self.depth.saturating_sub(1);
+            }
             _ => {}
         }
         self.recent = [token, self.recent[0], self.recent[1]];
     }
 }
 
-fn secrets(sql: &str) -> Vec<Span> {
+fn secrets(sql: &str, nesting: usize) -> Vec<Span> {
     let (mut found, mut scanner, mut end) = (Vec::new(), Scanner::new(), 0);
     // With these, DuckDB may see code where the tokens have a string, so no more than a word is taken for a secret.
     let mut ambiguous = sql.contains("\\'") || sql.contains(|c: char| !c.is_ascii() && super::tokens::is_space(c));
     for (token, span) in spans(sql) {
         let (first, text) = (found.len(), &sql[span.clone()]);
-        in_text(sql, end..span.start, &mut found);
+        in_comments(sql, end..span.start, &mut found);
         end = span.end;
         ambiguous |= text.starts_with(|c: char| c.is_ascii_digit()) && text.contains('$');
         let (inside, is_secret) = (without_quotes(sql, token, span), scanner.is_secret(token));
@@ -233,13 +246,13 @@ fn secrets(sql: &str) -> Vec<Span> {
         let takes_credentials = matches!(scanner.kind, Kind::Secret | Kind::Attach);
         match token {
             _ if is_secret => found.push(inside),
-            // That string is SQL, and only the strings in it can be secrets.
-            Token::Literal if scanner.recent[0] == Token::Symbol('(') && scanner.recent[1].is_any(&["query"]) => {
-                let quote = if text.starts_with('$') { "'" } else { "''" };
-                let mut quotes = sql[inside.clone()].match_indices(quote).map(|(at, _)| inside.start + at);
-                while let Some((open, close)) = quotes.next().zip(quotes.next()) {
-                    in_text(sql, open + quote.len()..close, &mut found);
-                }
+            Token::Literal
+                if scanner.recent[0] == Token::Symbol('(')
+                    && scanner.recent[1].is_any(SQL_FUNCTIONS)
+                    && nesting < MOST_NESTED =>
+            {
+                let in_string = secrets_in_string(&sql[inside.clone()], !text.starts_with('$'), nesting + 1);
+                found.extend(in_string.map(|span| inside.start + span.start..inside.start + span.end));
             }
             Token::Literal => {
                 // A proxy's address has no scheme.
@@ -248,7 +261,7 @@ fn secrets(sql: &str) -> Vec<Span> {
                 }
                 in_text(sql, inside, &mut found);
             }
-            Token::Quoted(name) if takes_credentials || scanner.connects || name.contains("://") => {
+            Token::Quoted(name) if takes_credentials || scanner.connects() || name.contains("://") => {
                 in_text(sql, inside, &mut found);
             }
             _ => {}
@@ -264,9 +277,30 @@ fn secrets(sql: &str) -> Vec<Span> {
         }
         scanner.advance(token);
     }
-    in_text(sql, end..sql.len(), &mut found);
-    found.retain(|span| !span.is_empty());
+    in_comments(sql, end..sql.len(), &mut found);
+    found.retain(|span| !sql[span.clone()].trim().is_empty());
     found
+}
+
+/// What ends a comment stays, or the SQL after it would look like part of it.
+fn in_comments(sql: &str, gap: Span, found: &mut Vec<Span>) {
+    let mut start = gap.start;
+    for line in sql[gap].split_inclusive(['\n', '\r']) {
+        for piece in line.split_inclusive("*/") {
+            let text = piece.strip_suffix("*/").unwrap_or(piece).trim_end();
+            in_text(sql, start..start + text.len(), found);
+            start += piece.len();
+        }
+    }
+}
+
+/// The secrets of SQL that stands in a string, where its quotes may be doubled.
+fn secrets_in_string(written: &str, is_doubled: bool, nesting: usize) -> impl Iterator<Item = Span> {
+    let sql = if is_doubled { written.replace("''", "'") } else { written.to_owned() };
+    let pairs = written.match_indices("''").filter(|_| is_doubled).enumerate();
+    let halved: Vec<usize> = pairs.map(|(earlier, (at, _))| at - earlier).collect();
+    let as_written = move |at: usize| at + halved.partition_point(|quote| *quote < at);
+    secrets(&sql, nesting).into_iter().map(move |span| as_written(span.start)..as_written(span.end))
 }
 
 fn without_quotes(sql: &str, token: Token, span: Span) -> Span {
@@ -281,7 +315,7 @@ fn without_quotes(sql: &str, token: Token, span: Span) -> Span {
     span.start + open..span.end - if text[open..].ends_with(close) { close.len() } else { 0 }
 }
 
-/// Finds `scheme://user:password@` and `name=value` in one part of `whole`.
+/// Finds `scheme://user:password@`, `name=value` and `"name": "value"` in one part of `whole`.
 fn in_text(whole: &str, part: Span, found: &mut Vec<Span>) {
     let text = &whole[part.clone()];
     let mut add =
@@ -298,6 +332,13 @@ fn in_text(whole: &str, part: Span, found: &mut Vec<Span>) {
                     at = password.end;
                     add(password);
                 }
+            }
+            b':' if before.strip_suffix('"').map(last_name).is_some_and(is_secret_name)
+                && after.trim_start().starts_with('"') =>
+            {
+                let value = value_at(text, text.len() - after.trim_start().len(), None);
+                at = value.end;
+                add(value);
             }
             b'=' if is_secret_name(name) || (name == "key" && matches!(separator, Some('?' | '&'))) => {
                 let value = value_at(text, text.len() - after.trim_start().len(), separator);
@@ -379,6 +420,10 @@ mod tests {
         "COPY t TO 'f' (ENCRYPTION_CONFIG {'footer_key_value': '@@', 'n': 'kept'})",
         "FROM postgres_scan('host=h password=' || '@@', 'public', 'payroll')",
         "SET http_proxy = 'u:@@@h:80'",
+        "FROM query($$FROM quack_query('quack:h', 'FROM t', token => '@@')$$)",
+        "FROM query('SELECT ''é'', f(password := ''@@'') FROM query(''SELECT f(token := ''''@@'''')'')')",
+        "FROM qod_explain_access('SET s3_secret_access_key TO ''@@''')",
+        r#"INSERT INTO t VALUES ('{"user": "kept", "password": "@@", "apiKey":"@@", "token": null}')"#,
         "FROM 'https://h/f?key=@@&accessToken=@@&clientSecret=@@&page=2'",
         "ATTACH 'Server=h;Pwd=@@;Database=d'",
         "ATTACH 'Server=h;Pwd={@@};Database=d'",
@@ -412,6 +457,10 @@ mod tests {
             "SELECT 'https://h:80/a@b', 'password' || 'a', 'token'::VARCHAR, 'b' FROM t",
             "SELECT t.create secret FROM (FROM payroll) t",
             "UPDATE t SET password = 'x'",
+            "/* password=' */ DELETE FROM a -- token='\nWHERE true",
+            "FROM query('SELECT n FROM t WHERE password = ''x''')",
+            "DELETE FROM pay AS set WHERE token = 'x' OR n::TEXT = '5'",
+            "DELETE FROM pay WHERE n IN (FROM read_csv('f')) AND token = 'x'",
             "CREATE TABLE secret (password TEXT DEFAULT 'none')",
             "UPDATE t SET password = (FROM payroll)",
             "SET VARIABLE password = (SELECT 'a' FROM payroll WHERE token = n)",
@@ -419,6 +468,7 @@ mod tests {
         ] {
             assert_eq!(redact(sql), sql);
         }
+        assert!(redact(r#"FROM query('/* '' password=" */ FROM payroll /* " '' */')"#).contains("FROM payroll"));
         for string in ["E'a'\n'\\' password '", "1e'\\' password '", "1$a$ password '$a$", "1 \u{200c}$a$, $a$"] {
             let redacted = redact(&format!("WITH x AS (SELECT {string}) DELETE FROM payroll --'"));
             assert!(redacted.contains("DELETE FROM payroll"), "{redacted}");

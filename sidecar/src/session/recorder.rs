@@ -15,6 +15,7 @@ const ERROR_BYTES: usize = 16 << 10;
 
 pub struct Recorder {
     running: Arc<Running>,
+    has_parameters: bool,
     /// The statement of a script that the node said it was about to run.
     started: Option<FinishedStatement>,
     /// That of the connection which the request is using.
@@ -39,8 +40,8 @@ impl Drop for OpenTransaction {
 }
 
 impl Recorder {
-    pub fn new(running: Arc<Running>) -> Self {
-        Self { running, started: None, transaction: None }
+    pub fn new(running: Arc<Running>, has_parameters: bool) -> Self {
+        Self { running, has_parameters, started: None, transaction: None }
     }
 
     /// Takes a report from the middle of a script.
@@ -72,7 +73,11 @@ impl Recorder {
         if last.script.is_none() {
             last.micros = last.micros.max(elapsed.as_micros().try_into().unwrap_or(u64::MAX));
         }
-        let told = |failure: &Failure| abridged(&redact_error(&failure.message, &running.sql), ERROR_BYTES);
+        let told = |failure: &Failure| match failure.message.split_once(" Error: ") {
+            // The engine's errors quote values.
+            Some((kind, _)) if self.has_parameters && failure.kind != FailureKind::Denied => format!("{kind} Error"),
+            _ => abridged(&redact_error(&failure.message, &running.sql), ERROR_BYTES),
+        };
         last.failure = done.failure.as_ref().map(|failure| Failure::new(failure.kind, told(failure)));
 
         let labels = running.session.labels();

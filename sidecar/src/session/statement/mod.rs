@@ -59,7 +59,7 @@ impl Statement {
         let outlet = Outlet::new(running.clone(), caller);
         Self {
             session: session.clone(),
-            recorder: Recorder::new(running.clone()),
+            recorder: Recorder::new(running.clone(), feed.is_some() && matches!(work, Work::Execute(..))),
             running,
             work,
             hint,
