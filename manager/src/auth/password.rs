@@ -125,11 +125,13 @@ impl Service {
     /// Asks for the present password too, so that a stolen session cannot be made to last.
     pub async fn change_password(&self, caller: &Caller, current: Secret, new: Secret) -> Result<()> {
         let credential = Credential::Password { user: caller.name.clone(), password: current };
-        match self.authenticate(caller.tenant.name(), &credential, caller.origin).await {
+        let by_password = match self.authenticate(caller.tenant.name(), &credential, caller.origin).await {
             Err(Error::Unauthenticated(_)) => return Err(Error::invalid("the current password is wrong")),
             other => other?,
         };
         let mut change = Change::begin_for(self, Some(caller), &caller.tenant).await?;
+        // An admin may have reset it since, and that does not revoke an API token.
+        by_password.revalidate(change.connection()).await?;
         let mut user = config::require::<User>(change.connection(), &caller.tenant, &caller.name).await?.entry;
         user.password = Some(new);
         change.review_and_save(&caller.tenant, user).await?;

@@ -64,8 +64,14 @@ impl Service {
         let user = self.enrol(realm, name, subject).await?;
         let revoked_at = user.revoked_at.max(revoked_elsewhere);
         let time = |name: &str| DateTime::from_timestamp_micros((claims[name].as_f64()? * 1e6) as i64);
-        if time("iat").or(time("nbf")).zip(revoked_at).is_some_and(|(issued, revoked)| issued < revoked) {
-            return Err(refusal("it was issued before the user or their tenant was disabled"));
+        match (time("iat").or(time("nbf")), revoked_at) {
+            (None, Some(_)) => {
+                return Err(refusal("it needs an `iat`, since the user or their tenant was once disabled"));
+            }
+            (Some(issued), Some(revoked)) if issued < revoked => {
+                return Err(refusal("it was issued before the user or their tenant was disabled"));
+            }
+            _ => {}
         }
 
         let expires_at = claims["exp"].as_f64().and_then(|end| DateTime::from_timestamp(end as i64, 0));
