@@ -52,7 +52,7 @@ void HookEntries(SchemaCatalogEntry &any) {
 		if (schema->catalog.IsTemporaryCatalog()) {
 			entry = FindFirst(*transaction.context, session.get(), entry, lookup);
 		}
-		if (session && !session->policy_path.empty()) {
+		if (session && session->policy) {
 			RefuseAmbiguity(*session, *schema, entry, lookup);
 		}
 		if (!IsRestricting(session.get())) {
@@ -88,8 +88,8 @@ void HookSchemas(Catalog &any) {
 		auto session = transaction.context ? Session::Of(*transaction.context) : nullptr;
 		auto &name = lookup.GetEntryName();
 		// Before DuckDB takes the first of two parts for a catalog's name, it makes sure that no schema has it.
-		if (session && !session->policy_path.empty() && DatabaseManager::Get(session->context).GetDatabase(name)) {
-			session->names_catalog = true;
+		if (session && session->policy && DatabaseManager::Get(session->context).GetDatabase(name)) {
+			session->policy->follows_catalog = true;
 		}
 		if (IsRestricting(session.get()) && catalog->IsSystemCatalog()) {
 			session->last_schema.clear();

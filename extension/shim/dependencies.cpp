@@ -8,6 +8,7 @@
 #include "duckdb/main/database_manager.hpp"
 #include "duckdb/parser/expression/columnref_expression.hpp"
 #include "duckdb/parser/expression/function_expression.hpp"
+#include "duckdb/parser/expression/lambda_expression.hpp"
 #include "duckdb/parser/expression/subquery_expression.hpp"
 #include "duckdb/parser/expression/window_expression.hpp"
 #include "duckdb/parser/parsed_expression_iterator.hpp"
@@ -39,6 +40,8 @@ public:
 			all.push_back({{call.catalog, call.schema, call.function_name}, true});
 		} else if (expression.GetExpressionClass() == ExpressionClass::SUBQUERY) {
 			Add(*expression.Cast<SubqueryExpression>().subquery->node);
+		} else if (expression.GetExpressionClass() == ExpressionClass::LAMBDA) {
+			AddParameters(expression.Cast<LambdaExpression>());
 		} else if (expression.GetExpressionClass() == ExpressionClass::COLUMN_REF) {
 			// Of `a.b`, the binder keeps no location for `a` if it is a column.
 			auto &column = expression.Cast<ColumnRefExpression>();
@@ -77,6 +80,20 @@ public:
 	vector<Mention> columns;
 	// It works out names as it binds, so they may be any.
 	bool is_dynamic = false;
+	Words weak_parameters;
+
+private:
+	void AddParameters(const LambdaExpression &lambda) {
+		string is_no_lambda;
+		for (auto &parameter : lambda.ExtractColumnRefExpressions(is_no_lambda)) {
+			auto &name = parameter.get().Cast<ColumnRefExpression>().GetColumnName();
+			ParsedExpressionIterator::VisitExpression<ColumnRefExpression>(*lambda.expr, [&](auto &use) {
+				if (StringUtil::CIEquals(use.column_names[0], name) && use.column_names != Words {name}) {
+					weak_parameters.push_back(name);
+				}
+			});
+		}
+	}
 };
 
 // Whether a reference could lead into a schema, from SQL whose own schema is `home`, or "*" for any.
@@ -159,6 +176,18 @@ bool PolicyReads(Session &session, const Words &policy, const Words &object, boo
 	}
 	reference_set_t<CatalogEntry> visited;
 	return Reaches(session.context, references, policy[1], catalogs, object, is_macro, visited);
+}
+
+Words WeakParameters(ParsedExpression &expression) {
+	ReferenceList references;
+	references.Add(expression);
+	return references.weak_parameters;
+}
+
+Words WeakParameters(CatalogEntry &macro) {
+	ReferenceList references;
+	references.Add(macro);
+	return references.weak_parameters;
 }
 
 Mention MentionOf(const string &column, optional_idx location) {

@@ -34,6 +34,16 @@ constexpr const char *PIVOT_TYPES = "__pivot_enum_";
 
 extern qod_judge judge;
 
+// Where a policy's names may be found.
+struct PolicyScope {
+	// Its table's schema, `main`, and the same two for each view that it has read.
+	vector<Words> path;
+	// What it calls its table, and the table's columns.
+	case_insensitive_set_t names;
+	// The name that is looked up next has a catalog's before it, and no schema's.
+	bool follows_catalog = false;
+};
+
 // The principal lives here, on the connection, where no SQL can change it.
 class Session : public ClientContextState {
 public:
@@ -83,10 +93,8 @@ public:
 	bool sets_search_path = false;
 	string missing_name;
 	Words last_schema;
-	// While a policy is being bound: its table's schema, `main`, and the same two for each view that it has read. And
-	// whether the name that is looked up next has a catalog's before it, and no schema's.
-	vector<Words> policy_path;
-	bool names_catalog = false;
+	// Set while a policy is being bound.
+	optional_ptr<PolicyScope> policy;
 	// In a rehearsal, stands for each ENUM that a PIVOT would make from the data.
 	unique_ptr<CatalogEntry> pivot_type;
 	// The one suggestion that an error may make.
@@ -173,6 +181,10 @@ void InstallCurrentUser(DatabaseInstance &instance);
 // object need not exist yet.
 bool PolicyReads(Session &session, const Words &policy, const Words &object, bool is_macro);
 bool NamesWhatIsHidden(Session &session, CatalogEntry &view);
+// The parameters of lambdas that DuckDB takes for a table or a column if there is one: those that are used before a
+// dot, or in another letter case.
+Words WeakParameters(ParsedExpression &expression);
+Words WeakParameters(CatalogEntry &macro);
 // A column's name, and where the SQL has it.
 using Mention = pair<string, idx_t>;
 Mention MentionOf(const string &column, optional_idx location);
@@ -197,6 +209,7 @@ bool IsRemote(Catalog &catalog);
 // In a source, a form of statement that is for superusers.
 void RequireRemoteForm(const Session &session, const string &form);
 void RequireRemoteName(const Session &session, const string &name);
+void RequireUniqueRowIds(const Session &session, TableCatalogEntry &table, LogicalOperator &write);
 // Looks at the expression's top alone.
 bool CallsNothingRemote(ClientContext &context, const ParsedExpression &expression);
 

@@ -200,6 +200,7 @@ private:
 		session.Require(QOD_TABLE, QOD_WRITE, NameOf(op.table));
 		auto protection = RequireTable(session, NameOf(op.table), Identify(session, op.table));
 		session.writes = true;
+		RequireUniqueRowIds(session, op.table, op);
 		if (!op.table.temporary && op.type != LogicalOperatorType::LOGICAL_DELETE) {
 			RequireDefaults(session, binder, op.table);
 		}

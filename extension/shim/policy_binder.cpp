@@ -29,10 +29,8 @@ unique_ptr<CatalogSearchPath> PathBeside(ClientContext &context, const Words &ta
 // While this lives, the connection has no settings, variables, search path, parameters or temporary objects.
 class NeutralSession {
 public:
-	NeutralSession(Session &session, Binder &binder, const Protection &protection)
-	    : binder(binder), asker(session.asker, QOD_FOR_POLICY),
-	      schemas(session.policy_path,
-		          {{protection.table[0], protection.table[1]}, {protection.table[0], DEFAULT_SCHEMA}}),
+	NeutralSession(Session &session, Binder &binder, const Protection &protection, PolicyScope &scope)
+	    : binder(binder), asker(session.asker, QOD_FOR_POLICY), in_scope(session.policy, &scope),
 	      settings(ClientConfig::GetConfig(binder.context).user_settings, {}),
 	      variables(ClientConfig::GetConfig(binder.context).user_variables, {}),
 	      path(ClientData::Get(binder.context).catalog_search_path, PathBeside(binder.context, protection.table)),
@@ -53,7 +51,7 @@ public:
 private:
 	Binder &binder;
 	Scoped<qod_asker> asker;
-	Scoped<vector<Words>> schemas;
+	Scoped<optional_ptr<PolicyScope>> in_scope;
 	Scoped<LocalUserSettings> settings;
 	Scoped<case_insensitive_map_t<Value>> variables;
 	Scoped<unique_ptr<CatalogSearchPath>> path;
@@ -252,7 +250,9 @@ BoundPolicies BindPolicies(Session &session, Binder &parent, const Protection &p
                            Filters filters) {
 	auto &context = parent.context;
 	try {
-		NeutralSession neutral(session, parent, protection);
+		auto &table = protection.table;
+		PolicyScope scope {{{table[0], table[1]}, {table[0], DEFAULT_SCHEMA}}, {protection.TableAlias()}};
+		NeutralSession neutral(session, parent, protection, scope);
 		// A view's binder sees none of the statement's CTEs or columns.
 		auto binder = Binder::CreateBinder(context, &parent, BinderType::VIEW_BINDER);
 		binder->EntryRetriever().Inherit(CatalogEntryRetriever(context));
@@ -261,7 +261,9 @@ BoundPolicies BindPolicies(Session &session, Binder &parent, const Protection &p
 		auto &bottom = *source;
 		auto from = Binder::CreateBinder(context, binder.get());
 		describe(from->bind_context);
-		auto columns = from->bind_context.GetBindingsList()[0]->GetColumnNames();
+		auto &binding = *from->bind_context.GetBindingsList()[0];
+		auto [columns, table_index] = pair(binding.GetColumnNames(), binding.GetIndex());
+		scope.names.insert(columns.begin(), columns.end());
 		BoundStatement bound_source;
 		bound_source.plan = std::move(source);
 		SelectNode select;
@@ -275,8 +277,12 @@ BoundPolicies BindPolicies(Session &session, Binder &parent, const Protection &p
 		} else if (filters == Filters::DROP_ROWS && !protection.filters.empty()) {
 			select.where_clause = AnyOf(protection.filters);
 		}
-		// Otherwise a column that is given to a macro could be taken for one of a table in the macro's subquery.
+		for (auto &expression : select.select_list) {
+			RefuseCapturedParameters(scope, WeakParameters(*expression));
+		}
 		if (select.where_clause) {
+			RefuseCapturedParameters(scope, WeakParameters(*select.where_clause));
+			// Otherwise a column that is given to a macro could be taken for one of a table in the macro's subquery.
 			ExpressionBinder::QualifyColumnNames(*from, select.where_clause);
 		}
 		auto wanted = select.select_list.size();
@@ -287,8 +293,8 @@ BoundPolicies BindPolicies(Session &session, Binder &parent, const Protection &p
 			throw BinderException("A policy is one expression");
 		}
 		plan->expressions.pop_back();
-		RefuseBareOuterColumns(session, protection, *plan, bottom);
-		Hardener hardener(context, protection.table, columns, bottom);
+		RefuseBareOuterColumns(session, protection, *plan, table_index);
+		Hardener hardener(context, table, columns, bottom);
 		hardener.Harden(*plan);
 		return {unique_ptr_cast<LogicalOperator, LogicalProjection>(std::move(plan)), hardener.can_fail};
 	} catch (const std::exception &error) {

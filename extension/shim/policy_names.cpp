@@ -21,19 +21,16 @@ bool ComparesItself(const Expression &expression) {
 	                 !ColumnsOf(expression, 0).empty() && arguments[0]->Equals(*arguments[1]));
 }
 
-void FindOuterColumns(LogicalOperator &op, const LogicalOperator &source, std::set<Mention> &found) {
-	if (&op == &source) {
-		return;
-	}
+void FindOuterColumns(LogicalOperator &op, idx_t table_index, std::set<Mention> &found) {
 	EachExpression(op, [&](unique_ptr<Expression> &expression) {
 		ExpressionIterator::VisitExpression<BoundColumnRefExpression>(*expression, [&](auto &column) {
-			if (column.depth > 0) {
+			if (column.depth > 0 && column.binding.table_index == table_index) {
 				found.insert(MentionOf(column.GetName(), column.query_location));
 			}
 		});
 	});
 	for (auto &child : op.children) {
-		FindOuterColumns(*child, source, found);
+		FindOuterColumns(*child, table_index, found);
 	}
 }
 
@@ -61,16 +58,17 @@ Bindings ColumnsOf(const Expression &expression, idx_t depth) {
 // `x` for a column. Whoever may create objects in only one of those places must not decide what it reads.
 void RefuseAmbiguity(Session &session, SchemaCatalogEntry &searched, optional_ptr<CatalogEntry> found,
                      const EntryLookupInfo &lookup) {
-	auto path = session.policy_path;
+	auto &scope = *session.policy;
+	auto &path = scope.path;
+	Scoped<optional_ptr<PolicyScope>> unhooked(session.policy, nullptr);
 	auto is_in = [&](const Words &name) {
-		Scoped<vector<Words>> unhooked(session.policy_path, {});
 		auto schema = Catalog::GetSchema(session.context, name[0], name[1], OnEntryNotFound::RETURN_NULL);
 		auto entry = schema ? schema->GetEntry(schema->catalog.GetCatalogTransaction(session.context),
 		                                       lookup.GetCatalogType(), lookup.GetEntryName())
 		                    : nullptr;
 		return entry && !entry->internal && entry != found;
 	};
-	auto follows_catalog = std::exchange(session.names_catalog, false);
+	auto follows_catalog = std::exchange(scope.follows_catalog, false);
 	auto is_bare = searched.catalog.IsTemporaryCatalog() && !found && path[0] != path[1];
 	auto is_macro = found && !found->internal && found->type == CatalogType::MACRO_ENTRY;
 	auto is_beside = found && Words {searched.catalog.GetName(), searched.name} == path[0];
@@ -79,9 +77,19 @@ void RefuseAmbiguity(Session &session, SchemaCatalogEntry &searched, optional_pt
 		throw BinderException("Two schemas have a %s: %s", lookup.GetEntryName(),
 		                      is_macro ? "rename one of them" : "write the one that is meant, or rename the other");
 	}
-	if (found && found->type == CatalogType::VIEW_ENTRY) {
-		session.policy_path.push_back({searched.catalog.GetName(), searched.name});
-		session.policy_path.push_back({searched.catalog.GetName(), DEFAULT_SCHEMA});
+	if (is_macro) {
+		RefuseCapturedParameters(scope, WeakParameters(*found));
+	} else if (found && found->type == CatalogType::VIEW_ENTRY) {
+		path.push_back({searched.catalog.GetName(), searched.name});
+		path.push_back({searched.catalog.GetName(), DEFAULT_SCHEMA});
+	}
+}
+
+void RefuseCapturedParameters(const PolicyScope &scope, const Words &parameters) {
+	for (auto &name : parameters) {
+		if (scope.names.count(name)) {
+			throw BinderException("A lambda's parameter %s has the name of the table or a column: rename it", name);
+		}
 	}
 }
 
@@ -103,10 +111,9 @@ void RefuseSelfComparison(LogicalOperator &subquery, const Bindings &tested) {
 }
 
 // A table that a policy queries cannot gain a column that the policy names. A view can, with no DDL of its own.
-void RefuseBareOuterColumns(Session &session, const Protection &protection, LogicalOperator &plan,
-                            const LogicalOperator &source) {
+void RefuseBareOuterColumns(Session &session, const Protection &protection, LogicalOperator &plan, idx_t table_index) {
 	std::set<Mention> outer;
-	FindOuterColumns(plan, source, outer);
+	FindOuterColumns(plan, table_index, outer);
 	if (outer.empty()) {
 		return;
 	}

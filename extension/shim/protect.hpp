@@ -63,9 +63,9 @@ using Bindings = std::set<pair<idx_t, idx_t>>;
 Bindings ColumnsOf(const Expression &expression, idx_t depth);
 // `tested` are the columns that are compared with the subquery's result.
 void RefuseSelfComparison(LogicalOperator &subquery, const Bindings &tested);
-// `plan` is what the protection's SQL has been bound to, over `source`.
-void RefuseBareOuterColumns(Session &session, const Protection &protection, LogicalOperator &plan,
-                            const LogicalOperator &source);
+// `plan` is what the protection's SQL has been bound to, over the table with that index.
+void RefuseBareOuterColumns(Session &session, const Protection &protection, LogicalOperator &plan, idx_t table_index);
+void RefuseCapturedParameters(const PolicyScope &scope, const Words &parameters);
 void RefuseUnnamedColumns(const ParsedExpression &policy);
 void RefuseWholeRow(const BoundFunctionExpression &call, const vector<string> &columns);
 

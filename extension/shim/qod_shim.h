@@ -59,6 +59,8 @@ typedef enum {
 	QOD_BAD_NEW_ROW,   /* table */
 	QOD_LISTED_ROW,    /* the listing function, then the row's keys */
 	QOD_LISTED_TABLE,  /* the listing function, handle */
+	/* Of a source: table, the type of its catalog, that of its column `rowid` or none, the columns of its key. */
+	QOD_CHANGE_BY_ROW_ID,
 	/* Of a DuckLake. */
 	QOD_STORED_TEXT,   /* texts that go into its catalog */
 	QOD_COLUMN_TYPE,   /* the name of a type in a new column */

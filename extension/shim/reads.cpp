@@ -145,7 +145,7 @@ void ProtectScan(Session &session, Binder &binder, const Protection &protection,
 		      if (table) {
 			      scope.AddBaseTable(get.table_index, protection.table_alias, names, get.returned_types, ids, *table);
 		      } else {
-			      scope.AddBaseTable(get.table_index, protection.table[2], names, get.returned_types, ids,
+			      scope.AddBaseTable(get.table_index, protection.TableAlias(), names, get.returned_types, ids,
 				                     protection.table[2]);
 		      }
 	      });
@@ -177,7 +177,9 @@ void ProtectReturning(Session &session, Binder &binder, const Protection &protec
 		columns.push_back({is_virtual ? "" : names[i], write->types[i], {index, i}, is_virtual});
 	}
 	Cover(session, binder, protection, write, outer_index, columns, used, uses, Filters::IGNORE,
-	      [&](BindContext &scope) { scope.AddGenericBinding(index, table.name, names, types); });
+	      [&](BindContext &scope) {
+		      scope.AddGenericBinding(index, protection.TableAlias(), protection.ColumnAliases(names), types);
+	      });
 }
 
 } // namespace qod

@@ -1,8 +1,11 @@
-// Postgres and SQLite run the SQL in a source's definitions themselves, with the source's login and no policy.
+// Writes to Postgres and SQLite sources, which run the SQL in a definition themselves, with the source's login and no
+// policy.
+#include "duckdb/parser/constraints/unique_constraint.hpp"
 #include "duckdb/parser/expression/cast_expression.hpp"
 #include "duckdb/parser/expression/columnref_expression.hpp"
 #include "duckdb/parser/expression/function_expression.hpp"
 #include "duckdb/parser/expression/type_expression.hpp"
+#include "duckdb/planner/operator/logical_merge_into.hpp"
 #include "ducklake/ducklake.hpp"
 
 namespace qod {
@@ -34,6 +37,30 @@ void RequireRemoteName(const Session &session, const string &name) {
 	if (name.size() > 63) {
 		RequireRemoteForm(session, "with a name of over 63 bytes");
 	}
+}
+
+void RequireUniqueRowIds(const Session &session, TableCatalogEntry &table, LogicalOperator &write) {
+	auto changes =
+	    write.type == LogicalOperatorType::LOGICAL_UPDATE || write.type == LogicalOperatorType::LOGICAL_DELETE;
+	if (write.type == LogicalOperatorType::LOGICAL_MERGE_INTO) {
+		for (auto &group : write.Cast<LogicalMergeInto>().actions) {
+			for (auto &action : group.second) {
+				changes |= action->action_type == MergeActionType::MERGE_UPDATE ||
+				           action->action_type == MergeActionType::MERGE_DELETE;
+			}
+		}
+	}
+	if (!changes || !IsRemote(table.catalog)) {
+		return;
+	}
+	auto words = With(NameOf(table), table.catalog.GetCatalogType());
+	words.push_back(table.ColumnExists("rowid") ? table.GetColumn("rowid").Type().ToString() : "");
+	if (auto key = table.GetPrimaryKey()) {
+		for (auto column : key->Cast<UniqueConstraint>().GetLogicalIndexes(table.GetColumns())) {
+			words.push_back(table.GetColumn(column).Name());
+		}
+	}
+	session.Ask(QOD_CHANGE_BY_ROW_ID, words);
 }
 
 bool CallsNothingRemote(ClientContext &context, const ParsedExpression &expression) {

@@ -4,6 +4,7 @@
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/table_catalog_entry.hpp"
 #include "duckdb/catalog/dependency_manager.hpp"
+#include "duckdb/common/type_visitor.hpp"
 #include "duckdb/function/scalar_macro_function.hpp"
 #include "duckdb/main/database_manager.hpp"
 #include "duckdb/parser/constraints/list.hpp"
@@ -177,8 +178,9 @@ private:
 		auto is_stored =
 		    key.GetExpressionClass() == ExpressionClass::FUNCTION &&
 		    !FindBuiltIn(context, CatalogType::SCALAR_FUNCTION_ENTRY, key.Cast<FunctionExpression>().function_name);
-		if (is_stored || key.GetExpressionClass() == ExpressionClass::SUBQUERY) {
-			Unusual("SORTED BY with a macro or a subquery");
+		if (is_stored || key.GetExpressionClass() == ExpressionClass::SUBQUERY ||
+		    key.GetExpressionClass() == ExpressionClass::WINDOW) {
+			Unusual("SORTED BY with a macro, a window or a subquery");
 		}
 		ParsedExpressionIterator::EnumerateChildren(key, [&](const ParsedExpression &child) { SortKey(child); });
 	}
@@ -198,9 +200,8 @@ private:
 		auto found = Catalog::GetCatalogEntry(context, catalog);
 		is_remote = found && IsRemote(*found);
 		CheckLength(schema);
-		auto dropped = use == QOD_ALTER && session.restricted
-		                   ? Catalog::GetSchema(context, catalog, schema, OnEntryNotFound::RETURN_NULL)
-		                   : nullptr;
+		auto dropped =
+		    use == QOD_ALTER ? Catalog::GetSchema(context, catalog, schema, OnEntryNotFound::RETURN_NULL) : nullptr;
 		vector<reference<CatalogEntry>> contents;
 		for (auto type : {CatalogType::TABLE_ENTRY, CatalogType::MACRO_ENTRY, CatalogType::TABLE_MACRO_ENTRY}) {
 			if (dropped) {
@@ -301,7 +302,7 @@ private:
 			return;
 		// These three read the rows, and their errors tell of them.
 		case AlterTableType::ALTER_COLUMN_TYPE:
-			LookUpIn(info.Cast<ChangeColumnTypeInfo>().expression);
+			ChangeType(table, info.Cast<ChangeColumnTypeInfo>());
 			return session.Require(table, QOD_READ);
 		case AlterTableType::ADD_CONSTRAINT:
 			LookUpIn(*info.Cast<AddConstraintInfo>().constraint, NameOf(table));
@@ -312,6 +313,16 @@ private:
 			return;
 		default:
 			return Unusual("ALTER TABLE options");
+		}
+	}
+
+	// The new type may lack a field.
+	void ChangeType(CatalogEntry &entry, ChangeColumnTypeInfo &change) {
+		LookUpIn(change.expression);
+		auto table = entry.type == CatalogType::TABLE_ENTRY ? &entry.Cast<TableCatalogEntry>() : nullptr;
+		if (table && table->ColumnExists(change.column_name) &&
+		    TypeVisitor::Contains(table->GetColumn(change.column_name).Type(), LogicalTypeId::STRUCT)) {
+			AskOfColumn(QOD_DROP_COLUMN, entry, change.column_name);
 		}
 	}
 

@@ -92,9 +92,26 @@ public:
 			auto condition = action->condition ? std::move(action->condition) : Constant(true);
 			action->condition = make_uniq<BoundCaseExpression>(std::move(condition), std::move(check), Constant(false));
 		}
+		if (op.type == LogicalOperatorType::LOGICAL_UPDATE && table.catalog.GetCatalogType() == "sqlite") {
+			KeepOnlyAssigned(op.Cast<LogicalUpdate>());
+		}
 	}
 
 private:
+	// SQLite's update takes each column of its input, but for the row id, as the next assigned value.
+	void KeepOnlyAssigned(LogicalUpdate &update) {
+		auto index = binder.GenerateTableIndex();
+		Expressions columns;
+		for (auto &value : update.expressions) {
+			auto moved = Refer(value->return_type, {index, columns.size()});
+			columns.push_back(std::exchange(value, std::move(moved)));
+		}
+		columns.push_back(Refer(Input().expressions.back()->return_type, At(Input().expressions.size() - 1)));
+		auto input = make_uniq<LogicalProjection>(index, std::move(columns));
+		input->AddChild(std::move(op.children[0]));
+		op.children[0] = std::move(input);
+	}
+
 	// DuckDB prints the key that a row collides on, Postgres the whole row, and DuckLake has no keys.
 	bool ErrorsQuoteCoveredColumns() {
 		if (!table.IsDuckTable()) {

@@ -24,6 +24,9 @@ pub struct Verdict {
     pub sources: Vec<Name>,
     #[serde(default)]
     pub read_only_sources: Vec<Name>,
+    /// Where each source is. A server gives these, and then a grant covers no catalog but the database and its sources.
+    #[serde(default)]
+    pub source_addresses: Option<Vec<(Name, String)>>,
     /// The folders and bucket prefixes within which file grants count.
     pub file_roots: Vec<String>,
     /// Every role held, directly or through a group, in a stable order.
@@ -37,6 +40,14 @@ pub struct Verdict {
     /// The user manages the tenant. That gives no access to data, only `qod_preview`.
     #[serde(default)]
     pub is_admin: bool,
+}
+
+impl Verdict {
+    /// A node still has a source that has been deleted, disabled or moved, until it is replaced.
+    pub fn knows_catalog(&self, catalog: &Name) -> bool {
+        let is_source = |sources: &Vec<(Name, String)>| sources.iter().any(|(alias, _)| alias == catalog);
+        self.databases.contains(catalog) || self.source_addresses.as_ref().is_none_or(is_source)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

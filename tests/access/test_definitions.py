@@ -184,6 +184,7 @@ def test_no_field_or_table_name_changes_what_a_filter_means(lake):
     rows = "(1, {country: 'eu', zip: 1}), (2, {country: 'us', zip: 2})"
     lake.sql("etl", f"CREATE TABLE nested AS FROM (VALUES {rows}) v(id, address)")
     assert "a policy names" in lake.outcome("builder", "ALTER TABLE nested DROP address.country")
+    assert "a policy names" in lake.outcome("etl", "ALTER TABLE nested ALTER address TYPE STRUCT(zip INTEGER)")
     lake.sql("builder", "ALTER TABLE nested ADD country VARCHAR DEFAULT 'eu'", "ALTER TABLE nested RENAME TO address")
     assert lake.sql("alice", "SELECT id FROM address") == [(1,)]
 
@@ -309,6 +310,7 @@ def test_no_column_that_a_view_gains_takes_a_name_from_the_protected_table(qod, 
         "qualified": exists.format("acl", "qualified.owner"),
         "over_table": exists.format("base", "owner"),
         "listed": "owner IN (SELECT whose FROM acl WHERE who = ${user})",
+        "unnested": "owner IN (SELECT one FROM acl, unnest([whose]) u(one) WHERE who = ${user})",
     }
     policies = refused | allowed
     lake = Lake(qod, "gains", rowPolicies=[on(name, predicateSql=sql) for name, sql in policies.items()])
@@ -324,6 +326,42 @@ def test_no_column_that_a_view_gains_takes_a_name_from_the_protected_table(qod, 
         assert "cannot be applied" in lake.outcome("alice", f"SELECT id FROM {name}"), name
     lake.sql("etl", "CREATE OR REPLACE VIEW acl AS SELECT *, whose AS owner FROM base")
     assert all(lake.sql("alice", f"SELECT id FROM {name}") == [(1,)] for name in allowed)
+
+
+def test_no_column_or_table_name_takes_over_a_lambdas_parameter(qod, request):
+    listed = "list_bool_or([{} = ${{user}} FOR r IN {}])"
+    shapes = {
+        "dotted": listed.format("r.name", "readers"),
+        "cased": listed.format("R", "[owner]"),
+        "by_macro": "is_reader(readers)",
+    }
+    mask = on("masked", column="phone", action="mask", transformSql=f"CASE WHEN {shapes['dotted']} THEN phone END")
+    rows = [on(name, predicateSql=sql) for name, sql in shapes.items()]
+    lake = Lake(qod, "lambdas", rowPolicies=rows, columnPolicies=[mask])
+    request.addfinalizer(lake.close)
+    lake.sql("etl", "CREATE MACRO is_reader(l) AS list_bool_or([r.name = current_user FOR r IN l])")
+    for name in [*shapes, "masked"]:
+        lake.sql("etl", f"CREATE TABLE {name} AS SELECT *, [{{name: owner}}] AS readers {ROWS}")
+        assert lake.sql("alice", f"SELECT phone FROM {name} WHERE phone NOTNULL") == [("HIDDEN-1",)]
+        lake.sql("builder", f"""ALTER TABLE {name} ADD r JSON DEFAULT '{{"name": "alice"}}'""")
+        assert "cannot be applied" in lake.outcome("alice", f"SELECT phone FROM {name}"), name
+    lake.outside().execute("ALTER TABLE masked DROP r")
+    lake.sql("builder", "ALTER TABLE masked ADD name VARCHAR DEFAULT 'alice'", "ALTER TABLE masked RENAME TO r")
+    assert lake.sql("alice", "SELECT phone FROM r WHERE phone NOTNULL") == [("HIDDEN-1",)]
+
+
+def test_a_table_that_takes_the_name_of_a_macros_alias_still_checks_new_rows(qod, request):
+    lake = Lake(qod, "aliased", rowPolicies=[on("deals", predicateSql="is_member(owner)")])
+    request.addfinalizer(lake.close)
+    lake.sql(
+        "etl",
+        f"CREATE TABLE deals AS {ROWS}",
+        "CREATE TABLE members AS SELECT 'alice' AS who, 'alice' AS owner",
+        "CREATE MACRO is_member(o) AS EXISTS (FROM members m WHERE m.who = current_user AND m.owner = lower(o))",
+    )
+    lake.sql("builder", "ALTER TABLE deals RENAME TO m")
+    assert "does not pass its row policy" in lake.outcome("alice", "INSERT INTO m VALUES (3, 'bob', '')")
+    assert lake.sql("alice", "INSERT INTO m VALUES (3, 'alice', '')", "SELECT id FROM m ORDER BY id") == [(1,), (3,)]
 
 
 def test_time_travel_finds_no_other_view_under_a_granted_name(lake):

@@ -192,3 +192,36 @@ def test_a_trial_follows_a_script_and_the_steps_of_a_statement(tenants):
         assert acme.boss.post("databases/sales/trials", {"username": "alice", "sql": sql})["allowed"] == allowed, sql
         with contextlib.nullcontext() if allowed else pytest.raises(Exception, match="access denied"):
             acme.alice_sql(sql)
+
+
+def test_readers_include_a_providers_roles_and_whom_a_view_tells_apart(tenants):
+    acme = tenants(nodes=1)
+    acme.sql("CREATE TABLE alice (n INT)", "CREATE TABLE admin (n INT)")
+    acme.sql("CREATE VIEW mine AS FROM query_table(current_user())")
+    acme.root.put("roles/analyst", {"name": "analyst", "permissions": [on("*", verb="RO")]})
+    acme.root.post("users", {"username": "bob", "password": PASSWORD, "groups": ["analysts"]})
+    acme.root.post("roles", {"name": "claimed", "permissions": [on("alice", verb="RO")]})
+
+    def readers(table):
+        listed = acme.boss.items("databases/sales/readers", schema="main", table=table)
+        return {(reader["username"], reader["group"], reader["role"]) for reader in listed}
+
+    assert acme.alice_sql("FROM mine") == []
+    assert readers("mine") == {("alice", "analysts", "analyst"), ("admin", None, None)}
+    before = readers("alice")
+    provider = {"audience": "qod", "secret": "s" * 32, "allowPasswords": True}
+    acme.root.patch("", {"authProvider": "jwt", "authConfig": provider})
+    assert readers("alice") - before == {(None, None, "analyst"), (None, None, "claimed")}
+
+
+def test_a_trial_refuses_a_write_that_no_node_of_the_users_would_take(tenants):
+    acme = tenants(nodes=1)
+    acme.sql("CREATE TABLE t (n INT)")
+    acme.boss.post("roles/analyst/grants", on("t", verb="RW"))
+
+    def allowed(sql):
+        return acme.boss.post("databases/sales/trials", {"username": "alice", "sql": sql})["allowed"]
+
+    assert allowed("DELETE FROM t")
+    acme.root.patch("pools/bi", {"roleDistribution": {"dual": 0, "readonly": 1}})
+    assert (allowed("FROM t"), allowed("DELETE FROM t")) == (True, False)

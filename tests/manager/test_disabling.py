@@ -3,15 +3,18 @@
 import contextlib
 import http.client
 import json
+import sqlite3
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import jwt
 import pytest
 from adbc_driver_manager import Error
+from pyarrow import flight
 
+from flight.raw import Raw
 from harness import wait_until
-from manager.rest import Rest, store
+from manager.rest import Rest, on, store
 
 SECRET = "a shared secret of thirty-two bytes or more"
 PROVIDER = {"authProvider": "jwt", "authConfig": {"audience": "qod", "secret": SECRET, "allowPasswords": True}}
@@ -54,22 +57,23 @@ def signed(**claims):
 
 @pytest.mark.parametrize("what", SWITCHES)
 def test_no_credential_from_before_works_after_enabling(tenants, control, what):
-    acme, (path, off, on) = tenants(**PROVIDER), SWITCHES[what]
+    acme, (path, off, back) = tenants(**PROVIDER), SWITCHES[what]
     bystander = tenants().browser("alice")
     from_provider, undated = signed(iat=time.time()), signed()
     sign_in = {"tenant": acme.name, "token": undated}
     tokens = [
         from_provider,
+        undated,
         Rest(acme.server, None).post("/api/session", sign_in)["token"],
         acme.browser("alice").http.cookies["qod_session"],
         acme.alice.post("/api/me/tokens", {"name": "reports"})["token"],
     ]
-    logins = [control.login(acme.name, token=token) for token in [*tokens, undated]]
+    logins = [control.login(acme.name, token=token) for token in tokens]
     handles = [login.json()["handle"] for login in [*logins, control.login(acme.name, "alice", "alice-password")]]
     colleague = acme.browser("boss")
 
     acme.root.patch(path, off)
-    acme.root.patch(path, on)
+    acme.root.patch(path, back)
     for token in tokens:
         acme.rest(token=token).get("/api/me", status=401)
         assert control.login(acme.name, token=token).status_code == 401
@@ -156,3 +160,49 @@ def test_a_leaver_does_not_return_under_another_name_at_the_provider(tenants):
     for client in (spare, unused):
         client.get("/api/me", status=401)
     named("spare").get("/api/me")
+
+
+def test_a_users_own_change_of_password_does_not_undo_a_reset_that_it_waited_behind(acme):
+    alice = acme.rest(token=acme.alice.post("/api/me/tokens", {"name": "t"})["token"])
+    change = {"currentPassword": "alice-password", "newPassword": "her own password"}
+    with store(acme.server) as postgres, store(acme.server) as observer, ThreadPoolExecutor(1) as threads:
+        [(tenant,)] = postgres.execute("SELECT id FROM qodstate_tenant WHERE name = %s", [acme.name])
+        with postgres.transaction():
+            postgres.execute("SELECT pg_advisory_xact_lock(%s)", [int.from_bytes(tenant.bytes[8:], signed=True)])
+            waiting = threads.submit(alice.send, "PUT", "/api/me/password", change)
+            wait_until(lambda: observer.execute("SELECT 1 FROM pg_locks WHERE NOT granted").fetchall())
+            postgres.execute("UPDATE qodstate_user SET password_id = gen_random_uuid() WHERE tenant_id = %s", [tenant])
+        assert waiting.result().status_code == 401
+    acme.rest("alice", "her own password").get("/api/me", status=401)
+
+
+@pytest.mark.parametrize("how", ["deleted", "disabled", "moved"])
+def test_a_source_that_goes_is_revoked_on_the_node_that_still_has_it(tenants, tmp_path, how):
+    for name in ("old", "new"):
+        with contextlib.closing(sqlite3.connect(tmp_path / name)) as file:
+            file.executescript("CREATE TABLE t (n INT); INSERT INTO t VALUES (1)")
+    source = {"alias": "lite", "sqlite": {"path": str(tmp_path / "old")}, "writable": True}
+    acme = tenants(nodes=1, database={"federatedSources": [source]})
+    acme.boss.post("roles/analyst/grants", on("*", "lite", verb="RW"))
+    with contextlib.closing(Raw(acme.server, tenant=acme.name, pool="bi")) as alice:
+        ticket = alice.handshake("alice", "alice-password").info("BEGIN; DELETE FROM lite.t; FROM lite.t")
+        if how == "deleted":
+            acme.root.delete("sources/lite")
+        else:
+            moved = {"sqlite": {"path": str(tmp_path / "new")}}
+            acme.root.patch("sources/lite", moved if how == "moved" else {"disabled": True})
+
+        def is_refused():
+            try:
+                alice.info("DESCRIBE lite.t")
+            except flight.FlightUnauthorizedError:
+                return True
+
+        wait_until(is_refused, timeout=10)
+        for late in (lambda: alice.stream(ticket).read_all(), lambda: alice.info("COMMIT")):
+            with pytest.raises(flight.FlightUnauthorizedError):
+                late()
+    with contextlib.closing(sqlite3.connect(tmp_path / "old")) as file:
+        assert file.execute("SELECT n FROM t").fetchall() == [(1,)]
+    readers = acme.boss.items("databases/sales/readers", catalog="lite", schema="main", table="t")
+    assert bool(readers) == (how == "moved")

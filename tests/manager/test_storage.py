@@ -343,3 +343,37 @@ def test_a_writable_postgres_source_is_no_way_round_grants_and_policies(qod, ten
     with pytest.raises(Error, match=r"a policy names crm\.public\.staged__tmp"):
         acme.sql("ALTER TABLE crm.public.staged__tmp RENAME TO carried")
     acme.sql("ALTER TABLE crm.public.staged__tmp RENAME TO staged", "DROP TABLE crm.public.staged")
+
+
+def test_a_sources_rows_are_changed_only_where_their_ids_are_unique(qod, tenants, crm, tmp_path):
+    rows = "VALUES (1, 'eu', 'a'), (1, 'us', 'b')"
+    with store(qod, dbname="crm", user=CRM_USER, password=CRM_PASSWORD) as postgres:
+        postgres.execute(f"""CREATE SCHEMA ids; SET search_path = ids;
+            CREATE TABLE whole (id INT, region TEXT, note TEXT) PARTITION BY LIST (region);
+            CREATE TABLE "it's eu" PARTITION OF whole FOR VALUES IN ('eu');
+            CREATE TABLE rest PARTITION OF whole DEFAULT;
+            CREATE TABLE parent (LIKE whole); CREATE TABLE child () INHERITS (parent); INSERT INTO whole {rows}""")
+    with contextlib.closing(sqlite3.connect(tmp_path / "a.sqlite")) as file:
+        file.executescript(f"""CREATE TABLE plain (id INT, region TEXT, note TEXT); INSERT INTO plain {rows};
+            CREATE TABLE named (RowId INT, region TEXT, note TEXT); INSERT INTO named {rows};
+            CREATE TABLE keyed (rowid INTEGER PRIMARY KEY, region TEXT, note TEXT);
+            INSERT INTO keyed SELECT NULL, region, note FROM plain""")
+    sources = [{"alias": "crm", "postgres": crm}, {"alias": "lite", "sqlite": {"path": str(tmp_path / "a.sqlite")}}]
+    acme = tenants(nodes=1, database={"federatedSources": [{**source, "writable": True} for source in sources]})
+    for table in ("crm.ids.whole", "crm.ids.parent", "lite.named"):
+        merge = f"MERGE INTO {table} USING (SELECT 'eu' AS region) USING (region) WHEN MATCHED THEN DELETE"
+        for statement in (f"UPDATE {table} SET note = 'x' WHERE region = 'eu'", f"DELETE FROM {table}", merge):
+            with pytest.raises(Error, match="would update or delete the wrong rows"):
+                acme.sql(statement)
+    acme.sql("""UPDATE crm.ids."it's eu" SET note = 'x'""", "INSERT INTO crm.ids.whole VALUES (2, 'us', 'c')")
+    assert acme.sql("SELECT note FROM crm.ids.whole ORDER BY note") == [("b",), ("c",), ("x",)]
+
+    acme.root.post("roles/analyst/grants", on("*", "lite", verb="RW"))
+    acme.root.post("roles/analyst/row-policies", on("*", "lite", predicateSql="region = 'eu'"))
+    for table in ("lite.plain", "lite.keyed"):
+        acme.alice_sql(f"UPDATE {table} SET note = 'x'")
+        with pytest.raises(Error, match="does not pass its row policy"):
+            acme.alice_sql(f"UPDATE {table} SET note = 'y', region = DEFAULT")
+        assert acme.sql(f"SELECT region, note FROM {table} ORDER BY region") == [("eu", "x"), ("us", "b")]
+        acme.alice_sql(f"DELETE FROM {table}")
+        assert acme.sql(f"SELECT note FROM {table}") == [("b",)]

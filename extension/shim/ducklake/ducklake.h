@@ -19,5 +19,7 @@ bool qod_hook_catalog(qod_instance *instance, qod_catalog_hook hook, qod_answer 
  * `name` is three texts. It fails if the catalog cannot be loaded. */
 bool qod_definition(qod_context *context, const qod_text *name, qod_answer *out);
 
-/* Outputs the cells of a query on the tables that hold a DuckLake's catalog, which it names unqualified. */
+/* Outputs the cells of a query. */
+bool qod_query(qod_instance *instance, qod_text sql, qod_answer *out);
+/* The same for one on the tables that hold a DuckLake's catalog, which it names unqualified. */
 bool qod_query_metadata(qod_instance *instance, qod_text usual_catalog, qod_text sql, qod_answer *out);

@@ -1,4 +1,4 @@
-// Queries a DuckLake's own tables, on a connection of its own and so outside the caller's transaction.
+// Queries a catalog's own tables, on a connection of its own and so outside the caller's transaction.
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_search_path.hpp"
 #include "duckdb/main/attached_database.hpp"
@@ -30,7 +30,28 @@ vector<CatalogSearchEntry> MetadataSchemas(ClientContext &context, const string 
 	return found;
 }
 
+void AddCells(Connection &connection, qod_text sql, qod_answer &out) {
+	auto result = connection.Query(Text(sql));
+	if (result->HasError()) {
+		result->ThrowError();
+	}
+	for (auto &chunk : result->Collection().Chunks()) {
+		for (idx_t row = 0; row < chunk.size(); row++) {
+			for (idx_t column = 0; column < chunk.ColumnCount(); column++) {
+				out.parts.emplace_back(QOD_TEXT, chunk.GetValue(column, row).ToString());
+			}
+		}
+	}
+}
+
 } // namespace
+
+bool qod_query(qod_instance *instance, qod_text sql, qod_answer *out) {
+	return AtBorder(out, [&] {
+		Connection connection(Instance(instance));
+		AddCells(connection, sql, *out);
+	});
+}
 
 bool qod_query_metadata(qod_instance *instance, qod_text usual_catalog, qod_text sql, qod_answer *out) {
 	return AtBorder(out, [&] {
@@ -39,17 +60,7 @@ bool qod_query_metadata(qod_instance *instance, qod_text usual_catalog, qod_text
 		context.transaction.SetAutoCommit(false);
 		for (auto &schema : MetadataSchemas(context, Text(usual_catalog))) {
 			ClientData::Get(context).catalog_search_path->Set(schema, CatalogSetPathType::SET_DIRECTLY);
-			auto result = connection.Query(Text(sql));
-			if (result->HasError()) {
-				result->ThrowError();
-			}
-			for (auto &chunk : result->Collection().Chunks()) {
-				for (idx_t row = 0; row < chunk.size(); row++) {
-					for (idx_t column = 0; column < chunk.ColumnCount(); column++) {
-						out->parts.emplace_back(QOD_TEXT, chunk.GetValue(column, row).ToString());
-					}
-				}
-			}
+			AddCells(connection, sql, *out);
 		}
 	});
 }

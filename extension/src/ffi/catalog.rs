@@ -16,6 +16,12 @@ impl Instance {
         call(|out| unsafe { qod_hook_catalog(self.0, Some(on_event), out) }).map(drop)
     }
 
+    /// The cells of a query, which runs on a trusted connection of its own.
+    pub fn query(self, sql: &str) -> Result<Vec<String>, String> {
+        // SAFETY: the instance is alive, and the text outlives the call.
+        call(|out| unsafe { qod_query(self.0, lend(sql), out) })
+    }
+
     /// The cells of a query on a DuckLake's own tables, as they are now.
     pub fn query_metadata(self, usual_catalog: &str, sql: &str) -> Result<Vec<String>, String> {
         // SAFETY: the instance is alive, and both texts outlive the call.

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use qod_policy::{Action, FileUse, ObjectKind, Place, Refusal, Request, TableUse, Verdict};
+use qod_protocol::link::Class;
 
 use super::{Rows, row};
 use crate::ffi::Context;
 use crate::gates::Guard;
 
 /// Binding stops at the first hidden object, so nothing after it is listed. No policy's SQL is shown.
-pub fn access(caller: Context<'_>, verdict: Arc<Verdict>, sql: &str) -> Result<Rows, String> {
+pub fn access(caller: Context<'_>, verdict: Arc<Verdict>, sql: &str, has_writing_node: bool) -> Result<Rows, String> {
     let rehearsal = Guard::rehearse(caller, verdict.clone(), sql)?;
     let is_allowed_so_far = rehearsal.requests.iter().all(|request| verdict.decide(request).is_ok());
     if let (Some(error), None, true) = (&rehearsal.error, &rehearsal.refusal, is_allowed_so_far) {
@@ -79,6 +80,9 @@ pub fn access(caller: Context<'_>, verdict: Arc<Verdict>, sql: &str) -> Result<R
     // A refusal that no request accounts for, such as that of a broken policy.
     if let (Some(_), Some(refusal), true) = (rehearsal.error, rehearsal.refusal, is_allowed_so_far) {
         rows.push(row(["statement", "", "run", "false", &refusal.message]));
+    }
+    if !has_writing_node && rehearsal.class >= Class::Write {
+        rows.push(row(["statement", "", "run", "false", "their pools have only readonly nodes"]));
     }
     Ok(rows)
 }

@@ -36,8 +36,13 @@ const SUCCESS: Columns = &[("success", "BOOLEAN")];
 const IDENTITY: Columns =
     &[("tenant", TEXT), ("username", TEXT), ("roles", "VARCHAR[]"), ("groups", "VARCHAR[]"), ("superuser", "BOOLEAN")];
 const ACCESS: Columns = &[("kind", TEXT), ("object", TEXT), ("action", TEXT), ("allowed", "BOOLEAN"), ("reason", TEXT)];
-const TABLE_ACCESS: Columns =
-    &[("readable", "BOOLEAN"), ("filtered", "BOOLEAN"), ("masked", "VARCHAR[]"), ("denied", "VARCHAR[]")];
+const TABLE_ACCESS: Columns = &[
+    ("readable", "BOOLEAN"),
+    ("filtered", "BOOLEAN"),
+    ("masked", "VARCHAR[]"),
+    ("denied", "VARCHAR[]"),
+    ("by_user", "BOOLEAN"),
+];
 const FAULTS: Columns = &[("role", TEXT), ("policy", TEXT), ("error", TEXT)];
 const SURFACE: Columns = &[("kind", TEXT), ("name", TEXT), ("class", TEXT)];
 
@@ -65,14 +70,14 @@ pub fn register(instance: Instance) -> Result<(), String> {
         1,
         ACCESS,
         true,
-        Box::new(|caller, with| explain::access(caller, own_verdict(caller)?, with[0])),
+        Box::new(|caller, with| explain::access(caller, own_verdict(caller)?, with[0], true)),
     )?;
     add(
         "qod_explain_verdict",
-        2,
+        3,
         ACCESS,
         true,
-        Box::new(move |caller, with| explain::access(caller, given(with[0])?.into(), with[1])),
+        Box::new(move |caller, with| explain::access(caller, given(with[0])?.into(), with[1], with[2] == "true")),
     )?;
     add(
         "qod_check_policies",

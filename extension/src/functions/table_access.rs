@@ -14,15 +14,17 @@ struct Access {
     filtered: bool,
     masked: Vec<String>,
     denied: Vec<String>,
+    /// A view asks for the user's name, so another holder of the same roles may get something else.
+    by_user: bool,
 }
 
 /// One row for each verdict, in order.
 pub fn rows(caller: Context<'_>, verdicts: Vec<Verdict>, name: &TableName) -> Result<Rows, String> {
     let exists = caller.tables(name.catalog.as_str())?.contains(name);
     let of_one = |verdict: Verdict| {
-        let Access { readable, filtered, masked, denied } =
+        let Access { readable, filtered, masked, denied, by_user } =
             if exists { observe(caller, &Arc::new(verdict), name)? } else { predict(&verdict, name) };
-        Ok(row([&readable.to_string(), &filtered.to_string(), &list(&masked), &list(&denied)]))
+        Ok(row([&readable.to_string(), &filtered.to_string(), &list(&masked), &list(&denied), &by_user.to_string()]))
     };
     verdicts.into_iter().map(of_one).collect()
 }
@@ -33,10 +35,11 @@ fn observe(caller: Context<'_>, verdict: &Arc<Verdict>, name: &TableName) -> Res
     let passes =
         |read: &Rehearsal| read.error.is_none() && read.requests.iter().all(|asked| verdict.decide(asked).is_ok());
     let any_row = select("1")?;
+    let by_user = any_row.uses_username;
     if !passes(&any_row) {
-        return Ok(Access::default());
+        return Ok(Access { by_user, ..Access::default() });
     }
-    let mut access = Access { readable: true, filtered: any_row.is_filtered, ..Access::default() };
+    let mut access = Access { readable: true, filtered: any_row.is_filtered, by_user, ..Access::default() };
     let whole = select("t.*")?;
     for request in &whole.requests {
         let Request::Table(table, TableUse::Column(column, _)) = request else { continue };
@@ -61,7 +64,9 @@ fn of_t(column: &Name) -> String {
 fn predict(verdict: &Verdict, name: &TableName) -> Access {
     let read = Request::Object(Object::stored(ObjectKind::Table, name.clone()), Action::Read);
     match verdict.decide(&read).and_then(|_| verdict.protection(&Table::named(name.clone(), []))) {
-        Ok(protection) => Access { readable: true, filtered: protection.is_some(), ..Access::default() },
-        Err(_) => Access::default(),
+        Ok(protection) if verdict.knows_catalog(&name.catalog) => {
+            Access { readable: true, filtered: protection.is_some(), ..Access::default() }
+        }
+        _ => Access::default(),
     }
 }

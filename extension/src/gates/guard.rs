@@ -33,6 +33,8 @@ struct State {
     previewed: Option<Arc<Verdict>>,
     /// The node is putting back a search path that the session was allowed to set before.
     is_restoring: bool,
+    /// SQL other than a policy's has asked for the user's name.
+    uses_username: bool,
     tables: Vec<Arc<Table>>,
     statement: Record,
     report: Report,
@@ -44,6 +46,8 @@ pub struct Rehearsal {
     /// The tables that it reads or writes.
     pub tables: Vec<Arc<Table>>,
     pub is_filtered: bool,
+    pub uses_username: bool,
+    pub class: Class,
     /// A table whose policy does not bind, with an error that is for administrators only.
     pub broken_policy: Option<(TableName, String)>,
     pub refusal: Option<Failure>,
@@ -83,10 +87,12 @@ impl Guard {
         }
         let guard = Self::new(caller, Arc::new(Fixed(verdict)), true);
         let error = caller.rehearse(guard.clone(), sql).err();
-        let State { statement, report, .. } = std::mem::take(&mut *guard.state.lock());
+        let State { statement, report, uses_username, .. } = std::mem::take(&mut *guard.state.lock());
         Ok(Rehearsal {
             requests: statement.requests,
             is_filtered: statement.protections.iter().flat_map(|(_, applied)| applied).any(|it| !it.filters.is_empty()),
+            uses_username,
+            class: report.class,
             tables: statement.protections.into_iter().map(|(table, _)| table).collect(),
             broken_policy: statement.broken_policy,
             refusal: report.refusal,
@@ -179,7 +185,10 @@ impl Guard {
             }
             Question::Commit => drop(self.authority.verdict()?),
             Question::Pin => self.state.lock().report.pins = true,
-            Question::User => return Ok(Answer::Texts(vec![self.governing()?.identity.user.clone()])),
+            Question::User => {
+                self.state.lock().uses_username |= asker != Asker::Policy;
+                return Ok(Answer::Texts(vec![self.governing()?.identity.user.clone()]));
+            }
             Question::May(request) => return self.may(request, asker),
             Question::Identify(table, action) => {
                 let table = Arc::new(self.identify(table, action)?);
@@ -221,6 +230,7 @@ impl Guard {
                 return Err(denied(Refusal::BrokenPolicy(table)));
             }
             Question::Refuse(refusal) => return Err(denied(refusal)),
+            Question::ChangeByRowId(table) => table.check_row_ids(self.instance).map_err(invalid)?,
             Question::ListedRow(listing, keys) => return Ok(Answer::Row(self.verdict()?.show(listing, &keys))),
             Question::ListedTable(listing, table) => {
                 return Ok(Answer::Row(self.verdict()?.show_table(listing, &*self.table(table)?)));

@@ -67,7 +67,7 @@ pub fn serve(database: Database, configuration: &[u8]) -> Result<(), String> {
     let listener =
         UnixListener::bind(&socket).map_err(|error| format!("cannot listen on {}: {error}", socket.display()))?;
 
-    let verdicts = Arc::new(verdicts::Verdicts::new(verdict_urls, timeouts.verdict_lifetime()));
+    let verdicts = Arc::new(verdicts::Verdicts::new(verdict_urls, timeouts.verdict_lifetime(), &spec.database.sources));
     let memory = memory::Memory::install(&database, &spec.limits).map_err(|error| error.to_string())?;
     crash::install_handler().map_err(|error| error.to_string())?;
     let (receipts, links, new_share, commit_turn) = Default::default();

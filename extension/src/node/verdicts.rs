@@ -6,8 +6,9 @@ use std::time::{Duration, Instant};
 
 use moka::sync::Cache;
 use parking_lot::Mutex;
-use qod_policy::Verdict;
+use qod_policy::{Name, Verdict};
 use qod_protocol::handle::Principal;
+use qod_protocol::node::Source;
 use qod_protocol::verdict::{PATH, VerdictReply};
 use qod_protocol::{Failure, FailureKind};
 
@@ -31,6 +32,8 @@ pub struct Verdicts {
     urls: Vec<String>,
     /// The manager that answered last.
     preferred: AtomicUsize,
+    /// The addresses of this node's sources. A verdict's grants on an alias are not for what it stood for before.
+    attached: Vec<(Name, String)>,
 }
 
 #[derive(Default)]
@@ -55,7 +58,7 @@ struct Entry {
 }
 
 impl Verdicts {
-    pub fn new(urls: Vec<String>, lifetime: Duration) -> Self {
+    pub fn new(urls: Vec<String>, lifetime: Duration, sources: &[Source]) -> Self {
         let config = ureq::Agent::config_builder()
             .http_status_as_error(false)
             .max_redirects(0)
@@ -70,6 +73,7 @@ impl Verdicts {
             agent: config.build().into(),
             urls: urls.iter().map(|url| format!("{}{PATH}", url.trim_end_matches('/'))).collect(),
             preferred: AtomicUsize::new(0),
+            attached: sources.iter().map(Source::address).collect(),
         }
     }
 
@@ -121,8 +125,11 @@ impl Verdicts {
         let first = self.preferred.load(Ordering::Relaxed);
         for (index, url) in self.urls.iter().enumerate().cycle().skip(first).take(self.urls.len()) {
             match self.ask(url, handle) {
-                Ok(Ok(reply)) => {
+                Ok(Ok(mut reply)) => {
                     let (version, digest) = (reply.policy_version, reply.digest());
+                    if let Some(sources) = &mut reply.verdict.source_addresses {
+                        sources.retain(|source| self.attached.contains(source));
+                    }
                     self.preferred.store(index, Ordering::Relaxed);
                     let refresh_at = Mutex::new(asked + self.lifetime / 2);
                     return Ok(Arc::new(Entry {

@@ -7,7 +7,7 @@ mod trial;
 mod unmatched;
 
 use qod_policy::manifest::{Database, RoleEntry, Source};
-use qod_policy::{Identity, Mention, Role, Verdict};
+use qod_policy::{Identity, Mention, Role, Secret, Verdict};
 use serde::Serialize;
 use sqlx::PgConnection;
 use sqlx::types::Json;
@@ -20,6 +20,7 @@ pub use self::trial::{PolicyCheck, Trial, TrialOutcome};
 pub use self::unmatched::Rule;
 use crate::auth::{Caller, TenantKey, Vouched};
 use crate::error::{Error, Result};
+use crate::lake;
 
 #[derive(Default, Serialize, ToSchema)]
 pub struct Holdings {
@@ -174,6 +175,8 @@ pub async fn surroundings(connection: &mut PgConnection, database: Uuid) -> Resu
     );
     let (Json(mut database), Json(sources)): (Json<Database>, Json<Vec<Source>>) =
         find.bind(database).fetch_one(connection).await?;
+    let attached = sources.iter().filter_map(|entry| lake::source(entry.clone(), Secret::default()));
+    let source_addresses = Some(attached.map(|source| source.address()).collect());
     database.federated_sources = sources;
-    Ok(Database::surroundings(&[database]))
+    Ok(Verdict { source_addresses, ..Database::surroundings(&[database]) })
 }

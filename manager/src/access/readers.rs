@@ -29,7 +29,7 @@ pub struct TableQuery {
 #[derive(Serialize, ToSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Reader {
-    /// Null for a group as such, since an identity provider can give it members unknown to the manager.
+    /// Null for a group or a role as such, since an identity provider can give it to users unknown to the manager.
     username: Option<String>,
     group: Option<String>,
     /// Null for a superuser, as the grant is.
@@ -50,9 +50,10 @@ pub(super) struct TableAccess {
     filtered: bool,
     masked: Vec<String>,
     pub denied: Vec<String>,
+    by_user: bool,
 }
 
-/// A role that a user holds directly or through a group, or that a group holds.
+/// A role that a user holds directly or through a group, that a group holds, or that an identity provider may give.
 #[derive(sqlx::FromRow)]
 struct Path {
     username: Option<String>,
@@ -61,30 +62,51 @@ struct Path {
 }
 
 impl Path {
-    /// Whose roles decide together: all of a user's, or a group's own.
-    fn holder(&self) -> (Option<&str>, Option<&str>) {
-        (self.username.as_deref(), self.group.as_deref().filter(|_| self.username.is_none()))
+    /// Whose roles decide together: all of a user's, a group's own, or the one that a provider gives.
+    fn holder(&self) -> [Option<&str>; 3] {
+        match (&self.username, &self.group) {
+            (Some(user), _) => [Some(user), None, None],
+            (None, Some(group)) => [None, Some(group), None],
+            (None, None) => [None, None, Some(&self.role)],
+        }
     }
 }
 
-/// The users who can log in to some pool of a database, each with whether they are a superuser.
+/// What a read is bound for.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Principal<'a> {
+    roles: BTreeSet<&'a str>,
+    superuser: bool,
+    user: &'a str,
+}
+
+impl Principal<'_> {
+    fn nameless(&self) -> Self {
+        Self { user: "", ..self.clone() }
+    }
+}
+
+/// The users who can log in to some pool of a database, by name and whether they are a superuser. With each goes whether
+/// one of those pools has a node that writes.
 pub(super) async fn users_with_a_pool(
     connection: &mut PgConnection,
     lake: &Lake,
     only: Option<&str>,
-) -> Result<HashSet<(String, bool)>> {
+) -> Result<HashMap<(String, bool), bool>> {
     let users = sqlx::query_as(
-        r#"SELECT u.name, u.tenant_id <> $1 FROM qodstate_user u
+        r#"SELECT u.name, u.tenant_id <> $1,
+               NOT bool_and(p.settings @> '{"roleDistribution": {"dual": 0, "writeonly": 0}}')
+           FROM qodstate_user u, qodstate_pool p JOIN qodstate_tenant t ON t.id = p.tenant_id
            WHERE u.tenant_id IN ($1, $2) AND u.name = coalesce($4, u.name) AND u.settings @> '{"enabled": true}'
-           AND EXISTS (
-               SELECT FROM qodstate_pool p JOIN qodstate_tenant t ON t.id = p.tenant_id
-               WHERE p.database_id = $3 AND NOT (t.settings @> '{"disabled": true}' OR p.settings @> '{"disabled": true}')
-               AND (u.tenant_id = $2 OR EXISTS (
-                   SELECT FROM qodstate_pool_grant h WHERE coalesce(h.pool_id, p.id) = p.id AND (h.user_id = u.id
-                       OR h.group_id IN (SELECT group_id FROM qodstate_membership WHERE user_id = u.id)))))"#,
+           AND p.database_id = $3 AND NOT (t.settings @> '{"disabled": true}' OR p.settings @> '{"disabled": true}')
+           AND (u.tenant_id = $2 OR EXISTS (
+               SELECT FROM qodstate_pool_grant h WHERE coalesce(h.pool_id, p.id) = p.id AND (h.user_id = u.id
+                   OR h.group_id IN (SELECT group_id FROM qodstate_membership WHERE user_id = u.id))))
+           GROUP BY u.id"#,
     );
     let users = users.bind(lake.tenant_id).bind(uuid::Uuid::nil()).bind(lake.id).bind(only);
-    Ok(users.fetch_all(connection).await?.into_iter().collect())
+    let users: Vec<(String, bool, bool)> = users.fetch_all(connection).await?;
+    Ok(users.into_iter().map(|(name, superuser, writes)| ((name, superuser), writes)).collect())
 }
 
 impl Service {
@@ -107,47 +129,66 @@ impl Service {
                FROM qodstate_role r JOIN qodstate_role_grant h ON h.role_id = r.id
                LEFT JOIN qodstate_group g ON g.id = h.group_id
                CROSS JOIN LATERAL (SELECT h.user_id UNION ALL SELECT user_id FROM qodstate_membership WHERE group_id = g.id) held
-               LEFT JOIN qodstate_user u ON u.id = held.user_id WHERE r.tenant_id = $1"#,
+               LEFT JOIN qodstate_user u ON u.id = held.user_id WHERE r.tenant_id = $1
+               UNION ALL SELECT NULL, NULL, r.name FROM qodstate_role r JOIN qodstate_tenant t ON t.id = r.tenant_id
+               WHERE t.id = $1 AND t.settings->>'authProvider' <> 'db'"#,
         );
         let mut paths: Vec<Path> = paths.bind(lake.tenant_id).fetch_all(&mut *snapshot).await?;
         snapshot.rollback().await?;
-        paths.retain(|path| path.username.clone().is_none_or(|user| users.contains(&(user, false))));
+        paths.retain(|path| path.username.clone().is_none_or(|user| users.contains_key(&(user, false))));
 
-        let verdict_of = |names: &BTreeSet<&str>, superuser| Verdict {
-            identity: Identity { superuser, ..Identity::default() },
-            roles: names.iter().filter_map(|name| roles.get(*name).cloned()).collect(),
+        let verdict_of = |principal: &Principal| Verdict {
+            identity: Identity { superuser: principal.superuser, user: principal.user.into(), ..Identity::default() },
+            roles: principal.roles.iter().filter_map(|name| roles.get(*name).cloned()).collect(),
             ..around.clone()
         };
         let read = Request::Object(Object::stored(ObjectKind::Table, name.clone()), Action::Read);
-        let grant_of = |role: &String| match verdict_of(&[role.as_str()].into(), false).decide(&read) {
-            Ok(Basis::Grant { grant, .. }) => Some((role.clone(), grant.clone())),
-            _ => None,
-        };
+        let grant_of =
+            |role: &String| match verdict_of(&Principal { roles: [role.as_str()].into(), superuser: false, user: "" })
+                .decide(&read)
+            {
+                Ok(Basis::Grant { grant, .. }) => Some((role.clone(), grant.clone())),
+                _ => None,
+            };
         let grants: HashMap<_, _> = roles.keys().filter_map(grant_of).collect();
         let mut held: HashMap<_, BTreeSet<&str>> = HashMap::new();
         for path in &paths {
             held.entry(path.holder()).or_default().insert(&path.role);
         }
-        let granted: Vec<_> = paths.iter().filter(|path| grants.contains_key(&path.role)).collect();
-
-        // Holders of the same roles get the same, so the engine is asked once for each set, and last for a superuser.
-        let sets: BTreeSet<_> = granted.iter().filter_map(|path| held.get(&path.holder())).collect();
-        let verdicts = sets.iter().map(|set| verdict_of(set, false)).chain([verdict_of(&BTreeSet::new(), true)]);
-        let mut answers = self.table_access(&lake, &verdicts.collect::<Vec<_>>(), &name).await?;
-        let of_superuser = answers.pop();
-        let answers: HashMap<_, _> = sets.into_iter().zip(answers).collect();
-
-        let by_grant = granted.into_iter().filter_map(|path| {
-            let reader = Reader::new(answers.get(held.get(&path.holder())?)?.clone())?;
-            let (username, group, role) = (path.username.clone(), path.group.clone(), Some(path.role.clone()));
-            Some(Reader { username, group, role, grant: grants.get(&path.role).cloned(), ..reader })
+        let by_grant = paths.iter().filter(|path| grants.contains_key(&path.role)).map(|path| {
+            let user = path.username.as_deref().unwrap_or_default();
+            (Principal { roles: held[&path.holder()].clone(), superuser: false, user }, Some(path))
         });
-        let superusers = users.iter().filter(|(_, superuser)| *superuser).filter_map(|(user, _)| {
-            Some(Reader { username: Some(user.clone()), superuser: true, ..Reader::new(of_superuser.clone()?)? })
+        let superusers = users.keys().filter(|(_, superuser)| *superuser);
+        let superusers =
+            superusers.map(|(user, _)| (Principal { roles: BTreeSet::new(), superuser: true, user }, None));
+        let (principals, paths): (Vec<_>, Vec<_>) = by_grant.chain(superusers).unzip();
+
+        // Holders of the same roles get the same, so the engine is asked once for each set, unless a view tells them apart.
+        let mut answers: HashMap<Principal, TableAccess> = HashMap::new();
+        for by_user in [false, true] {
+            let wanted =
+                principals.iter().filter(|it| !by_user || answers.get(&it.nameless()).is_some_and(|it| it.by_user));
+            let wanted: HashSet<_> = wanted.map(|it| if by_user { it.clone() } else { it.nameless() }).collect();
+            if !wanted.is_empty() {
+                let found = self.table_access(&lake, &Vec::from_iter(wanted.iter().map(verdict_of)), &name).await?;
+                answers.extend(wanted.into_iter().zip(found));
+            }
+        }
+
+        let readers = principals.iter().zip(paths).filter_map(|(principal, path)| {
+            let reader = Reader::new(answers.get(principal).or_else(|| answers.get(&principal.nameless()))?.clone())?;
+            Some(match path {
+                Some(Path { username, group, role }) => {
+                    let (username, group, grant) = (username.clone(), group.clone(), grants.get(role).cloned());
+                    Reader { username, group, role: Some(role.clone()), grant, ..reader }
+                }
+                None => Reader { username: Some(principal.user.into()), superuser: true, ..reader },
+            })
         });
         let key = |reader: &Reader| format!("{:?}", (reader.superuser, &reader.username, &reader.group, &reader.role));
-        paging.cut(by_grant.chain(superusers).collect(), key, |reader| {
-            reader.username.as_deref().or(reader.group.as_deref()).unwrap_or_default()
+        paging.cut(readers.collect(), key, |reader| {
+            reader.username.as_deref().or(reader.group.as_deref()).or(reader.role.as_deref()).unwrap_or_default()
         })
     }
 
@@ -166,7 +207,7 @@ impl Service {
 }
 
 impl Reader {
-    fn new(TableAccess { readable, filtered, masked, denied }: TableAccess) -> Option<Self> {
+    fn new(TableAccess { readable, filtered, masked, denied, .. }: TableAccess) -> Option<Self> {
         readable.then_some(Self {
             username: None,
             group: None,

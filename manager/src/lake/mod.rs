@@ -175,7 +175,8 @@ pub fn object_store(store: manifest::ObjectStore, secret: Secret) -> ObjectStore
     ObjectStore { endpoint, region, path_style: url_style == UrlStyle::Path, key_id, secret }
 }
 
-fn source(entry: manifest::Source, secret: Secret) -> Option<Source> {
+/// `None` if it is disabled.
+pub fn source(entry: manifest::Source, secret: Secret) -> Option<Source> {
     let location = match (entry.postgres, entry.sqlite, entry.parquet) {
         _ if entry.disabled == Some(true) => return None,
         (Some(manifest::PostgresSource { host, port, database, user, ssl_mode, .. }), ..) => {

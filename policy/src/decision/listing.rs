@@ -167,6 +167,7 @@ impl Verdict {
         }
         self.identity.superuser
             || (!earlier.identity.superuser
+                && earlier.sources.iter().all(|source| self.knows_catalog(source) || !earlier.knows_catalog(source))
                 && within(earlier, self, |role| &role.permissions)
                 && within(self, earlier, |role| &role.row_policies)
                 && within(self, earlier, |role| &role.column_policies))

@@ -36,7 +36,7 @@ impl Verdict {
         let has_prefix = |part: &Name, prefix| part.as_str().to_ascii_lowercase().starts_with(prefix);
         let takes_system_table = |grant: &Grant| {
             grant.schema.is_any() && (name.schema.is("information_schema") || has_prefix(&name.schema, "pg_"))
-                || grant.table.is_any() && has_prefix(&name.table, "sqlite_")
+                || grant.table.is_any() && name.schema.is("main") && has_prefix(&name.table, "sqlite_")
         };
         let is_source = self.sources.contains(&name.catalog);
         let counts = |grant: &Grant| reaches(grant) && !(is_source && takes_system_table(grant));
@@ -81,7 +81,9 @@ impl Verdict {
     /// Every grant that reaches into a catalog, with its role.
     pub(super) fn grants_in<'a>(&'a self, catalog: &Name) -> impl Iterator<Item = (&'a str, &'a Grant)> {
         let own = self.databases.contains(catalog) && !self.sources.contains(catalog);
-        let reaches = move |pattern: &Pattern| if pattern.is_any() { own } else { pattern.matches(catalog.as_str()) };
+        let is_known = self.knows_catalog(catalog);
+        let reaches =
+            move |pattern: &Pattern| if pattern.is_any() { own } else { is_known && pattern.matches(catalog.as_str()) };
         let grants =
             self.roles.iter().flat_map(|role| role.permissions.iter().map(|grant| (role.name.as_str(), grant)));
         grants.filter(move |(_, grant)| reaches(&grant.catalog))

@@ -107,8 +107,9 @@ impl Verdict {
         let named: Vec<Name> = patterns.map(|pattern| pattern.as_str().into()).collect();
         let table_alias = match table.names().find(|name| named.contains(name) && words.contains(name)) {
             Some(name) => Some(name.clone()).filter(|name| *name != table.name.table),
-            // Under a name that no policy gives it, the table could take `address.country` from the struct `address`.
-            None => table.has_had_column(&table.name.table).then(|| " qod".into()),
+            // Under a name that no policy gives it, the table could take `address.country` from the struct `address`, or
+            // lose its columns to a table of that name in a macro.
+            None => Some(" qod".into()),
         };
         let filters = all_of(alternatives);
         Ok(Some(Protection { filters, columns, values, table_alias, column_aliases }))

@@ -122,6 +122,20 @@ pub struct Source {
     pub location: SourceLocation,
 }
 
+impl Source {
+    /// Its alias, and what decides which data it has, with no secret. A verdict has the paths of Parquet tables too.
+    pub fn address(&self) -> (qod_policy::Name, String) {
+        let address = match &self.location {
+            SourceLocation::Postgres(it) => format!("postgres {:?}", (&it.host, it.port, &it.database, &it.user)),
+            SourceLocation::Sqlite { path } => format!("sqlite {path}"),
+            SourceLocation::Parquet { store, .. } => {
+                format!("parquet {}", store.endpoint.as_deref().unwrap_or_default())
+            }
+        };
+        (self.alias.as_str().into(), address)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum SourceLocation {

@@ -2007,7 +2007,7 @@ export interface components {
                 /** @description Null for a superuser, as the grant is. */
                 role?: string | null;
                 superuser: boolean;
-                /** @description Null for a group as such, since an identity provider can give it members unknown to the manager. */
+                /** @description Null for a group or a role as such, since an identity provider can give it to users unknown to the manager. */
                 username?: string | null;
             }[];
             /** @description Null on the last page. */
@@ -2217,7 +2217,7 @@ export interface components {
             /** @description Null for a superuser, as the grant is. */
             role?: string | null;
             superuser: boolean;
-            /** @description Null for a group as such, since an identity provider can give it members unknown to the manager. */
+            /** @description Null for a group or a role as such, since an identity provider can give it to users unknown to the manager. */
             username?: string | null;
         };
         Repair: {

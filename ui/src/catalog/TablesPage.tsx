@@ -71,8 +71,10 @@ function Readers({ database, table }: { database: string; table: Tables }) {
         }
         empty={<Empty title="Nobody">No user or group can read this table.</Empty>}
         columns={{
-          Reader: ({ username, superuser }) =>
-            superuser ? username : username ? <NameLink to="users" name={username} /> : <Dim>Any member</Dim>,
+          Reader: ({ username, group, superuser }) => {
+            if (!username) return <Dim>{group ? "Any member" : "Anyone given it by the identity provider"}</Dim>;
+            return superuser ? username : <NameLink to="users" name={username} />;
+          },
           Through: ({ group, role }) => (role ? <AccessPath group={group} role={role} /> : <Dim>Superuser</Dim>),
           Grant: ({ grant }) =>
             grant && (
