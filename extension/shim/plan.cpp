@@ -178,6 +178,10 @@ private:
 	void Scan(Plan &plan) {
 		auto &get = plan->Cast<LogicalGet>();
 		auto protection = RequireScan(session, get);
+		if (auto option = get.named_parameters.find("use_transaction");
+		    option != get.named_parameters.end() && !Value::NotDistinctFrom(option->second, Value::BOOLEAN(true))) {
+			session.Ask(QOD_OUTSIDE_TRANSACTION);
+		}
 		if (get.function.name == "ducklake_scan" && get.GetTable()) {
 			auto &scan = static_cast<DuckLakeScan &>(*get.function.function_info);
 			session.Ask(QOD_SNAPSHOT, {to_string(scan.snapshot_id)});

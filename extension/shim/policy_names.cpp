@@ -68,7 +68,7 @@ void RefuseAmbiguity(Session &session, SchemaCatalogEntry &searched, optional_pt
 		                    : nullptr;
 		return entry && !entry->internal && entry != found;
 	};
-	auto follows_catalog = std::exchange(scope.follows_catalog, false);
+	auto follows_catalog = found && std::exchange(scope.follows_catalog, false);
 	auto is_bare = searched.catalog.IsTemporaryCatalog() && !found && path[0] != path[1];
 	auto is_macro = found && !found->internal && found->type == CatalogType::MACRO_ENTRY;
 	auto is_beside = found && Words {searched.catalog.GetName(), searched.name} == path[0];

@@ -34,7 +34,7 @@ typedef enum {
 	QOD_ENGINE,       /* the name of a statement type, a plan operator or a built-in function */
 	QOD_USER,         /* answered with the principal's name */
 	QOD_SETTING,      /* its name; answered with QOD_RESTRICTED if a search path may name only visible schemas */
-	QOD_OBJECT,       /* its catalog, schema and name; answered with four words for each policy that must not read it */
+	QOD_OBJECT,       /* its catalog, schema and name; answered with five words for each policy that must not read it */
 	QOD_POLICY_INPUT, /* the same, if one of them does */
 	QOD_SHADOW,       /* a stored object that has, or is to get, a built-in's name */
 	QOD_RENAME,       /* table, new name */
@@ -59,7 +59,9 @@ typedef enum {
 	QOD_BAD_NEW_ROW,   /* table */
 	QOD_LISTED_ROW,    /* the listing function, then the row's keys */
 	QOD_LISTED_TABLE,  /* the listing function, handle */
-	/* Of a source: table, the type of its catalog, that of its column `rowid` or none, the columns of its key. */
+	/* No rollback undoes what the statement does. */
+	QOD_OUTSIDE_TRANSACTION,
+	/* Of a source: table, the type of its column `rowid` or none, the columns of its key. */
 	QOD_CHANGE_BY_ROW_ID,
 	/* Of a DuckLake. */
 	QOD_STORED_TEXT,   /* texts that go into its catalog */

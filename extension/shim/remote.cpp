@@ -53,8 +53,7 @@ void RequireUniqueRowIds(const Session &session, TableCatalogEntry &table, Logic
 	if (!changes || !IsRemote(table.catalog)) {
 		return;
 	}
-	auto words = With(NameOf(table), table.catalog.GetCatalogType());
-	words.push_back(table.ColumnExists("rowid") ? table.GetColumn("rowid").Type().ToString() : "");
+	auto words = With(NameOf(table), table.ColumnExists("rowid") ? table.GetColumn("rowid").Type().ToString() : "");
 	if (auto key = table.GetPrimaryKey()) {
 		for (auto column : key->Cast<UniqueConstraint>().GetLogicalIndexes(table.GetColumns())) {
 			words.push_back(table.GetColumn(column).Name());

@@ -116,7 +116,7 @@ void Session::Require(CatalogEntry &entry, qod_use use) {
 	if (kind == QOD_TABLE && restricted && asker == QOD_FOR_USER && depth > 0) {
 		auto &table = entry.Cast<TableCatalogEntry>();
 		if (use == QOD_ALTER) {
-			Ask(QOD_REDEFINE, {Identify(*this, table, QOD_DESCRIBE)});
+			Ask(QOD_REDEFINE, {Identify(*this, table, QOD_ALTER)});
 		}
 		for (auto &column : table.GetColumns().Logical()) {
 			if (HasDefault(column)) {
@@ -140,8 +140,8 @@ void Session::Require(CatalogEntry &entry, qod_use use) {
 
 void Session::Require(qod_kind kind, qod_use use, const Words &object) {
 	auto policies = Ask(QOD_OBJECT, kind, use, object).All(QOD_TEXT);
-	for (idx_t i = 0; i < policies.size(); i += 4) {
-		Words input {object[0], object[1], policies[i + 3]};
+	for (idx_t i = 0; i < policies.size(); i += 5) {
+		Words input {object[0], policies[i + 3], policies[i + 4]};
 		if (PolicyReads(*this, {policies[i], policies[i + 1], policies[i + 2]}, input, kind == QOD_MACRO)) {
 			Ask(QOD_POLICY_INPUT, kind, use, object);
 		}

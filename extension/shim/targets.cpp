@@ -279,12 +279,11 @@ private:
 			AskOfColumn(QOD_ADD_COLUMN, table, info.Cast<RenameColumnInfo>().new_name);
 			return AskOfColumn(QOD_RENAME_COLUMN, table, info.Cast<RenameColumnInfo>().old_name);
 		case AlterTableType::RENAME_FIELD:
+		case AlterTableType::REMOVE_FIELD: // the column's other values stay, as in a rename
 			return AskOfColumn(QOD_RENAME_COLUMN, table, info.GetColumnName());
 		case AlterTableType::REMOVE_COLUMN:
 			UnusualIfRemote(info.Cast<RemoveColumnInfo>().cascade, "DROP with CASCADE");
 			return AskOfColumn(QOD_DROP_COLUMN, table, info.Cast<RemoveColumnInfo>().removed_column);
-		case AlterTableType::REMOVE_FIELD:
-			return AskOfColumn(QOD_DROP_COLUMN, table, info.GetColumnName());
 		case AlterTableType::ADD_COLUMN:
 			AskOfColumn(QOD_ADD_COLUMN, table, info.Cast<AddColumnInfo>().new_column.Name());
 			return LookUpIn(info.Cast<AddColumnInfo>().new_column);
@@ -322,7 +321,7 @@ private:
 		auto table = entry.type == CatalogType::TABLE_ENTRY ? &entry.Cast<TableCatalogEntry>() : nullptr;
 		if (table && table->ColumnExists(change.column_name) &&
 		    TypeVisitor::Contains(table->GetColumn(change.column_name).Type(), LogicalTypeId::STRUCT)) {
-			AskOfColumn(QOD_DROP_COLUMN, entry, change.column_name);
+			AskOfColumn(QOD_RENAME_COLUMN, entry, change.column_name);
 		}
 	}
 

@@ -24,6 +24,6 @@ pub use name::{
 pub use request::{Action, ColumnKind, FileUse, Object, ObjectKind, Place, Request, SettingUse, TableUse};
 pub use role::{ColumnAction, ColumnPolicy, FileGrant, Grant, Role, RowPolicy, Verb};
 pub use secret::Secret;
-pub use table::{Column, Predecessors, Table, original_of, staging_name};
+pub use table::{Column, Predecessors, Table, original_of, renames, staging_name};
 pub use template::{Template, TemplateError};
 pub use verdict::{FileTable, Identity, Mention, Verdict};

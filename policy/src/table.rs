@@ -18,6 +18,11 @@ pub struct Table {
     /// The other names that its id has had. A table never leaves its schema.
     pub other_names: Vec<Name>,
     pub columns: Vec<Column>,
+    /// In Postgres, the others whose rows it shows: its partitions and parents, or what lies beneath a view. `None` if
+    /// they have not been looked up.
+    pub overlapping: Option<Vec<Table>>,
+    /// Postgres runs its SQL, so no policy applies beneath it.
+    pub is_source_view: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,7 +38,7 @@ pub struct Column {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Predecessors {
     pub table_names: Vec<Name>,
-    /// The latest name of each renamed column, with an earlier one.
+    /// Each name of each renamed column, with each earlier one.
     pub renamed_columns: Vec<(Name, Name)>,
     /// Those that the last holder had in the end.
     pub columns: Vec<Name>,
@@ -49,6 +54,7 @@ impl Predecessors {
         self.all_columns.extend(self.columns.iter().cloned());
         for column in &table.columns {
             self.renamed_columns.extend(column.history.iter().map(|earlier| (column.name.clone(), earlier.clone())));
+            self.renamed_columns.extend(renames(&column.history));
         }
     }
 }
@@ -76,7 +82,15 @@ impl Column {
 impl Table {
     /// One that has no id, or none yet.
     pub fn named(name: TableName, columns: impl IntoIterator<Item = Name>) -> Self {
-        Self { name, has_id: false, other_names: Vec::new(), columns: columns.into_iter().map(Column::new).collect() }
+        let columns = columns.into_iter().map(Column::new).collect();
+        Self {
+            name,
+            has_id: false,
+            other_names: Vec::new(),
+            columns,
+            overlapping: Some(Vec::new()),
+            is_source_view: false,
+        }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &Name> {
@@ -105,6 +119,12 @@ impl Table {
     pub fn originals(&self) -> impl Iterator<Item = Name> {
         self.names().filter_map(original_of).filter(|original| self.names().all(|name| name != original))
     }
+}
+
+/// Each of a column's names, given the latest first, with each earlier one.
+pub fn renames(names: &[Name]) -> impl Iterator<Item = (Name, Name)> {
+    (names.iter().enumerate())
+        .flat_map(|(at, later)| names[at + 1..].iter().map(|earlier| (later.clone(), earlier.clone())))
 }
 
 /// A name that a staging copy of this table could have.

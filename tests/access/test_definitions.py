@@ -168,7 +168,7 @@ def test_no_column_changes_what_a_filter_means(lake):
     assert ambiguous in lake.outcome("alice", forged)
     lake.sql("etl", f"CREATE TABLE keywords AS {ROWS}")
     assert "a policy names sales.main.keywords.owner" in lake.outcome("builder", "ALTER TABLE keywords DROP owner")
-    lake.sql("builder", """ALTER TABLE keywords ADD "current_user" VARCHAR DEFAULT 'bob'""")
+    lake.sql("etl", """ALTER TABLE keywords ADD "current_user" VARCHAR DEFAULT 'bob'""")
     assert ambiguous in lake.outcome("alice", "SELECT id FROM keywords")
 
     logins = "CREATE OR REPLACE TABLE logins AS SELECT id, owner AS {}, owner AS {} " + ROWS
@@ -185,7 +185,8 @@ def test_no_field_or_table_name_changes_what_a_filter_means(lake):
     lake.sql("etl", f"CREATE TABLE nested AS FROM (VALUES {rows}) v(id, address)")
     assert "a policy names" in lake.outcome("builder", "ALTER TABLE nested DROP address.country")
     assert "a policy names" in lake.outcome("etl", "ALTER TABLE nested ALTER address TYPE STRUCT(zip INTEGER)")
-    lake.sql("builder", "ALTER TABLE nested ADD country VARCHAR DEFAULT 'eu'", "ALTER TABLE nested RENAME TO address")
+    assert "RO" in lake.outcome("builder", "ALTER TABLE nested ADD country VARCHAR DEFAULT 'eu'")
+    lake.sql("etl", "ALTER TABLE nested ADD country VARCHAR DEFAULT 'eu'", "ALTER TABLE nested RENAME TO address")
     assert lake.sql("alice", "SELECT id FROM address") == [(1,)]
 
 
@@ -221,7 +222,7 @@ def test_a_macro_in_a_policy_takes_no_column_for_another(lake):
         "CREATE MACRO is_mine(o) AS o IN (current_user, 'carol')",
         "CREATE MACRO is_member(o) AS EXISTS (FROM members m WHERE m.who = 'alice' AND m.owner = o)",
     )
-    lake.sql("builder", """ALTER TABLE by_macro ADD "current_user" VARCHAR DEFAULT 'bob'""")
+    lake.sql("etl", """ALTER TABLE by_macro ADD "current_user" VARCHAR DEFAULT 'bob'""")
     assert lake.sql("alice", "SELECT id FROM by_macro") == [(1,)]
 
 
@@ -254,6 +255,7 @@ def test_no_schema_or_macro_stands_in_for_what_a_policy_reads_by_a_longer_name(q
         "macro_by_catalog": "sales.is_mine(owner)",
         "by_schema": "owner IN (SELECT whose FROM hr.acl WHERE who = ${user})",
         "in_view": "owner IN (FROM adm.mine)",
+        "catalog_in_view": "owner IN (FROM adm.by_catalog)",
     }
     lake = Lake(qod, "longer", rowPolicies=[on(name, schema="hr", predicateSql=sql) for name, sql in shapes.items()])
     request.addfinalizer(lake.close)
@@ -264,6 +266,8 @@ def test_no_schema_or_macro_stands_in_for_what_a_policy_reads_by_a_longer_name(q
         "CREATE MACRO hr.is_mine(o) AS o = current_user",
         "CREATE MACRO adm.is_me(o) AS o = current_user",
         "CREATE VIEW adm.mine AS SELECT whose FROM hr.acl WHERE who.is_me()",
+        "USE sales.hr",
+        "CREATE VIEW adm.by_catalog AS SELECT whose FROM sales.acl WHERE who = current_user",
     )
     assert all(lake.sql("alice", f"SELECT id FROM hr.{name}") == [(1,)] for name in shapes)
     lake.sql(
@@ -343,10 +347,10 @@ def test_no_column_or_table_name_takes_over_a_lambdas_parameter(qod, request):
     for name in [*shapes, "masked"]:
         lake.sql("etl", f"CREATE TABLE {name} AS SELECT *, [{{name: owner}}] AS readers {ROWS}")
         assert lake.sql("alice", f"SELECT phone FROM {name} WHERE phone NOTNULL") == [("HIDDEN-1",)]
-        lake.sql("builder", f"""ALTER TABLE {name} ADD r JSON DEFAULT '{{"name": "alice"}}'""")
+        lake.sql("etl", f"""ALTER TABLE {name} ADD r JSON DEFAULT '{{"name": "alice"}}'""")
         assert "cannot be applied" in lake.outcome("alice", f"SELECT phone FROM {name}"), name
     lake.outside().execute("ALTER TABLE masked DROP r")
-    lake.sql("builder", "ALTER TABLE masked ADD name VARCHAR DEFAULT 'alice'", "ALTER TABLE masked RENAME TO r")
+    lake.sql("etl", "ALTER TABLE masked ADD name VARCHAR DEFAULT 'alice'", "ALTER TABLE masked RENAME TO r")
     assert lake.sql("alice", "SELECT phone FROM r WHERE phone NOTNULL") == [("HIDDEN-1",)]
 
 
@@ -362,6 +366,44 @@ def test_a_table_that_takes_the_name_of_a_macros_alias_still_checks_new_rows(qod
     lake.sql("builder", "ALTER TABLE deals RENAME TO m")
     assert "does not pass its row policy" in lake.outcome("alice", "INSERT INTO m VALUES (3, 'bob', '')")
     assert lake.sql("alice", "INSERT INTO m VALUES (3, 'alice', '')", "SELECT id FROM m ORDER BY id") == [(1,), (3,)]
+
+
+def test_a_table_is_not_taken_for_a_struct_because_another_policy_names_it(qod, request):
+    rows = [on("client", predicateSql="address.country = 'eu'"), on("*", schema="own", predicateSql="t.id = 1")]
+    masks = [on("address", column="street", action="mask", transformSql="'***'")]
+    lake = Lake(qod, "structs", rowPolicies=rows, columnPolicies=masks)
+    request.addfinalizer(lake.close)
+    values = "(1, {country: 'eu'}, 'eu', ''), (2, {country: 'us'}, 'eu', '')"
+    lake.sql("etl", f"CREATE TABLE client AS FROM (VALUES {values}) v(id, address, country, street)")
+    lake.sql("etl", "CREATE SCHEMA own", f"CREATE TABLE own.t AS {ROWS}")
+    lake.sql("builder", "ALTER TABLE client RENAME TO address")
+    assert lake.sql("alice", "SELECT id FROM address") == lake.sql("alice", "SELECT id FROM own.t") == [(1,)]
+
+
+def test_a_masked_struct_keeps_the_fields_that_its_mask_reads(qod, request):
+    mask = on("t", column="contact", action="mask", transformSql="CASE WHEN NOT contact.private THEN contact END")
+    lake = Lake(qod, "masked", columnPolicies=[mask])
+    request.addfinalizer(lake.close)
+    lake.sql("etl", "CREATE TABLE t AS SELECT 1 AS id, {phone: 'HIDDEN', private: true} AS contact")
+    for change in ("DROP contact.private", "ALTER contact TYPE STRUCT(phone VARCHAR)"):
+        assert "a policy names" in lake.outcome("etl", f"ALTER TABLE t {change}")
+    lake.sql("builder", "ALTER TABLE t DROP contact")
+
+
+def test_a_staging_copy_keeps_the_earlier_names_of_its_original(qod, request):
+    policies = {"rowPolicies": [on("old", predicateSql="id = 1")]}
+    lake = Lake(qod, "copies", columnPolicies=[on("t", column="phone", action="deny")], **policies)
+    request.addfinalizer(lake.close)
+    lake.sql("etl", f"CREATE TABLE old AS {ROWS}", "ALTER TABLE old RENAME TO new", "CREATE TABLE new__tmp AS FROM new")
+    lake.sql("builder", "ALTER TABLE new__tmp RENAME TO carried")
+    assert "is a staging copy of old" in lake.outcome("alice", "FROM carried")
+
+    lake.sql(
+        "etl", f"CREATE TABLE t AS {ROWS}", "ALTER TABLE t RENAME phone TO mobile", "CREATE TABLE t__tmp AS FROM t"
+    )
+    lake.sql("builder", "ALTER TABLE t__tmp RENAME mobile TO other", "ALTER TABLE t RENAME mobile TO cell")
+    lake.sql("builder", "ALTER TABLE t RENAME TO t__backup")
+    assert "a policy names phone" in lake.outcome("builder", "ALTER TABLE t__tmp RENAME TO t")
 
 
 def test_time_travel_finds_no_other_view_under_a_granted_name(lake):

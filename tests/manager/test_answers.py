@@ -225,3 +225,20 @@ def test_a_trial_refuses_a_write_that_no_node_of_the_users_would_take(tenants):
     assert allowed("DELETE FROM t")
     acme.root.patch("pools/bi", {"roleDistribution": {"dual": 0, "readonly": 1}})
     assert (allowed("FROM t"), allowed("DELETE FROM t")) == (True, False)
+
+
+def test_answers_follow_a_policy_that_binds_by_user_and_a_draft_that_drops_one(tenants):
+    acme = tenants(nodes=1)
+    role = {"name": "analyst", "permissions": [on("*", verb="ALL")]}
+    by_user = on("t", predicateSql="n IN (FROM query_table('acl_' || ${user}))")
+    acme.root.put("roles/analyst", {**role, "rowPolicies": [by_user]})
+    acme.sql("CREATE TABLE t (n INT, m INT)", "CREATE TABLE acl_alice (n INT)", "CREATE VIEW v AS FROM duckdb_tables()")
+    readers = acme.boss.items("databases/sales/readers", schema="main", table="t")
+    assert {reader["username"] for reader in readers} == {"alice", "admin"}
+
+    trial = {"username": "alice", "sql": "ALTER TABLE t DROP n"}
+    assert not acme.boss.post("databases/sales/trials", trial)["allowed"]
+    outcome = acme.boss.post("databases/sales/trials", {**trial, "roles": [role], "preview": on("v", columns=["sql"])})
+    assert outcome["allowed"]
+    with pytest.raises(Exception, match="a preview cannot list the catalog"):
+        acme.sql(outcome["previewSql"])

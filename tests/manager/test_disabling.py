@@ -183,8 +183,15 @@ def test_a_source_that_goes_is_revoked_on_the_node_that_still_has_it(tenants, tm
             file.executescript("CREATE TABLE t (n INT); INSERT INTO t VALUES (1)")
     source = {"alias": "lite", "sqlite": {"path": str(tmp_path / "old")}, "writable": True}
     acme = tenants(nodes=1, database={"federatedSources": [source]})
-    acme.boss.post("roles/analyst/grants", on("*", "lite", verb="RW"))
-    with contextlib.closing(Raw(acme.server, tenant=acme.name, pool="bi")) as alice:
+    acme.boss.post("roles/analyst/grants", on("t", "lite", verb="RW"))
+    acme.sql("CREATE TABLE mine AS SELECT 1 AS n")
+    acme.boss.post("roles/analyst/grants", on("mine", verb="RW"))
+    acme.boss.post("roles/analyst/row-policies", on("mine", predicateSql="n IN (FROM lite.t)"))
+    with contextlib.ExitStack() as stack:
+        alice, by_policy = (
+            stack.enter_context(contextlib.closing(Raw(acme.server, tenant=acme.name, pool="bi"))) for _ in range(2)
+        )
+        by_policy.handshake("alice", "alice-password").info("BEGIN; DELETE FROM mine")
         ticket = alice.handshake("alice", "alice-password").info("BEGIN; DELETE FROM lite.t; FROM lite.t")
         if how == "deleted":
             acme.root.delete("sources/lite")
@@ -199,9 +206,11 @@ def test_a_source_that_goes_is_revoked_on_the_node_that_still_has_it(tenants, tm
                 return True
 
         wait_until(is_refused, timeout=10)
-        for late in (lambda: alice.stream(ticket).read_all(), lambda: alice.info("COMMIT")):
+        with pytest.raises(flight.FlightUnauthorizedError):
+            alice.stream(ticket).read_all()
+        for session in (alice, by_policy):
             with pytest.raises(flight.FlightUnauthorizedError):
-                late()
+                session.info("COMMIT")
     with contextlib.closing(sqlite3.connect(tmp_path / "old")) as file:
         assert file.execute("SELECT n FROM t").fetchall() == [(1,)]
     readers = acme.boss.items("databases/sales/readers", catalog="lite", schema="main", table="t")

@@ -274,3 +274,23 @@ def test_a_compaction_follows_its_transaction_and_a_broken_export_may_have_left_
     assert export["outcome"] == "unknown"
     merges = tenant.root.items("/api/history", tenant=tenant.name, search="ducklake_merge")
     assert brief(merges, "outcome", "snapshot") == [("ok", latest(tenant)), ("rolled_back", None)]
+
+
+def test_a_call_that_no_rollback_undoes_is_not_recorded_as_rolled_back(tenants, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "a.sqlite")) as file:
+        file.executescript("CREATE TABLE t (n INT); INSERT INTO t VALUES (1)")
+    source = {"alias": "lite", "sqlite": {"path": str(tmp_path / "a.sqlite")}, "writable": True}
+    tenant = tenants(nodes=1, database={"federatedSources": [source]})
+    for call, outcome in {
+        "postgres_execute('__ducklake_metadata_sales', 'SELECT 1', use_transaction = false)": "ok",
+        "postgres_execute('__ducklake_metadata_sales', 'SELECT 2')": "rolled_back",
+        "ducklake_cleanup_old_files('sales', cleanup_all => true)": "ok",
+        "sqlite_query('lite', 'DELETE FROM t RETURNING n')": "rolled_back",
+    }.items():
+        tenant.sql(f"BEGIN; CALL {call}; ROLLBACK")
+
+        def ended(call=call):
+            entries = tenant.root.items("/api/history", tenant=tenant.name, search=call)
+            return [entry["outcome"] for entry in entries if entry["outcome"] != "uncommitted"]
+
+        assert wait_until(ended) == [outcome], call

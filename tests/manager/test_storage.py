@@ -377,3 +377,47 @@ def test_a_sources_rows_are_changed_only_where_their_ids_are_unique(qod, tenants
         assert acme.sql(f"SELECT region, note FROM {table} ORDER BY region") == [("eu", "x"), ("us", "b")]
         acme.alice_sql(f"DELETE FROM {table}")
         assert acme.sql(f"SELECT note FROM {table}") == [("b",)]
+
+
+def test_a_postgres_view_or_partition_is_no_way_round_a_policy(qod, tenants, crm):
+    with store(qod, dbname="crm", user=CRM_USER, password=CRM_PASSWORD) as postgres:
+        postgres.execute("""CREATE SCHEMA shared; SET search_path = shared;
+            CREATE TABLE whole (region TEXT, pin TEXT) PARTITION BY LIST (region);
+            CREATE TABLE eu PARTITION OF whole FOR VALUES IN ('eu'); CREATE TABLE rest PARTITION OF whole DEFAULT;
+            INSERT INTO whole VALUES ('eu', 'a'), ('us', 'b'); CREATE TABLE acl AS SELECT 'eu' AS region;
+            CREATE VIEW acl_view AS TABLE acl; CREATE TABLE free AS SELECT 1 AS n;
+            CREATE VIEW inner_view AS SELECT pin AS code FROM whole;
+            CREATE MATERIALIZED VIEW outer_view AS TABLE inner_view""")
+    acme = tenants(nodes=1, database={"federatedSources": [{"alias": "crm", "postgres": crm, "writable": True}]})
+
+    def at(table, **rest):
+        return on(table, "crm", "shared", **rest)
+
+    def hold(*grants, verb="ALL", **policies):
+        acme.root.put("roles/analyst", {"name": "analyst", "permissions": [at("*", verb=verb), *grants], **policies})
+
+    def refusal(sql):
+        with pytest.raises(Error) as refused:
+            acme.alice_sql(sql)
+        return str(refused.value)
+
+    by_acl = {"rowPolicies": [at("whole", predicateSql="region IN (FROM crm.shared.acl_view)")]}
+    hold(**by_acl)
+    assert acme.alice_sql("FROM crm.shared.whole") == [("eu", "a")]
+    for table in ("rest", "inner_view", "outer_view"):
+        assert "shows rows of a table that is under a policy" in refusal(f"FROM crm.shared.{table}")
+    assert "under a policy" in refusal("DROP TABLE crm.shared.rest")
+    assert "one of your policies reads" in refusal("INSERT INTO crm.shared.acl VALUES ('us')")
+    assert acme.alice_sql("INSERT INTO crm.shared.free VALUES (2)", "SELECT count(*) FROM crm.shared.free") == [(2,)]
+    hold(at("rest", verb="RO"), **by_acl)
+    assert acme.alice_sql("FROM crm.shared.rest") == [("us", "b")]
+
+    hold(columnPolicies=[at("*", column="pin", action="mask", transformSql="'*'")])
+    assert acme.alice_sql("FROM crm.shared.rest") == [("us", "*")]
+    assert acme.alice_sql("FROM crm.shared.acl_view") == [("eu",)]
+    assert "shows rows" in refusal("FROM crm.shared.inner_view")
+
+    hold(verb="DDL")
+    acme.root.post("roles", {"name": "other", "columnPolicies": [at("eu", column="pin", action="deny")]})
+    for change in ("RENAME pin TO open", "RENAME TO moved"):
+        assert "RO" in refusal(f"ALTER TABLE crm.shared.whole {change}")

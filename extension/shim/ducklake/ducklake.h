@@ -19,6 +19,8 @@ bool qod_hook_catalog(qod_instance *instance, qod_catalog_hook hook, qod_answer 
  * `name` is three texts. It fails if the catalog cannot be loaded. */
 bool qod_definition(qod_context *context, const qod_text *name, qod_answer *out);
 
+/* Outputs DuckDB's name for the type of an attached catalog, or nothing. */
+bool qod_catalog_type(qod_instance *instance, qod_text catalog, qod_answer *out);
 /* Outputs the cells of a query. */
 bool qod_query(qod_instance *instance, qod_text sql, qod_answer *out);
 /* The same for one on the tables that hold a DuckLake's catalog, which it names unqualified. */

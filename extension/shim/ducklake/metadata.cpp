@@ -46,6 +46,14 @@ void AddCells(Connection &connection, qod_text sql, qod_answer &out) {
 
 } // namespace
 
+bool qod_catalog_type(qod_instance *instance, qod_text catalog, qod_answer *out) {
+	return AtBorder(out, [&] {
+		if (auto database = DatabaseManager::Get(Instance(instance)).GetDatabase(Text(catalog))) {
+			out->parts.emplace_back(QOD_TEXT, database->GetCatalog().GetCatalogType());
+		}
+	});
+}
+
 bool qod_query(qod_instance *instance, qod_text sql, qod_answer *out) {
 	return AtBorder(out, [&] {
 		Connection connection(Instance(instance));

@@ -1,6 +1,6 @@
 //! Safe wrappers of shim/ducklake/ducklake.h.
 
-use qod_policy::TableName;
+use qod_policy::{Name, TableName};
 
 use super::calls::call;
 use super::judge::reply;
@@ -14,6 +14,12 @@ impl Instance {
     pub fn hook_catalog(self) -> Result<(), String> {
         // SAFETY: the instance is alive.
         call(|out| unsafe { qod_hook_catalog(self.0, Some(on_event), out) }).map(drop)
+    }
+
+    /// Empty if there is no such catalog.
+    pub fn catalog_type(self, catalog: &Name) -> Result<String, String> {
+        // SAFETY: the instance is alive, and the text outlives the call.
+        call(|out| unsafe { qod_catalog_type(self.0, lend(catalog.as_str()), out) }).map(|parts| parts.concat())
     }
 
     /// The cells of a query, which runs on a trusted connection of its own.

@@ -10,7 +10,7 @@ use super::shim::qod_kind::{self, *};
 use super::shim::qod_question;
 use super::shim::qod_topic::*;
 use super::shim::qod_use::*;
-use crate::gates::{FoundTable, Question, SourceTable};
+use crate::gates::{ChangedTable, FoundTable, Question};
 use crate::lake::history::CatalogVersion;
 
 pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Question<'a>> {
@@ -29,6 +29,7 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
         (QOD_FINISH, []) => Question::Finish,
         (QOD_COMMIT, []) => Question::Commit,
         (QOD_PIN, []) => Question::Pin,
+        (QOD_OUTSIDE_TRANSACTION, []) => Question::OutsideTransaction,
         (QOD_USER, []) => Question::User,
         (QOD_ENGINE, [name]) => Question::May(Request::Engine(engine_kind(asked.kind)?, (*name).to_owned())),
         (QOD_SETTING, [name]) => {
@@ -73,9 +74,9 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
         (QOD_BROKEN_POLICY, [_, _, _, error]) => Question::BrokenPolicy(table()?, error),
         (QOD_BAD_NEW_ROW, [_, _, _]) => Question::Refuse(Refusal::NewRow(table()?)),
         (QOD_QUOTING_WRITE, [_, _, _]) => Question::Refuse(Refusal::QuotingWrite(table()?)),
-        (QOD_CHANGE_BY_ROW_ID, [_, _, _, kind, rowid_type, key @ ..]) => {
+        (QOD_CHANGE_BY_ROW_ID, [_, _, _, rowid_type, key @ ..]) => {
             let primary_key = key.iter().map(|column| (*column).into()).collect();
-            Question::ChangeByRowId(SourceTable { name: table()?, kind, rowid_type, primary_key })
+            Question::ChangeByRowId(ChangedTable { name: table()?, rowid_type, primary_key })
         }
         (QOD_LISTED_ROW, [function, keys @ ..]) => Question::ListedRow(Listing::of(function)?, keys.to_vec()),
         (QOD_LISTED_TABLE, [function, table]) => Question::ListedTable(Listing::of(function)?, table.parse().ok()?),

@@ -14,7 +14,7 @@ struct Access {
     filtered: bool,
     masked: Vec<String>,
     denied: Vec<String>,
-    /// A view asks for the user's name, so another holder of the same roles may get something else.
+    /// A view or a policy may need the user's name to bind, so another holder of the same roles may get something else.
     by_user: bool,
 }
 
@@ -35,7 +35,7 @@ fn observe(caller: Context<'_>, verdict: &Arc<Verdict>, name: &TableName) -> Res
     let passes =
         |read: &Rehearsal| read.error.is_none() && read.requests.iter().all(|asked| verdict.decide(asked).is_ok());
     let any_row = select("1")?;
-    let by_user = any_row.uses_username;
+    let by_user = any_row.uses_username || any_row.broken_policy.is_some();
     if !passes(&any_row) {
         return Ok(Access { by_user, ..Access::default() });
     }

@@ -6,12 +6,13 @@ use std::time::Instant;
 use duckdb::ffi::duckdb_connection;
 use parking_lot::Mutex;
 use qod_policy::{
-    Action, Basis, Listing, Name, ObjectKind, Predecessors, Protection, Refusal, Request, Table, TableName, Verdict,
+    Action, Basis, Listing, Name, ObjectKind, Place, Predecessors, Protection, Refusal, Request, Table, TableName,
+    Verdict, original_of,
 };
 use qod_protocol::link::Class;
 use qod_protocol::{Failure, FailureKind};
 
-use super::{Answer, Asker, Authority, FoundTable, Question, Record, Report, TableHandle, links};
+use super::{Answer, Asker, Authority, FoundTable, Question, Record, Report, TableHandle, links, sources};
 use crate::ffi::{Context, Instance};
 use crate::lake::definitions;
 use crate::lake::history::{CatalogVersion, History};
@@ -184,6 +185,7 @@ impl Guard {
                 self.authority.admit(if pins && class == Class::Read { Class::Session } else { class })?;
             }
             Question::Commit => drop(self.authority.verdict()?),
+            Question::OutsideTransaction => self.state.lock().report.writes.is_final = true,
             Question::Pin => self.state.lock().report.pins = true,
             Question::User => {
                 self.state.lock().uses_username |= asker != Asker::Policy;
@@ -274,9 +276,23 @@ impl Guard {
             Action::Alter => own.has_policy_in(&found.name),
             _ => own.holds_policy_in(&found.name),
         };
+        if found.lake.is_none() && action != Action::Describe && self.is_in_postgres(&found.name)? {
+            let mut table = Table { overlapping: None, ..found.without_history() };
+            if governing.holds_policy_in_catalog(&table.name.catalog)
+                || own.holds_policy_in_catalog(&table.name.catalog)
+            {
+                let (others, is_view) = sources::overlapping(self.instance, &table.name).map_err(unavailable)?;
+                (table.overlapping, table.is_source_view) = (Some(others), is_view);
+            }
+            return Ok(table);
+        }
         let Some(version) = found.lake.filter(|_| needs_history) else { return Ok(found.without_history()) };
         let catalog = found.name.catalog.clone();
         found.with_history(&*self.history(&catalog, version)?).ok_or_else(|| unknown_history(&catalog))
+    }
+
+    fn is_in_postgres(&self, table: &TableName) -> Result<bool, Failure> {
+        Ok(self.instance.catalog_type(&table.catalog).map_err(unavailable)? == sources::POSTGRES)
     }
 
     /// `table` is given under the name that it is to take.
@@ -310,12 +326,18 @@ impl Guard {
         let answer = match &request {
             Request::Setting(..) if !self.state.lock().is_restoring => Answer::Restricted,
             Request::Object(object, action) if asker == Asker::User => {
-                let policies = verdict.policies_that_must_not_read(object, *action).into_iter();
-                Answer::Texts(
-                    policies
-                        .flat_map(|it| [it.catalog.to_string(), it.schema.to_string(), it.sql, it.input.to_string()])
-                        .collect(),
-                )
+                let (policies, name) = (verdict.policies_that_must_not_read(object, *action), &object.name);
+                // A staging copy is about to take its original's place.
+                let mut inputs = Vec::from_iter(original_of(&name.table).map(|original| name.sibling(original)));
+                inputs.push(name.clone());
+                if !policies.is_empty() && self.is_in_postgres(name)? {
+                    inputs.extend(sources::affected(self.instance, name).map_err(unavailable)?);
+                }
+                let pairs = policies.iter().flat_map(|policy| inputs.iter().map(move |input| (policy, input)));
+                let words = pairs.flat_map(|(it, input)| {
+                    [it.catalog.as_str(), it.schema.as_str(), &it.sql, input.schema.as_str(), input.table.as_str()]
+                });
+                Answer::Texts(words.map(str::to_owned).collect())
             }
             _ => Answer::Yes,
         };
@@ -327,16 +349,23 @@ impl Guard {
         if asker != Asker::Probe {
             statement.inputs.note(&request);
         }
+        if let (Asker::Policy, Request::Object(object, _)) = (asker, &request)
+            && object.place == Place::Stored
+        {
+            statement.policy_catalogs.insert(object.name.catalog.clone());
+        }
+        let lists = matches!(&request, Request::Engine(_, function) if Listing::of(function).is_some());
         let decision = match (asker, previewed) {
             (Asker::Probe, _) => return verdict.decide_for_listing(&request).map_err(denied),
             (Asker::StoredSql, _) => return verdict.decide_for_stored_sql(&request).map_err(denied),
             (Asker::Policy, None) => return verdict.decide_for_policy(&request).map_err(denied),
             (Asker::Policy, Some(_)) => verdict.decide_for_policy(&request).and(verdict.decide(&request)),
+            (Asker::User, Some(_)) if lists => Err(Refusal::PreviewOfListing),
             (Asker::User, Some(previewed)) => previewed.decide(&request).and(verdict.decide(&request)),
             (Asker::User, None) => verdict.decide(&request),
         };
         report.note(&request, decision.is_ok());
-        if matches!(&request, Request::Engine(_, function) if Listing::of(function).is_some()) {
+        if lists {
             statement.listed_under.clone_from(in_use);
         }
         // Binding works out constant arguments, and `nextval` among them would change its sequence.
@@ -355,6 +384,10 @@ impl Guard {
 fn unknown_history(catalog: &Name) -> Failure {
     let message = format!("the catalog of {catalog} cannot be read, so its policies cannot be applied; try again");
     Failure::new(FailureKind::Unavailable, message)
+}
+
+fn unavailable(cause: String) -> Failure {
+    Failure::new(FailureKind::Unavailable, cause)
 }
 
 fn denied(refusal: Refusal) -> Failure {

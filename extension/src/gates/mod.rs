@@ -5,7 +5,7 @@ mod guard;
 mod links;
 mod record;
 mod report;
-mod row_ids;
+mod sources;
 mod tables;
 
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use qod_protocol::link::Class;
 pub use guard::{Fixed, Guard, Rehearsal};
 pub use record::Record;
 pub use report::{PIVOT_TYPES, Report, Writes};
-pub use row_ids::SourceTable;
+pub use sources::ChangedTable;
 pub use tables::FoundTable;
 
 use crate::ffi::Instance;
@@ -68,7 +68,8 @@ pub enum Question<'a> {
     BrokenPolicy(TableName, &'a str),
     /// A policy that is in force does not allow what has happened.
     Refuse(Refusal),
-    ChangeByRowId(SourceTable<'a>),
+    ChangeByRowId(ChangedTable<'a>),
+    OutsideTransaction,
     ListedRow(&'static Listing, Vec<&'a str>),
     ListedTable(&'static Listing, TableHandle),
     StoredText(Vec<&'a str>),

@@ -1,9 +1,9 @@
 //! What a statement has asked for, where the answer depends on the verdict. A later verdict is checked against it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
-use qod_policy::{Inputs, Protection, Request, Table, TableName, Verdict};
+use qod_policy::{Inputs, Name, Protection, Request, Table, TableName, Verdict};
 
 #[derive(Clone, Default)]
 pub struct Record {
@@ -11,6 +11,8 @@ pub struct Record {
     pub(super) requests: Vec<Request>,
     seen: HashSet<Request>,
     pub(super) protections: Vec<(Arc<Table>, Option<Protection>)>,
+    /// The catalogs that its policies read.
+    pub(super) policy_catalogs: HashSet<Name>,
     /// The verdict that filters its rows, if it lists the catalog.
     pub(super) listed_under: Option<Arc<Verdict>>,
     pub(super) broken_policy: Option<(TableName, String)>,
@@ -41,15 +43,18 @@ impl Record {
         // A table prints only its name, so the rest is added, once for each.
         let mut shown = HashSet::new();
         let tables = tables.filter(|table| shown.insert(Arc::as_ptr(table)));
-        let tables: Vec<_> = tables.map(|table| (table.has_id, &table.other_names, &table.columns)).collect();
+        let tables: Vec<_> =
+            tables.map(|table| (table.has_id, &table.other_names, &table.columns, &table.overlapping)).collect();
         let listed = self.listed_under.as_ref().map(|verdict| (verdict.identity.superuser, &verdict.roles));
-        format!("{:?}", (&self.requests, &self.protections, tables, listed))
+        let catalogs: BTreeSet<_> = self.policy_catalogs.iter().map(Name::as_str).collect();
+        format!("{:?}", (&self.requests, &self.protections, tables, listed, catalogs))
     }
 
     /// Whether a verdict allows the statement, with the same filters, masks and values in them.
     pub fn holds_under(&self, verdict: &Verdict) -> bool {
         self.requests.iter().all(|request| verdict.decide(request).is_ok())
             && self.protections.iter().all(|(table, applied)| verdict.protection(table).as_ref() == Ok(applied))
+            && self.policy_catalogs.iter().all(|catalog| verdict.knows_catalog(catalog))
             && self.listed_under.as_ref().is_none_or(|earlier| verdict.lists_as_much_as(earlier))
     }
 }

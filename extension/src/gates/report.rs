@@ -37,6 +37,8 @@ pub struct Writes {
     pub file: bool,
     /// It calls a function that looks after a catalog or its files.
     pub upkeep: bool,
+    /// No rollback undoes that call.
+    pub is_final: bool,
 }
 
 impl Report {
@@ -55,6 +57,8 @@ impl Report {
         let (class, object) = match request {
             Request::Engine(kind, name) if surface::classify(*kind, name) == Some(Surface::Upkeep) => {
                 self.writes.upkeep = true;
+                self.writes.is_final |=
+                    matches!(name.as_str(), "ducklake_cleanup_old_files" | "ducklake_delete_orphaned_files");
                 (Class::Write, None)
             }
             Request::Setting(name, SettingUse::Session | SettingUse::Global) if allowed => {

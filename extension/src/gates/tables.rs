@@ -1,6 +1,6 @@
 //! Joins what the shim reports of a table with the names that its ids have had.
 
-use qod_policy::{Column, Table, TableName, original_of, staging_name};
+use qod_policy::{Column, Table, TableName, staging_name};
 
 use crate::lake::history::{CatalogVersion, History};
 
@@ -18,7 +18,7 @@ pub struct FoundTable<'a> {
 impl FoundTable<'_> {
     pub fn without_history(self) -> Table {
         let columns = self.columns.into_iter().map(|(column, _)| column).collect();
-        Table { name: self.name, has_id: self.lake.is_some(), other_names: Vec::new(), columns }
+        Table { has_id: self.lake.is_some(), columns, ..Table::named(self.name, []) }
     }
 
     /// `None` if the history lacks a table that has been committed.
@@ -39,13 +39,19 @@ impl FoundTable<'_> {
 }
 
 /// A staging copy is one of its original under each of that table's names, and has its columns under each of theirs.
+/// Renaming the copy or its columns changes neither.
 fn inherit_from_original(copy: &mut Table, history: &History) {
-    let Some(table) = original_of(&copy.name.table).filter(|name| !copy.other_names.contains(name)) else { return };
-    let name = copy.name.sibling(table);
-    let Some(original) = history.holders(&name, "").next() else { return };
-    copy.other_names.extend(original.names.iter().filter(|had| **had != name.table).map(staging_name));
-    for column in copy.columns.iter_mut().filter(|column| column.history.is_empty()) {
-        let renamed = original.columns.values().find(|names| names.len() > 1 && names.first() == Some(&column.name));
-        column.history = renamed.cloned().unwrap_or_default();
+    for name in Vec::from_iter(copy.originals()) {
+        let Some(original) = history.holders(&copy.name.sibling(name.clone()), "").next() else { continue };
+        copy.other_names.extend(original.names.iter().filter(|had| **had != name).map(staging_name));
+        let renamed: Vec<_> = original.columns.values().filter(|names| names.len() > 1).collect();
+        for column in &mut copy.columns {
+            let earlier = renamed.iter().flat_map(|names| names.iter().skip_while(|had| !column.has_had(had)));
+            let earlier: Vec<_> = earlier.filter(|had| !column.has_had(had)).cloned().collect();
+            if column.history.is_empty() && !earlier.is_empty() {
+                column.history.push(column.name.clone());
+            }
+            column.history.extend(earlier);
+        }
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
-use qod_policy::{Name, Predecessors, TableName, metadata_catalog};
+use qod_policy::{Name, Predecessors, TableName, metadata_catalog, renames};
 
 use crate::ffi::Instance;
 
@@ -133,11 +133,9 @@ impl History {
         let holders = || self.holders(name, taker);
         let earlier = holders().flat_map(|table| table.names.iter().skip_while(|had| **had != name.table).skip(1));
         let fields = || holders().flat_map(|table| table.columns.values());
-        let renamed = (fields().filter_map(|names| names.split_first()))
-            .flat_map(|(latest, earlier)| earlier.iter().map(|had| (latest.clone(), had.clone())));
         Predecessors {
             table_names: distinct(earlier.cloned()),
-            renamed_columns: distinct(renamed),
+            renamed_columns: distinct(fields().flat_map(|names| renames(names))),
             columns: holders().next().map(TableHistory::last_columns).unwrap_or_default(),
             all_columns: distinct(fields().flatten().cloned()),
         }

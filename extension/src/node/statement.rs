@@ -72,7 +72,7 @@ impl Session {
         self.prepare_write(writes)?;
         let worked = self.engine(|connection| connection.work(None));
         // The files that upkeep writes count only once it commits.
-        if writes.file && !writes.upkeep {
+        if writes.file && !writes.upkeep || writes.is_final && self.in_transaction() {
             self.trail.took_effect(if worked.is_ok() { Effect::Committed } else { Effect::Unknown });
         }
         worked?;

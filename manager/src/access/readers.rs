@@ -138,7 +138,13 @@ impl Service {
         paths.retain(|path| path.username.clone().is_none_or(|user| users.contains_key(&(user, false))));
 
         let verdict_of = |principal: &Principal| Verdict {
-            identity: Identity { superuser: principal.superuser, user: principal.user.into(), ..Identity::default() },
+            identity: Identity {
+                tenant: permit.tenant().name.clone(),
+                user: principal.user.into(),
+                roles: principal.roles.iter().map(ToString::to_string).collect(),
+                groups: Vec::new(),
+                superuser: principal.superuser,
+            },
             roles: principal.roles.iter().filter_map(|name| roles.get(*name).cloned()).collect(),
             ..around.clone()
         };

@@ -4,7 +4,7 @@
 use std::fmt;
 
 use qod_policy::manifest::{Findings, RoleEntry, User};
-use qod_policy::{Identity, Role, Verdict};
+use qod_policy::{Identity, Mention, Role, Verdict};
 use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
 use utoipa::ToSchema;
@@ -123,11 +123,17 @@ impl Service {
         let is_enabled =
             config::require::<User>(&mut snapshot, permit.tenant(), &trial.username).await?.entry.is_enabled();
         let with_a_pool = users_with_a_pool(&mut snapshot, &lake, Some(&trial.username)).await?;
+        let saved = config::all::<RoleEntry>(&mut snapshot, permit.tenant()).await?;
+        let mut all_roles: Vec<Role> = saved.into_iter().map(Role::from).collect();
         snapshot.rollback().await?;
         for draft in trial.roles {
-            verdict.roles.retain(|role| role.name != *draft.name);
-            verdict.roles.push(reviewed(draft)?);
+            let draft = reviewed(draft)?;
+            for roles in [&mut verdict.roles, &mut all_roles] {
+                roles.retain(|role| role.name != draft.name);
+                roles.push(draft.clone());
+            }
         }
+        verdict.mentions = Mention::all(&all_roles);
         verdict.identity.roles = verdict.roles.iter().map(|role| role.name.clone()).collect();
 
         let entry = AuditEntry::new(Kind::Trial, loggable_sql(&trial.sql)).by(permit.caller());

@@ -13,8 +13,6 @@ pub struct PolicySql {
     pub catalog: Pattern,
     pub schema: Pattern,
     pub sql: String,
-    /// The name, in the changed object's schema, that it must not read.
-    pub input: Name,
 }
 
 impl Verdict {
@@ -64,13 +62,13 @@ impl Verdict {
             return Err(Refusal::NamedByPolicy(format!("{}.{column}", table.name)));
         }
         let on_table: Vec<_> = self.mentions.iter().filter(|mention| table.is_matched_by(mention.tables())).collect();
-        let is_lost = |(latest, earlier): &&(Name, Name)| {
-            table.column(latest).is_some_and(|column| !column.has_had(earlier))
+        let is_lost = |(later, earlier): &&(Name, Name)| {
+            table.columns.iter().any(|column| column.has_had(later) && !column.has_had(earlier))
                 && on_table.iter().any(|mention| mention.column.as_ref() == Some(earlier))
         };
         let lost = predecessors.renamed_columns.iter().find(is_lost);
-        lost.map_or(Ok(()), |(latest, earlier)| {
-            Err(Refusal::RenamedUnderPolicy(format!("{}.{latest}", table.name), earlier.clone()))
+        lost.map_or(Ok(()), |(later, earlier)| {
+            Err(Refusal::RenamedUnderPolicy(format!("{}.{later}", table.name), earlier.clone()))
         })
     }
 
@@ -98,7 +96,7 @@ impl Verdict {
         let (new, original) = (name.sibling(to.clone()), original_of(&name.table).map(|it| name.sibling(it)));
         // The policies of the new name, or of its original, could be more lenient than a wildcard's.
         let meets_others =
-            self.is_mentioned(&new) || original_of(to).is_some_and(|it| self.is_mentioned(&name.sibling(it)));
+            std::iter::successors(Some(to.clone()), original_of).any(|it| self.is_mentioned(&name.sibling(it)));
         let escapes = original.as_ref() != Some(&new)
             && (original.as_ref().is_some_and(is_covered) || is_covered(name) && meets_others);
         escapes || self.is_mentioned(name) || self.is_queried_by_policy(name)
@@ -151,8 +149,27 @@ impl Verdict {
         self.mentions.iter().any(|mention| !mention.table.is_any() && mention.tables().matches(table))
     }
 
+    /// A change that could alter what a policy shows is only for those who may read all of the table, and could copy it
+    /// anyway. Without ids, that is any change of a name.
+    pub(super) fn decide_change(&self, table: &Table, used: &TableUse) -> Decision<'_> {
+        let may_overlap = table.overlapping.as_ref().is_none_or(|others| !others.is_empty());
+        let is_affected = |mention: &Mention| {
+            let is_covered = table.is_or_will_be_matched_by(mention.tables());
+            match used {
+                TableUse::Column(..) | TableUse::Explain | TableUse::Redefine => false,
+                _ if !table.has_id => is_covered || may_overlap && mention.catalog.matches(table.name.catalog.as_str()),
+                TableUse::AddColumn(column) => is_covered && mention.words.contains(column),
+                _ => false,
+            }
+        };
+        if self.mentions.iter().any(is_affected) {
+            self.decide_object(&Object::stored(ObjectKind::Table, table.name.clone()), Action::Read)?;
+        }
+        if let TableUse::Rename(to) = used { self.decide_new_name(table, to) } else { Ok(Basis::Open) }
+    }
+
     /// Rows that come into a protected table by a rename have not been checked as new rows are.
-    pub(super) fn decide_new_name(&self, table: &Table, to: &Name) -> Decision<'_> {
+    fn decide_new_name(&self, table: &Table, to: &Name) -> Decision<'_> {
         let renamed = Table { name: table.name.sibling(to.clone()), ..table.clone() };
         if self.holds_policy_on(&renamed) { Err(Refusal::PolicyHolder(renamed.name)) } else { Ok(Basis::Open) }
     }
@@ -167,26 +184,15 @@ impl Verdict {
         if !changes || object.place != Place::Stored || self.identity.superuser {
             return Vec::new();
         }
-        let is_granted_by_name = self
-            .grants_in(&name.catalog)
-            .any(|(_, grant)| !grant.table.is_any() && grant.tables().matches(name) && grant.verb.allows(action));
         let is_filtered = || self.row_policies(&Table::named(name.clone(), [])).next().is_some();
-        if is_granted_by_name || action == Action::Write && is_filtered() {
+        if self.is_granted_by_name(name, action) || action == Action::Write && is_filtered() {
             return Vec::new();
         }
-        // A staging copy is about to take its original's place.
-        let inputs: Vec<_> = original_of(&name.table).into_iter().chain([name.table.clone()]).collect();
         let mut policies = Vec::new();
         for (tables, sql) in self.roles.iter().flat_map(|role| role.policies()) {
             let template = sql.and_then(|sql| Template::parse(sql).ok()).filter(Template::may_read_stored_objects);
             let Some(sql) = template.map(|template| template.render(&self.identity, &mut Vec::new())) else { continue };
-            let (catalog, schema) = (tables.catalog, tables.schema);
-            policies.extend(inputs.iter().map(|input| PolicySql {
-                catalog: catalog.clone(),
-                schema: schema.clone(),
-                sql: sql.clone(),
-                input: input.clone(),
-            }));
+            policies.push(PolicySql { catalog: tables.catalog.clone(), schema: tables.schema.clone(), sql });
         }
         policies
     }

@@ -54,8 +54,8 @@ impl Verdict {
             Request::Table(table, TableUse::Redefine) if self.holds_policy_on(table) => {
                 Err(Refusal::PolicyHolder(table.name.clone()))
             }
-            Request::Table(table, TableUse::Rename(to)) => self.decide_new_name(table, to),
-            Request::Table(..) | Request::Succeed(..) | Request::Shadow(_) => Ok(Basis::Open),
+            Request::Table(table, used) => self.decide_change(table, used),
+            Request::Succeed(..) | Request::Shadow(_) => Ok(Basis::Open),
             Request::Rename { from, to } => self.decide_rename(from, to),
             Request::PolicyInput(object) => Err(Refusal::PolicyInput(object.name.clone())),
             Request::FormerName(table) => Err(Refusal::FormerName(table.clone())),
@@ -99,7 +99,8 @@ impl Verdict {
                 )
             }
             Request::Object(object, Action::Describe | Action::Read) => {
-                matches!(object.place, Place::BuiltIn | Place::Stored) && object.kind != ObjectKind::Sequence
+                let is_stored = object.place == Place::Stored && self.knows_catalog(&object.name.catalog);
+                (is_stored || object.place == Place::BuiltIn) && object.kind != ObjectKind::Sequence
             }
             Request::File(path, FileUse::PlainScan) => self.file_table(path).is_some(),
             _ => false,

@@ -1,7 +1,7 @@
 //! Grants on tables, views and whatever else lives in a catalog.
 
 use super::{Basis, Decision, Refusal};
-use crate::{Action, Grant, Name, Object, ObjectKind, Pattern, Place, Verb, Verdict};
+use crate::{Action, Grant, Name, Object, ObjectKind, Pattern, Place, TableName, Verb, Verdict};
 
 impl Verb {
     pub fn allows(self, action: Action) -> bool {
@@ -76,6 +76,11 @@ impl Verdict {
             return Err(Refusal::RenameGains(from.name.clone(), to.clone()));
         }
         Ok(basis)
+    }
+
+    pub(super) fn is_granted_by_name(&self, name: &TableName, action: Action) -> bool {
+        self.grants_in(&name.catalog)
+            .any(|(_, grant)| !grant.table.is_any() && grant.tables().matches(name) && grant.verb.allows(action))
     }
 
     /// Every grant that reaches into a catalog, with its role.

@@ -70,6 +70,10 @@ pub enum Refusal {
     NotForStoredSql(String),
     #[error("{0} is a staging copy of {1}, which is under a policy")]
     StagingCopy(TableName, Name),
+    #[error("{0} shows rows of a table that is under a policy, so you can use it only with a grant that names it")]
+    SharesRows(TableName),
+    #[error("a preview cannot list the catalog as its user would see it")]
+    PreviewOfListing,
     #[error("one of your policies reads {0}, so you can change it only with a grant that names it")]
     PolicyInput(TableName),
     #[error("{0} has the name of a built-in {1}, which a stored one cannot stand in for; give it another name")]

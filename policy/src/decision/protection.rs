@@ -6,8 +6,8 @@ use std::collections::HashSet;
 
 use super::{Basis, Decision, Refusal, USER_FUNCTIONS};
 use crate::{
-    Column, ColumnAction, ColumnKind, ColumnPolicy, Name, Pattern, Place, RowPolicy, Table, TableName, TablePattern,
-    Template, Verdict, original_of,
+    Action, Column, ColumnAction, ColumnKind, ColumnPolicy, Name, Pattern, Place, RowPolicy, Table, TableName,
+    TablePattern, Template, Verdict, original_of,
 };
 
 /// What to put between a table and its reader.
@@ -57,6 +57,9 @@ impl Verdict {
         {
             return Ok(None);
         }
+        if self.shares_protected_rows(table) {
+            return Err(Refusal::SharesRows(table.name.clone()));
+        }
         if let Some(original) = self.protected_original(table) {
             return Err(Refusal::StagingCopy(table.name.clone(), original));
         }
@@ -103,14 +106,10 @@ impl Verdict {
             columns.push((column.name.clone(), rule));
         }
 
-        let patterns = rows.iter().map(|row| &row.table).chain(on_columns.iter().map(|(_, policy)| &policy.table));
-        let named: Vec<Name> = patterns.map(|pattern| pattern.as_str().into()).collect();
-        let table_alias = match table.names().find(|name| named.contains(name) && words.contains(name)) {
-            Some(name) => Some(name.clone()).filter(|name| *name != table.name.table),
-            // Under a name that no policy gives it, the table could take `address.country` from the struct `address`, or
-            // lose its columns to a table of that name in a macro.
-            None => Some(" qod".into()),
-        };
+        let with_sql = rows.iter().map(|row| &row.table);
+        let with_sql =
+            with_sql.chain(on_columns.iter().filter(|(_, it)| it.transform_sql.is_some()).map(|(_, it)| &it.table));
+        let table_alias = table_alias(table, &Vec::from_iter(with_sql.zip(&templates)))?;
         let filters = all_of(alternatives);
         Ok(Some(Protection { filters, columns, values, table_alias, column_aliases }))
     }
@@ -164,6 +163,24 @@ impl Verdict {
         self.row_policies(table).next().is_some()
             || self.column_policies(table).next().is_some()
             || self.protected_original(table).is_some()
+            || self.shares_protected_rows(table)
+    }
+
+    pub fn holds_policy_in_catalog(&self, catalog: &Name) -> bool {
+        self.held_patterns().any(|tables| tables.catalog.matches(catalog.as_str()))
+    }
+
+    /// Whether it shows rows past a policy on another table. A grant or a policy that names it says that this is meant.
+    fn shares_protected_rows(&self, table: &Table) -> bool {
+        let Some(others) = &table.overlapping else { return self.holds_policy_in_catalog(&table.name.catalog) };
+        let misses = |tables| table.is_source_view || !table.is_matched_by(tables);
+        let is_bypassed = |other: &Table| {
+            self.row_policies(other).any(|(_, policy)| misses(policy.tables()))
+                || self.column_policies(other).any(|(_, policy)| misses(policy.tables()))
+        };
+        others.iter().any(is_bypassed)
+            && !self.is_granted_by_name(&table.name, Action::Read)
+            && !self.is_named_by_policy(&table.name)
     }
 
     /// Whether one of the user's policies could apply in the schema of this name.
@@ -228,6 +245,26 @@ fn mask_among<'a>(
         return Err(Refusal::RivalMasks(table.name.clone(), column.name.clone()));
     }
     Ok(Some((role, mask)))
+}
+
+/// What the policies, each given with the tables that it is for, call the table, if not by its name. Under any name but
+/// one that they use, it could lose its columns to a table of that name in a macro.
+fn table_alias(table: &Table, policies: &[(&Pattern, &Template<'_>)]) -> Result<Option<Name>, Refusal> {
+    for name in table.names() {
+        // To a policy that does not give the table that name, `address.country` is in the struct `address`.
+        let (for_table, for_column): (Vec<_>, Vec<_>) = policies
+            .iter()
+            .copied()
+            .partition(|(pattern, _)| name.is(pattern.as_str()) || pattern.is_any() && !table.has_had_column(name));
+        if !for_table.iter().any(|(_, sql)| sql.uncalled_names().any(|word| word == *name)) {
+            continue;
+        }
+        if for_column.iter().any(|(_, sql)| sql.qualifiers().any(|word| word == *name)) {
+            return Err(Refusal::BrokenPolicy(table.name.clone()));
+        }
+        return Ok(Some(name.clone()).filter(|name| *name != table.name.table));
+    }
+    Ok(Some(" qod".into()))
 }
 
 /// Each of these brings the policies that it would by itself. A staging name that no policy has brings those of its

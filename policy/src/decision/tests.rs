@@ -141,7 +141,12 @@ fn row_policy(table: &str, sql: &str) -> RowPolicy {
 fn renamed(names: &[&str], columns: &[&[&str]]) -> Table {
     let all = |names: &[&str]| names.iter().copied().map(Name::from).collect();
     let columns = columns.iter().map(|names| Column { history: all(&names[1..]), ..Column::new(names[0].into()) });
-    Table { name: table(names[0]), has_id: true, other_names: all(&names[1..]), columns: columns.collect() }
+    Table {
+        has_id: true,
+        other_names: all(&names[1..]),
+        columns: columns.collect(),
+        ..Table::named(table(names[0]), [])
+    }
 }
 
 #[test]
