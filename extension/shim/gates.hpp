@@ -209,7 +209,9 @@ bool IsRemote(Catalog &catalog);
 // In a source, a form of statement that is for superusers.
 void RequireRemoteForm(const Session &session, const string &form);
 void RequireRemoteName(const Session &session, const string &name);
-void RequireUniqueRowIds(const Session &session, TableCatalogEntry &table, LogicalOperator &write);
+// Its type has been bound.
+void RequireRemoteColumn(const Session &session, const ColumnDefinition &column);
+void RequireRemoteWrite(const Session &session, TableCatalogEntry &table, const string &handle, LogicalOperator &write);
 // Looks at the expression's top alone.
 bool CallsNothingRemote(ClientContext &context, const ParsedExpression &expression);
 

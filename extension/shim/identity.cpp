@@ -68,7 +68,7 @@ void RequireNewName(const Session &session, BoundCreateTableInfo &created) {
 	Words name {created.schema.catalog.GetName(), created.schema.name, info.table};
 	if (IsRemote(created.schema.catalog)) {
 		for (auto &column : info.columns.Logical()) {
-			RequireRemoteName(session, column.Name());
+			RequireRemoteColumn(session, column);
 		}
 	}
 	auto transaction = created.schema.catalog.GetCatalogTransaction(session.context);

@@ -1,5 +1,6 @@
 // Gate 3: reports every operator, table and file of the bound plan, then has the policies put in.
 #include "duckdb/common/type_visitor.hpp"
+#include "duckdb/parser/parsed_data/alter_table_info.hpp"
 #include "duckdb/planner/binder.hpp"
 #include "duckdb/planner/expression/bound_constant_expression.hpp"
 #include "duckdb/planner/expression/bound_subquery_expression.hpp"
@@ -12,6 +13,7 @@
 #include "duckdb/planner/operator/logical_dependent_join.hpp"
 #include "duckdb/planner/operator/logical_insert.hpp"
 #include "duckdb/planner/operator/logical_merge_into.hpp"
+#include "duckdb/planner/operator/logical_simple.hpp"
 #include "duckdb/planner/operator/logical_update.hpp"
 #include "ducklake/ducklake.hpp"
 #include "protect.hpp"
@@ -106,6 +108,14 @@ public:
 			RequireNewName(session, *op.Cast<LogicalCreateTable>().info);
 			created = op.children.empty() ? nullptr : &op.Cast<LogicalCreateTable>();
 			break;
+		case LogicalOperatorType::LOGICAL_ALTER:
+			if (auto add = dynamic_cast<AddColumnInfo *>(op.Cast<LogicalSimple>().info.get())) {
+				if (auto catalog = Catalog::GetCatalogEntry(binder.context, add->catalog);
+				    catalog && IsRemote(*catalog)) {
+					RequireRemoteColumn(session, add->new_column);
+				}
+			}
+			break;
 		case LogicalOperatorType::LOGICAL_INSERT:
 			Write(plan, op.Cast<LogicalInsert>());
 			break;
@@ -179,7 +189,8 @@ private:
 		auto &get = plan->Cast<LogicalGet>();
 		auto protection = RequireScan(session, get);
 		if (auto option = get.named_parameters.find("use_transaction");
-		    option != get.named_parameters.end() && !Value::NotDistinctFrom(option->second, Value::BOOLEAN(true))) {
+		    get.function.name == "postgres_execute" && option != get.named_parameters.end() &&
+		    !Value::NotDistinctFrom(option->second, Value::BOOLEAN(true))) {
 			session.Ask(QOD_OUTSIDE_TRANSACTION);
 		}
 		if (get.function.name == "ducklake_scan" && get.GetTable()) {
@@ -204,7 +215,9 @@ private:
 		session.Require(QOD_TABLE, QOD_WRITE, NameOf(op.table));
 		auto protection = RequireTable(session, NameOf(op.table), Identify(session, op.table));
 		session.writes = true;
-		RequireUniqueRowIds(session, op.table, op);
+		if (IsRemote(op.table.catalog)) {
+			RequireRemoteWrite(session, op.table, protection->handle, op);
+		}
 		if (!op.table.temporary && op.type != LogicalOperatorType::LOGICAL_DELETE) {
 			RequireDefaults(session, binder, op.table);
 		}

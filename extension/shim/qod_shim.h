@@ -61,6 +61,7 @@ typedef enum {
 	QOD_LISTED_TABLE,  /* the listing function, handle */
 	/* No rollback undoes what the statement does. */
 	QOD_OUTSIDE_TRANSACTION,
+	QOD_SOURCE_WRITE, /* handle */
 	/* Of a source: table, the type of its column `rowid` or none, the columns of its key. */
 	QOD_CHANGE_BY_ROW_ID,
 	/* Of a DuckLake. */

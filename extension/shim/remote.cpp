@@ -1,5 +1,6 @@
 // Writes to Postgres and SQLite sources, which run the SQL in a definition themselves, with the source's login and no
 // policy.
+#include "duckdb/common/type_visitor.hpp"
 #include "duckdb/parser/constraints/unique_constraint.hpp"
 #include "duckdb/parser/expression/cast_expression.hpp"
 #include "duckdb/parser/expression/columnref_expression.hpp"
@@ -39,7 +40,21 @@ void RequireRemoteName(const Session &session, const string &name) {
 	}
 }
 
-void RequireUniqueRowIds(const Session &session, TableCatalogEntry &table, LogicalOperator &write) {
+// A type's name goes into the SQL with no quotes, and in Postgres each table is a type, whose name a user may choose.
+void RequireRemoteColumn(const Session &session, const ColumnDefinition &column) {
+	RequireRemoteName(session, column.Name());
+	auto is_chosen = [](const LogicalType &type) {
+		return type.HasAlias() &&
+		       (type.id() == LogicalTypeId::STRUCT || KeywordHelper::RequiresQuotes(type.GetAlias()));
+	};
+	if (TypeVisitor::Contains(column.Type(), [&](auto &type) { return !type.IsJSONType() && is_chosen(type); })) {
+		RequireRemoteForm(session, "with a column of a composite type, or of one whose name needs quotes,");
+	}
+}
+
+void RequireRemoteWrite(const Session &session, TableCatalogEntry &table, const string &handle,
+                        LogicalOperator &write) {
+	session.Ask(QOD_SOURCE_WRITE, {handle});
 	auto changes =
 	    write.type == LogicalOperatorType::LOGICAL_UPDATE || write.type == LogicalOperatorType::LOGICAL_DELETE;
 	if (write.type == LogicalOperatorType::LOGICAL_MERGE_INTO) {
@@ -50,7 +65,7 @@ void RequireUniqueRowIds(const Session &session, TableCatalogEntry &table, Logic
 			}
 		}
 	}
-	if (!changes || !IsRemote(table.catalog)) {
+	if (!changes) {
 		return;
 	}
 	auto words = With(NameOf(table), table.ColumnExists("rowid") ? table.GetColumn("rowid").Type().ToString() : "");

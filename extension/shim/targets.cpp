@@ -288,6 +288,7 @@ private:
 			AskOfColumn(QOD_ADD_COLUMN, table, info.Cast<AddColumnInfo>().new_column.Name());
 			return LookUpIn(info.Cast<AddColumnInfo>().new_column);
 		case AlterTableType::ADD_FIELD:
+			AskOfColumn(QOD_ADD_COLUMN, table, info.Cast<AddFieldInfo>().column_path[0]);
 			return LookUpIn(info.Cast<AddFieldInfo>().new_field);
 		case AlterTableType::SET_DEFAULT:
 			return LookUpIn(info.Cast<SetDefaultInfo>().expression);

@@ -25,6 +25,11 @@ pub enum Request {
     PolicyInput(Object),
     /// Time travel has found a table under a name that is now another's, or nobody's.
     FormerName(TableName),
+    /// An update or a delete, which a foreign key in a source carries on to another table.
+    Cascade {
+        from: TableName,
+        to: TableName,
+    },
     File(String, FileUse),
 }
 
@@ -36,6 +41,8 @@ pub enum TableUse {
     Explain,
     /// Alter, drop or replace.
     Redefine,
+    /// Any write, to a table of a source.
+    SourceWrite,
     Rename(Name),
     RenameColumn(Name),
     /// A new or a renamed column gets this name.

@@ -18,9 +18,8 @@ pub struct Table {
     /// The other names that its id has had. A table never leaves its schema.
     pub other_names: Vec<Name>,
     pub columns: Vec<Column>,
-    /// In Postgres, the others whose rows it shows: its partitions and parents, or what lies beneath a view. `None` if
-    /// they have not been looked up.
-    pub overlapping: Option<Vec<Table>>,
+    /// In Postgres, the others whose rows it shows: its partitions and parents, or what lies beneath a view.
+    pub overlapping: Vec<Table>,
     /// Postgres runs its SQL, so no policy applies beneath it.
     pub is_source_view: bool,
 }
@@ -83,14 +82,7 @@ impl Table {
     /// One that has no id, or none yet.
     pub fn named(name: TableName, columns: impl IntoIterator<Item = Name>) -> Self {
         let columns = columns.into_iter().map(Column::new).collect();
-        Self {
-            name,
-            has_id: false,
-            other_names: Vec::new(),
-            columns,
-            overlapping: Some(Vec::new()),
-            is_source_view: false,
-        }
+        Self { name, has_id: false, other_names: Vec::new(), columns, overlapping: Vec::new(), is_source_view: false }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &Name> {

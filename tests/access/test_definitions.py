@@ -185,7 +185,8 @@ def test_no_field_or_table_name_changes_what_a_filter_means(lake):
     lake.sql("etl", f"CREATE TABLE nested AS FROM (VALUES {rows}) v(id, address)")
     assert "a policy names" in lake.outcome("builder", "ALTER TABLE nested DROP address.country")
     assert "a policy names" in lake.outcome("etl", "ALTER TABLE nested ALTER address TYPE STRUCT(zip INTEGER)")
-    assert "RO" in lake.outcome("builder", "ALTER TABLE nested ADD country VARCHAR DEFAULT 'eu'")
+    for added in ("country", "address.other"):
+        assert "needs RO" in lake.outcome("builder", f"ALTER TABLE nested ADD {added} VARCHAR DEFAULT 'eu'")
     lake.sql("etl", "ALTER TABLE nested ADD country VARCHAR DEFAULT 'eu'", "ALTER TABLE nested RENAME TO address")
     assert lake.sql("alice", "SELECT id FROM address") == [(1,)]
 
@@ -392,7 +393,8 @@ def test_a_masked_struct_keeps_the_fields_that_its_mask_reads(qod, request):
 
 def test_a_staging_copy_keeps_the_earlier_names_of_its_original(qod, request):
     policies = {"rowPolicies": [on("old", predicateSql="id = 1")]}
-    lake = Lake(qod, "copies", columnPolicies=[on("t", column="phone", action="deny")], **policies)
+    denials = [on("t", column="phone", action="deny"), on("*", schema="wide", column="phone", action="deny")]
+    lake = Lake(qod, "copies", columnPolicies=denials, **policies)
     request.addfinalizer(lake.close)
     lake.sql("etl", f"CREATE TABLE old AS {ROWS}", "ALTER TABLE old RENAME TO new", "CREATE TABLE new__tmp AS FROM new")
     lake.sql("builder", "ALTER TABLE new__tmp RENAME TO carried")
@@ -404,6 +406,11 @@ def test_a_staging_copy_keeps_the_earlier_names_of_its_original(qod, request):
     lake.sql("builder", "ALTER TABLE t__tmp RENAME mobile TO other", "ALTER TABLE t RENAME mobile TO cell")
     lake.sql("builder", "ALTER TABLE t RENAME TO t__backup")
     assert "a policy names phone" in lake.outcome("builder", "ALTER TABLE t__tmp RENAME TO t")
+
+    lake.sql("etl", "CREATE SCHEMA wide", "USE sales.wide", f"CREATE TABLE t AS {ROWS}")
+    lake.sql("etl", "ALTER TABLE t RENAME phone TO mobile", "CREATE TABLE t__tmp AS FROM t")
+    lake.sql("builder", "CREATE OR REPLACE TABLE wide.t (n INTEGER)")
+    assert "is a staging copy" in lake.outcome("alice", "FROM wide.t__tmp")
 
 
 def test_time_travel_finds_no_other_view_under_a_granted_name(lake):
@@ -477,6 +484,11 @@ def test_a_wildcard_grant_does_not_change_what_ones_policy_reads(lake):
     lake.set_policies(("acl", "members", "RW"), **POLICIES)
     wait_until(lambda: lake.outcome("alice", "INSERT INTO acl.members VALUES ('alice', 'bob')") == [])
     assert len(lake.sql("alice", "FROM looked_up")) == 2
+    lake.set_policies(("acl", "members", "ALL"), **POLICIES)
+    wait_until(lambda: lake.outcome("alice", "CREATE TABLE acl.members__tmp AS FROM acl.members") == [])
+    lake.sql(
+        "alice", "ALTER TABLE acl.members RENAME TO members__backup", "ALTER TABLE acl.members__tmp RENAME TO members"
+    )
 
 
 def test_no_condition_finds_the_hidden_row_on_which_a_policy_fails(qod):

@@ -79,6 +79,7 @@ def test_a_file_that_was_read_before_another_change_does_not_undo_it(cli, ask, t
     [
         (["update", "--description", "mine"], {"email": "theirs"}, True),
         (["update", "--description", "mine"], {"description": "theirs"}, False),
+        (["update", "--description", "mine", "--password"], {"email": "theirs"}, False),
         (["replace", "--description", "mine"], {"email": "theirs"}, False),
         (["delete"], {"email": "theirs"}, False),
     ],
@@ -97,10 +98,11 @@ def test_a_change_made_while_a_command_runs_is_not_lost(qod, cli, ask, words, th
         return Response(reply.content, reply.status_code, {"ETag": reply.headers.get("ETag", "")})
 
     with web_server(proxy) as url:
-        done = cli("user", *words, "raced", env={"QOD_URL": url}, check=False)
+        done = cli("user", *words, "raced", env={"QOD_URL": url}, stdin="my password\n", check=False)
     assert (done.returncode == 0, "someone else has changed" in done.stderr) == (passes, not passes)
     assert ask("user", "get", "raced").items() >= ({"description": "mine"} if passes else {}).items() | theirs.items()
-    assert writes[0] in (None, {"username": "raced", "description": "mine"})
+    secret = {"password": "my password"} if "--password" in words else {}
+    assert writes[0] in (None, {"username": "raced", "description": "mine", **secret})
 
 
 def test_apply_can_be_held_to_the_export_that_was_edited(cli, tmp_path):

@@ -14,6 +14,7 @@ from pyarrow import flight
 
 from flight.raw import Raw
 from harness import wait_until
+from harness.reference import in_process
 from manager.rest import Rest, on, store
 
 SECRET = "a shared secret of thirty-two bytes or more"
@@ -215,3 +216,15 @@ def test_a_source_that_goes_is_revoked_on_the_node_that_still_has_it(tenants, tm
         assert file.execute("SELECT n FROM t").fetchall() == [(1,)]
     readers = acme.boss.items("databases/sales/readers", catalog="lite", schema="main", table="t")
     assert bool(readers) == (how == "moved")
+
+
+def test_quack_reads_no_further_once_the_token_has_expired(live):
+    token = live.boss.post("users/alice/tokens", {"name": "brief", "expiresInSeconds": 8})["token"]
+    with in_process("httpfs", "quack") as client:
+        client.execute("SET threads = 1")
+        client.execute(live.server.attach(tenant=live.name, pool="bi", token=token))
+        unread = client.execute("FROM r.query('FROM range(30000000)')")
+        assert unread.fetchone() == (0,)
+        wait_until(lambda: live.rest(token=token).send("GET", "/api/me").status_code == 401)
+        with pytest.raises(Exception, match="expired"):
+            unread.fetchall()

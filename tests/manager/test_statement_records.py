@@ -294,3 +294,5 @@ def test_a_call_that_no_rollback_undoes_is_not_recorded_as_rolled_back(tenants, 
             return [entry["outcome"] for entry in entries if entry["outcome"] != "uncommitted"]
 
         assert wait_until(ended) == [outcome], call
+    with pytest.raises(Exception, match="would undo only part"):
+        tenant.sql("BEGIN; CREATE TABLE gone AS FROM ducklake_cleanup_old_files('sales', cleanup_all => true)")

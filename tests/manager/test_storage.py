@@ -295,6 +295,9 @@ def test_a_table_that_was_altered_can_be_read_after_upkeep(tenants):
 
 
 def test_a_writable_postgres_source_is_no_way_round_grants_and_policies(qod, tenants, crm):
+    row_type = 'public."int); CREATE TABLE stolen AS TABLE contact; --"'
+    with store(qod, dbname="crm", user=CRM_USER, password=CRM_PASSWORD) as postgres:
+        postgres.execute(f"CREATE TABLE {row_type} (a INT); CREATE TYPE mood AS ENUM ('calm')")
     acme = tenants(nodes=1, database={"federatedSources": [{"alias": "crm", "postgres": crm, "writable": True}]})
     acme.sql("CREATE TABLE customer AS SELECT 1 AS id")
     role = {"name": "analyst", "permissions": [on("customer", verb="RO"), on("*", "crm", "public", verb="ALL")]}
@@ -303,6 +306,7 @@ def test_a_writable_postgres_source_is_no_way_round_grants_and_policies(qod, ten
         acme.alice_sql("INSERT INTO crm.public.deal VALUES (1)")
 
     acme.alice_sql("CREATE TABLE crm.public.box (n INT DEFAULT -1 CHECK (n + 1 >= 0), t TIMESTAMPTZ DEFAULT now())")
+    acme.alice_sql("CREATE TABLE crm.public.typed (m crm.public.mood, j JSON)")
     acme.alice_sql("CREATE TABLE crm.public.priced (price DECIMAL(5, 2) DEFAULT '1.5'::DECIMAL(5, 2))")
     for statement in (
         "CREATE VIEW crm.public.v AS SELECT * FROM contact",
@@ -317,6 +321,9 @@ def test_a_writable_postgres_source_is_no_way_round_grants_and_policies(qod, ten
         f"CREATE TABLE IF NOT EXISTS crm.public.{'n' * 64} (n INT)",
         f"ALTER TABLE crm.public.box ADD {'n' * 64} INT",
         f"CREATE TABLE crm.public.t ({'n' * 64} INT)",
+        f"CREATE TABLE crm.public.t (x crm.{row_type})",
+        f"CREATE TABLE crm.public.t AS SELECT [NULL::crm.{row_type}] AS x",
+        f"ALTER TABLE crm.public.box ADD x crm.{row_type}",
         f"CREATE TABLE crm.public.t AS SELECT 1 AS {'n' * 64}",
         "CREATE TEMP TYPE regclass AS TEXT; CREATE TABLE crm.public.t (x TEXT DEFAULT 'contact'::regclass)",
         "DROP TABLE crm.public.box CASCADE",
@@ -386,6 +393,9 @@ def test_a_postgres_view_or_partition_is_no_way_round_a_policy(qod, tenants, crm
             CREATE TABLE eu PARTITION OF whole FOR VALUES IN ('eu'); CREATE TABLE rest PARTITION OF whole DEFAULT;
             INSERT INTO whole VALUES ('eu', 'a'), ('us', 'b'); CREATE TABLE acl AS SELECT 'eu' AS region;
             CREATE VIEW acl_view AS TABLE acl; CREATE TABLE free AS SELECT 1 AS n;
+            CREATE TABLE lower_case (pin TEXT, code TEXT GENERATED ALWAYS AS (lower(pin)) STORED, n INT DEFAULT 1);
+            INSERT INTO lower_case (pin) VALUES ('A'); CREATE TABLE regions (name TEXT PRIMARY KEY);
+            CREATE TABLE client (region TEXT REFERENCES regions ON DELETE CASCADE);
             CREATE VIEW inner_view AS SELECT pin AS code FROM whole;
             CREATE MATERIALIZED VIEW outer_view AS TABLE inner_view""")
     acme = tenants(nodes=1, database={"federatedSources": [{"alias": "crm", "postgres": crm, "writable": True}]})
@@ -411,13 +421,24 @@ def test_a_postgres_view_or_partition_is_no_way_round_a_policy(qod, tenants, crm
     assert acme.alice_sql("INSERT INTO crm.shared.free VALUES (2)", "SELECT count(*) FROM crm.shared.free") == [(2,)]
     hold(at("rest", verb="RO"), **by_acl)
     assert acme.alice_sql("FROM crm.shared.rest") == [("us", "b")]
+    for change in ("UPDATE crm.shared.rest SET pin = ''", "INSERT INTO crm.shared.rest VALUES ('ap', '')"):
+        assert "shows rows" in refusal(change)
+    assert "under a policy" in refusal("DROP TABLE crm.shared.rest")
+
+    hold(rowPolicies=[at("client", predicateSql="region = 'eu'")])
+    acme.alice_sql("INSERT INTO crm.shared.regions VALUES ('us')")
+    assert "a foreign key would carry" in refusal("DELETE FROM crm.shared.regions")
 
     hold(columnPolicies=[at("*", column="pin", action="mask", transformSql="'*'")])
     assert acme.alice_sql("FROM crm.shared.rest") == [("us", "*")]
     assert acme.alice_sql("FROM crm.shared.acl_view") == [("eu",)]
     assert "shows rows" in refusal("FROM crm.shared.inner_view")
+    assert acme.alice_sql("FROM crm.shared.lower_case") == [("*", "*", 1)]
 
     hold(verb="DDL")
     acme.root.post("roles", {"name": "other", "columnPolicies": [at("eu", column="pin", action="deny")]})
-    for change in ("RENAME pin TO open", "RENAME TO moved"):
-        assert "RO" in refusal(f"ALTER TABLE crm.shared.whole {change}")
+    for change in ("RENAME region TO area", "RENAME TO moved"):
+        assert "needs RO" in refusal(f"ALTER TABLE crm.shared.whole {change}")
+    with pytest.raises(Error, match=r"a policy names crm\.shared\.eu\.pin"):
+        acme.sql("ALTER TABLE crm.shared.whole RENAME pin TO open")
+    acme.alice_sql("ALTER TABLE crm.shared.free ADD more INT")

@@ -110,13 +110,18 @@ impl<'a> Snapshot<'a> {
     }
 }
 
-/// Whether a field that the patch sets has changed. If nothing visible has, then a secret has, which it may set too.
+/// Whether a field that the patch sets may have changed. No reply shows a secret, so one of those always may have.
 fn overlaps(patch: &Value, before: &Value, after: &Value) -> bool {
+    fn is_secret(key: &str) -> bool {
+        ["password", "secret"].iter().any(|word| key.to_ascii_lowercase().contains(word))
+    }
     fn differs(patch: &Value, before: &Value, after: &Value) -> bool {
         match patch {
-            Value::Object(fields) => fields.iter().any(|(key, patch)| differs(patch, &before[key], &after[key])),
+            Value::Object(fields) => {
+                fields.iter().any(|(key, patch)| is_secret(key) || differs(patch, &before[key], &after[key]))
+            }
             _ => before != after,
         }
     }
-    before == after || differs(patch, before, after)
+    differs(patch, before, after)
 }

@@ -58,6 +58,7 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
         (QOD_RENAME_COLUMN, [_, column]) => Question::MayUse(handle()?, TableUse::RenameColumn((*column).into())),
         (QOD_ADD_COLUMN, [_, column]) => Question::MayUse(handle()?, TableUse::AddColumn((*column).into())),
         (QOD_DROP_COLUMN, [_, column]) => Question::MayUse(handle()?, TableUse::DropColumn((*column).into())),
+        (QOD_SOURCE_WRITE, [_]) => Question::MayUse(handle()?, TableUse::SourceWrite),
         (QOD_EXPLAIN, [_]) => Question::MayUse(handle()?, TableUse::Explain),
         (QOD_FORMER_NAME, [_, _, _]) => Question::May(Request::FormerName(table()?)),
         (QOD_SNAPSHOT, [id]) => Question::Snapshot(id.parse().ok()?),

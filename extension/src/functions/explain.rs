@@ -66,6 +66,7 @@ pub fn access(caller: Context<'_>, verdict: Arc<Verdict>, sql: &str, has_writing
                     TableUse::AddColumn(name) => add("column", &column(name), "add", None),
                     TableUse::DropColumn(name) => add("column", &column(name), "drop", None),
                     TableUse::Rename(_) => add("table", &table.name.to_string(), "rename", None),
+                    TableUse::SourceWrite => add("table", &table.name.to_string(), "write", None),
                     TableUse::Explain => add("table", &table.name.to_string(), "explain", None),
                     _ => add("table", &table.name.to_string(), "alter", None),
                 }
@@ -73,6 +74,7 @@ pub fn access(caller: Context<'_>, verdict: Arc<Verdict>, sql: &str, has_writing
             (Request::Shadow(object) | Request::PolicyInput(object), _) => {
                 add(object.kind.as_str(), &object.name.to_string(), "use", None);
             }
+            (Request::Cascade { from, .. }, _) => add("table", &from.to_string(), "write", None),
             (Request::Succeed(table, _), _) => add("table", &table.name.to_string(), "create", None),
             (Request::FormerName(table), _) => add("table", &table.to_string(), "time travel", None),
         }

@@ -232,7 +232,14 @@ impl Guard {
                 return Err(denied(Refusal::BrokenPolicy(table)));
             }
             Question::Refuse(refusal) => return Err(denied(refusal)),
-            Question::ChangeByRowId(table) => table.check_row_ids(self.instance).map_err(invalid)?,
+            Question::ChangeByRowId(table) => {
+                table.check_row_ids(self.instance).map_err(invalid)?;
+                if !self.verdict()?.identity.superuser && self.is_in_postgres(&table.name)? {
+                    for to in sources::cascading(self.instance, &table.name).map_err(unavailable)? {
+                        self.may(Request::Cascade { from: table.name.clone(), to }, asker)?;
+                    }
+                }
+            }
             Question::ListedRow(listing, keys) => return Ok(Answer::Row(self.verdict()?.show(listing, &keys))),
             Question::ListedTable(listing, table) => {
                 return Ok(Answer::Row(self.verdict()?.show_table(listing, &*self.table(table)?)));
@@ -276,15 +283,10 @@ impl Guard {
             Action::Alter => own.has_policy_in(&found.name),
             _ => own.holds_policy_in(&found.name),
         };
-        if found.lake.is_none() && action != Action::Describe && self.is_in_postgres(&found.name)? {
-            let mut table = Table { overlapping: None, ..found.without_history() };
-            if governing.holds_policy_in_catalog(&table.name.catalog)
-                || own.holds_policy_in_catalog(&table.name.catalog)
-            {
-                let (others, is_view) = sources::overlapping(self.instance, &table.name).map_err(unavailable)?;
-                (table.overlapping, table.is_source_view) = (Some(others), is_view);
-            }
-            return Ok(table);
+        let needs_overlaps = action == Action::Alter || action == Action::Read && needs_history;
+        if found.lake.is_none() && needs_overlaps && self.is_in_postgres(&found.name)? {
+            let mut table = found.without_history();
+            return sources::complete(self.instance, &mut table).map(|()| table).map_err(unavailable);
         }
         let Some(version) = found.lake.filter(|_| needs_history) else { return Ok(found.without_history()) };
         let catalog = found.name.catalog.clone();
@@ -331,7 +333,9 @@ impl Guard {
                 let mut inputs = Vec::from_iter(original_of(&name.table).map(|original| name.sibling(original)));
                 inputs.push(name.clone());
                 if !policies.is_empty() && self.is_in_postgres(name)? {
-                    inputs.extend(sources::affected(self.instance, name).map_err(unavailable)?);
+                    for input in inputs.clone() {
+                        inputs.extend(sources::affected(self.instance, &input).map_err(unavailable)?);
+                    }
                 }
                 let pairs = policies.iter().flat_map(|policy| inputs.iter().map(move |input| (policy, input)));
                 let words = pairs.flat_map(|(it, input)| {

@@ -42,9 +42,12 @@ impl FoundTable<'_> {
 /// Renaming the copy or its columns changes neither.
 fn inherit_from_original(copy: &mut Table, history: &History) {
     for name in Vec::from_iter(copy.originals()) {
-        let Some(original) = history.holders(&copy.name.sibling(name.clone()), "").next() else { continue };
-        copy.other_names.extend(original.names.iter().filter(|had| **had != name).map(staging_name));
-        let renamed: Vec<_> = original.columns.values().filter(|names| names.len() > 1).collect();
+        let originals: Vec<_> = history.holders(&copy.name.sibling(name.clone()), "").collect();
+        for had in originals.iter().flat_map(|original| &original.names).filter(|had| **had != name) {
+            copy.other_names.extend(Some(staging_name(had)).filter(|name| !copy.other_names.contains(name)));
+        }
+        let renamed = originals.iter().flat_map(|original| original.columns.values()).filter(|names| names.len() > 1);
+        let renamed: Vec<_> = renamed.collect();
         for column in &mut copy.columns {
             let earlier = renamed.iter().flat_map(|names| names.iter().skip_while(|had| !column.has_had(had)));
             let earlier: Vec<_> = earlier.filter(|had| !column.has_had(had)).cloned().collect();

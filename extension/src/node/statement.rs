@@ -69,6 +69,9 @@ impl Session {
 
     /// Runs a write that has been started, and commits it unless the client has a transaction. Gives the rows changed.
     fn write(&mut self, writes: &Writes, returns_rows: bool) -> Result<u64, Failure> {
+        if writes.is_final && self.in_transaction() && !writes.catalogs.is_empty() {
+            return Err(invalid("a rollback would undo only part of this statement; make its call by itself".into()));
+        }
         self.prepare_write(writes)?;
         let worked = self.engine(|connection| connection.work(None));
         // The files that upkeep writes count only once it commits.

@@ -39,7 +39,9 @@ impl Verdict {
             }
             Request::Succeed(table, predecessors) => self.check_succession(table, predecessors),
             Request::Table(table, used) if Place::of_catalog(table.name.catalog.as_str()) == Place::Stored => {
-                self.check_policies_survive(table, used)
+                // Postgres changes a column in each partition and child too.
+                let others = table.overlapping.iter().filter(|_| !matches!(used, TableUse::Rename(_)));
+                others.chain([&**table]).try_for_each(|table| self.check_policies_survive(table, used))
             }
             _ => Ok(()),
         }
@@ -152,18 +154,23 @@ impl Verdict {
     /// A change that could alter what a policy shows is only for those who may read all of the table, and could copy it
     /// anyway. Without ids, that is any change of a name.
     pub(super) fn decide_change(&self, table: &Table, used: &TableUse) -> Decision<'_> {
-        let may_overlap = table.overlapping.as_ref().is_none_or(|others| !others.is_empty());
-        let is_affected = |mention: &Mention| {
-            let is_covered = table.is_or_will_be_matched_by(mention.tables());
-            match used {
-                TableUse::Column(..) | TableUse::Explain | TableUse::Redefine => false,
-                _ if !table.has_id => is_covered || may_overlap && mention.catalog.matches(table.name.catalog.as_str()),
-                TableUse::AddColumn(column) => is_covered && mention.words.contains(column),
-                _ => false,
+        let is_affected = |table: &Table, mention: &Mention| match used {
+            TableUse::Column(..) | TableUse::Explain | TableUse::SourceWrite | TableUse::Redefine => false,
+            TableUse::AddColumn(column) if mention.words.contains(column) => {
+                table.is_or_will_be_matched_by(mention.tables())
             }
+            _ => !table.has_id && table.is_or_will_be_matched_by(mention.tables()),
         };
-        if self.mentions.iter().any(is_affected) {
-            self.decide_object(&Object::stored(ObjectKind::Table, table.name.clone()), Action::Read)?;
+        let may_read =
+            |table: &Table| self.decide_object(&Object::stored(ObjectKind::Table, table.name.clone()), Action::Read);
+        if table.overlapping.iter().chain([table]).any(|table| self.mentions.iter().any(|it| is_affected(table, it))) {
+            may_read(table)?;
+        }
+        // A parent's new column shows the values of a child's that has its name.
+        if let TableUse::AddColumn(column) = used {
+            for child in table.overlapping.iter().filter(|other| other.column(column).is_some()) {
+                may_read(child)?;
+            }
         }
         if let TableUse::Rename(to) = used { self.decide_new_name(table, to) } else { Ok(Basis::Open) }
     }
@@ -185,7 +192,10 @@ impl Verdict {
             return Vec::new();
         }
         let is_filtered = || self.row_policies(&Table::named(name.clone(), [])).next().is_some();
-        if self.is_granted_by_name(name, action) || action == Action::Write && is_filtered() {
+        let original = original_of(&name.table).map(|original| name.sibling(original));
+        if original.iter().chain([name]).any(|name| self.is_granted_by_name(name, action))
+            || action == Action::Write && is_filtered()
+        {
             return Vec::new();
         }
         let mut policies = Vec::new();

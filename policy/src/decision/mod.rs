@@ -51,7 +51,13 @@ impl Verdict {
             Request::Table(table, TableUse::Explain) if self.holds_policy_on(table) => {
                 Err(Refusal::Explain(table.name.clone()))
             }
-            Request::Table(table, TableUse::Redefine) if self.holds_policy_on(table) => {
+            Request::Table(table, TableUse::SourceWrite) if self.shares_protected_rows(table, Action::Write) => {
+                Err(Refusal::SharesRows(table.name.clone()))
+            }
+            Request::Cascade { from, to } => self.decide_cascade(from, to),
+            Request::Table(table, TableUse::Redefine)
+                if self.holds_policy_on(table) || self.shares_protected_rows(table, Action::Alter) =>
+            {
                 Err(Refusal::PolicyHolder(table.name.clone()))
             }
             Request::Table(table, used) => self.decide_change(table, used),

@@ -72,6 +72,10 @@ pub enum Refusal {
     StagingCopy(TableName, Name),
     #[error("{0} shows rows of a table that is under a policy, so you can use it only with a grant that names it")]
     SharesRows(TableName),
+    #[error(
+        "a foreign key would carry this change of {0} past one of your policies, so it needs a grant that names the table"
+    )]
+    Cascade(TableName),
     #[error("a preview cannot list the catalog as its user would see it")]
     PreviewOfListing,
     #[error("one of your policies reads {0}, so you can change it only with a grant that names it")]
@@ -125,7 +129,7 @@ pub(super) fn subject(request: &Request) -> String {
         | Request::PolicyInput(object) => format!("the {} {}", object.kind.as_str(), object.name),
         Request::Table(table, TableUse::Column(column, _)) => format!("{}.{column}", table.name),
         Request::Table(table, _) | Request::Succeed(table, _) => table.name.to_string(),
-        Request::FormerName(table) => table.to_string(),
+        Request::FormerName(table) | Request::Cascade { from: table, .. } => table.to_string(),
         Request::File(path, _) => format!("the file {path}"),
     }
 }

@@ -57,7 +57,7 @@ impl Verdict {
         {
             return Ok(None);
         }
-        if self.shares_protected_rows(table) {
+        if self.shares_protected_rows(table, Action::Read) {
             return Err(Refusal::SharesRows(table.name.clone()));
         }
         if let Some(original) = self.protected_original(table) {
@@ -163,24 +163,28 @@ impl Verdict {
         self.row_policies(table).next().is_some()
             || self.column_policies(table).next().is_some()
             || self.protected_original(table).is_some()
-            || self.shares_protected_rows(table)
-    }
-
-    pub fn holds_policy_in_catalog(&self, catalog: &Name) -> bool {
-        self.held_patterns().any(|tables| tables.catalog.matches(catalog.as_str()))
+            || self.shares_protected_rows(table, Action::Read)
     }
 
     /// Whether it shows rows past a policy on another table. A grant or a policy that names it says that this is meant.
-    fn shares_protected_rows(&self, table: &Table) -> bool {
-        let Some(others) = &table.overlapping else { return self.holds_policy_in_catalog(&table.name.catalog) };
+    pub(super) fn shares_protected_rows(&self, table: &Table, action: Action) -> bool {
         let misses = |tables| table.is_source_view || !table.is_matched_by(tables);
         let is_bypassed = |other: &Table| {
             self.row_policies(other).any(|(_, policy)| misses(policy.tables()))
                 || self.column_policies(other).any(|(_, policy)| misses(policy.tables()))
+                || self.protected_original(other).is_some()
         };
-        others.iter().any(is_bypassed)
-            && !self.is_granted_by_name(&table.name, Action::Read)
+        table.overlapping.iter().any(is_bypassed)
+            && !self.is_granted_by_name(&table.name, action)
             && !self.is_named_by_policy(&table.name)
+    }
+
+    pub(super) fn decide_cascade(&self, from: &TableName, to: &TableName) -> Decision<'_> {
+        let is_filtered = self.row_policies(&Table::named(to.clone(), [])).next().is_some();
+        if is_filtered && !self.is_granted_by_name(from, Action::Write) {
+            return Err(Refusal::Cascade(from.clone()));
+        }
+        Ok(Basis::Open)
     }
 
     /// Whether one of the user's policies could apply in the schema of this name.

@@ -45,13 +45,15 @@ impl ResultAccess {
         state.receipts.push(receipt);
     }
 
-    /// Asks nobody unless the rules have changed since the last check. A failure ends the statement too.
+    /// Asks nobody unless the rules have changed since the last check, or the handle has expired. A failure ends the statement too.
     pub async fn check(&self) -> Result<(), Failure> {
         let version = self.session.pool.spec().policy_version;
+        // A token's expiry changes no version.
+        let has_expired = self.session.has_expired_handle();
         let (node, receipts) = {
             let state = self.state.lock();
             // A deleted pool keeps its last version.
-            let is_current = state.checked == Some(version) && !self.session.pool.is_retired();
+            let is_current = state.checked == Some(version) && !self.session.pool.is_retired() && !has_expired;
             if is_current || state.receipts.is_empty() {
                 return Ok(());
             }

@@ -51,6 +51,11 @@ impl Session {
         Ok(lease.handle.clone())
     }
 
+    /// While it is being renewed, it has not.
+    pub(super) fn has_expired_handle(&self) -> bool {
+        self.lease.try_lock().is_ok_and(|lease| lease.expires_at <= Instant::now())
+    }
+
     /// A node has refused the handle, so the next statement asks the manager first.
     pub(super) async fn doubt_handle(&self) {
         self.lease.lock().await.renew_at = Instant::now();
