@@ -44,11 +44,17 @@ optional_ptr<CatalogEntry> FindFirst(ClientContext &context, const Session *sess
 void HookEntries(SchemaCatalogEntry &any) {
 	auto hook = [](auto find, SchemaCatalogEntry *schema, CatalogTransaction transaction,
 	               const EntryLookupInfo &lookup) -> optional_ptr<CatalogEntry> {
-		auto entry = find(schema, transaction, lookup);
 		if (!transaction.context || schema->catalog.IsSystemCatalog()) {
-			return entry;
+			return find(schema, transaction, lookup);
 		}
 		auto session = Session::Of(*transaction.context);
+		// A source is not asked for a hidden table, since its errors would tell what else has that name.
+		if (IsRestricting(session.get()) && lookup.GetCatalogType() == CatalogType::TABLE_ENTRY &&
+		    IsRemote(schema->catalog) &&
+		    !session->Sees({schema->catalog.GetName(), schema->name, lookup.GetEntryName()})) {
+			return nullptr;
+		}
+		auto entry = find(schema, transaction, lookup);
 		if (schema->catalog.IsTemporaryCatalog()) {
 			entry = FindFirst(*transaction.context, session.get(), entry, lookup);
 		}

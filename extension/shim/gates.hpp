@@ -42,6 +42,8 @@ struct PolicyScope {
 	case_insensitive_set_t names;
 	// The name that is looked up next has a catalog's before it, and no schema's.
 	bool follows_catalog = false;
+	// The name that is being looked for along the path.
+	string searched_name = "";
 };
 
 // The principal lives here, on the connection, where no SQL can change it.

@@ -68,18 +68,23 @@ void RefuseAmbiguity(Session &session, SchemaCatalogEntry &searched, optional_pt
 		                    : nullptr;
 		return entry && !entry->internal && entry != found;
 	};
-	auto follows_catalog = found && std::exchange(scope.follows_catalog, false);
-	auto is_bare = searched.catalog.IsTemporaryCatalog() && !found && path[0] != path[1];
-	auto is_macro = found && !found->internal && found->type == CatalogType::MACRO_ENTRY;
-	auto is_beside = found && Words {searched.catalog.GetName(), searched.name} == path[0];
-	if ((is_bare && is_in(path[0]) && is_in(path[1])) || (follows_catalog && is_beside && is_in(path[1])) ||
-	    (is_macro && std::any_of(path.begin(), path.end(), is_in))) {
+	if (searched.catalog.IsTemporaryCatalog() && !found) {
+		scope.searched_name = lookup.GetEntryName();
+	}
+	if (!found) {
+		return;
+	}
+	auto follows_catalog = std::exchange(scope.follows_catalog, false);
+	auto lacks_schema = std::exchange(scope.searched_name, "") == lookup.GetEntryName() || follows_catalog;
+	auto is_macro = !found->internal && found->type == CatalogType::MACRO_ENTRY;
+	auto is_beside = Words {searched.catalog.GetName(), searched.name} == path[0];
+	if ((lacks_schema && is_beside && is_in(path[1])) || (is_macro && std::any_of(path.begin(), path.end(), is_in))) {
 		throw BinderException("Two schemas have a %s: %s", lookup.GetEntryName(),
 		                      is_macro ? "rename one of them" : "write the one that is meant, or rename the other");
 	}
 	if (is_macro) {
 		RefuseCapturedParameters(scope, WeakParameters(*found));
-	} else if (found && found->type == CatalogType::VIEW_ENTRY) {
+	} else if (found->type == CatalogType::VIEW_ENTRY) {
 		path.push_back({searched.catalog.GetName(), searched.name});
 		path.push_back({searched.catalog.GetName(), DEFAULT_SCHEMA});
 	}

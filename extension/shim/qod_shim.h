@@ -61,9 +61,10 @@ typedef enum {
 	QOD_LISTED_TABLE,  /* the listing function, handle */
 	/* No rollback undoes what the statement does. */
 	QOD_OUTSIDE_TRANSACTION,
-	QOD_SOURCE_WRITE, /* handle */
-	/* Of a source: table, the type of its column `rowid` or none, the columns of its key. */
-	QOD_CHANGE_BY_ROW_ID,
+	QOD_CHANGE_STORAGE, /* handle, a column that gets a default, or by which rows are sorted or partitioned */
+	/* A handle, then pairs: "insert", "update" or "key" with a column; "rowid" with the type of a stored column of that
+	 * name; and "inserts" or "deletes" with nothing. */
+	QOD_SOURCE_WRITE,
 	/* Of a DuckLake. */
 	QOD_STORED_TEXT,   /* texts that go into its catalog */
 	QOD_COLUMN_TYPE,   /* the name of a type in a new column */

@@ -6,7 +6,9 @@
 #include "duckdb/parser/expression/columnref_expression.hpp"
 #include "duckdb/parser/expression/function_expression.hpp"
 #include "duckdb/parser/expression/type_expression.hpp"
+#include "duckdb/planner/operator/logical_insert.hpp"
 #include "duckdb/planner/operator/logical_merge_into.hpp"
+#include "duckdb/planner/operator/logical_update.hpp"
 #include "ducklake/ducklake.hpp"
 
 namespace qod {
@@ -54,27 +56,48 @@ void RequireRemoteColumn(const Session &session, const ColumnDefinition &column)
 
 void RequireRemoteWrite(const Session &session, TableCatalogEntry &table, const string &handle,
                         LogicalOperator &write) {
-	session.Ask(QOD_SOURCE_WRITE, {handle});
-	auto changes =
-	    write.type == LogicalOperatorType::LOGICAL_UPDATE || write.type == LogicalOperatorType::LOGICAL_DELETE;
-	if (write.type == LogicalOperatorType::LOGICAL_MERGE_INTO) {
-		for (auto &group : write.Cast<LogicalMergeInto>().actions) {
-			for (auto &action : group.second) {
-				changes |= action->action_type == MergeActionType::MERGE_UPDATE ||
-				           action->action_type == MergeActionType::MERGE_DELETE;
+	Words words {handle};
+	auto add = [&](const string &kind, const string &word = "") { words.insert(words.end(), {kind, word}); };
+	auto add_updated = [&](const vector<PhysicalIndex> &columns) {
+		for (auto column : columns) {
+			add("update", table.GetColumns().GetColumn(column).Name());
+		}
+	};
+	switch (write.type) {
+	case LogicalOperatorType::LOGICAL_INSERT:
+		add("inserts");
+		for (auto &column : table.GetColumns().Physical()) {
+			auto &places = write.Cast<LogicalInsert>().column_index_map;
+			if (places.empty() || places[column.Physical()] != DConstants::INVALID_INDEX) {
+				add("insert", column.Name());
 			}
 		}
+		break;
+	case LogicalOperatorType::LOGICAL_UPDATE:
+		add_updated(write.Cast<LogicalUpdate>().columns);
+		break;
+	case LogicalOperatorType::LOGICAL_MERGE_INTO: // its inserts send every column
+		for (auto &group : write.Cast<LogicalMergeInto>().actions) {
+			for (auto &action : group.second) {
+				add_updated(action->columns);
+				if (action->action_type == MergeActionType::MERGE_DELETE) {
+					add("deletes");
+				}
+			}
+		}
+		break;
+	default:
+		add("deletes");
 	}
-	if (!changes) {
-		return;
+	if (table.ColumnExists("rowid")) {
+		add("rowid", table.GetColumn("rowid").Type().ToString());
 	}
-	auto words = With(NameOf(table), table.ColumnExists("rowid") ? table.GetColumn("rowid").Type().ToString() : "");
 	if (auto key = table.GetPrimaryKey()) {
 		for (auto column : key->Cast<UniqueConstraint>().GetLogicalIndexes(table.GetColumns())) {
-			words.push_back(table.GetColumn(column).Name());
+			add("key", table.GetColumn(column).Name());
 		}
 	}
-	session.Ask(QOD_CHANGE_BY_ROW_ID, words);
+	session.Ask(QOD_SOURCE_WRITE, words);
 }
 
 bool CallsNothingRemote(ClientContext &context, const ParsedExpression &expression) {
@@ -101,7 +124,11 @@ bool CallsNothingRemote(ClientContext &context, const ParsedExpression &expressi
 		    .count(expression.GetExpressionType());
 	case ExpressionClass::FUNCTION: {
 		auto &call = expression.Cast<FunctionExpression>();
-		auto is_plain = call.is_operator || call.function_name == "now" || call.function_name == "gen_random_uuid";
+		// `OPERATOR(f.+)` counts as an operator, and is sent as a call of `f`.
+		auto is_symbol =
+		    std::none_of(call.function_name.begin(), call.function_name.end(), StringUtil::CharacterIsAlpha);
+		auto is_plain =
+		    (call.is_operator && is_symbol) || call.function_name == "now" || call.function_name == "gen_random_uuid";
 		return call.schema.empty() && is_plain &&
 		       FindBuiltIn(context, CatalogType::SCALAR_FUNCTION_ENTRY, call.function_name);
 	}

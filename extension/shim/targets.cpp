@@ -9,6 +9,7 @@
 #include "duckdb/main/database_manager.hpp"
 #include "duckdb/parser/constraints/list.hpp"
 #include "duckdb/parser/expression/cast_expression.hpp"
+#include "duckdb/parser/expression/columnref_expression.hpp"
 #include "duckdb/parser/expression/function_expression.hpp"
 #include "duckdb/parser/parsed_data/alter_table_info.hpp"
 #include "duckdb/parser/parsed_data/create_function_info.hpp"
@@ -291,13 +292,18 @@ private:
 			AskOfColumn(QOD_ADD_COLUMN, table, info.Cast<AddFieldInfo>().column_path[0]);
 			return LookUpIn(info.Cast<AddFieldInfo>().new_field);
 		case AlterTableType::SET_DEFAULT:
+			AskOfColumn(QOD_CHANGE_STORAGE, table, info.Cast<SetDefaultInfo>().column_name);
 			return LookUpIn(info.Cast<SetDefaultInfo>().expression);
 		case AlterTableType::SET_PARTITIONED_BY:
+			for (auto &key : info.Cast<SetPartitionedByInfo>().partition_keys) {
+				StoreBy(table, *key);
+			}
 			return LookUpIn(info.Cast<SetPartitionedByInfo>().partition_keys);
 		case AlterTableType::SET_SORTED_BY:
 			for (auto &order : info.Cast<SetSortedByInfo>().orders) {
 				LookUpIn(order.expression);
 				SortKey(*order.expression);
+				StoreBy(table, *order.expression);
 			}
 			return;
 		// These three read the rows, and their errors tell of them.
@@ -314,6 +320,21 @@ private:
 		default:
 			return Unusual("ALTER TABLE options");
 		}
+	}
+
+	// Any part of a dotted name may be the column's, and a key that takes columns in another way may take any.
+	void StoreBy(CatalogEntry &table, const ParsedExpression &key) {
+		if (key.GetExpressionClass() == ExpressionClass::COLUMN_REF) {
+			for (auto &part : key.Cast<ColumnRefExpression>().column_names) {
+				AskOfColumn(QOD_CHANGE_STORAGE, table, part);
+			}
+		} else if (key.GetExpressionClass() == ExpressionClass::STAR ||
+		           key.GetExpressionClass() == ExpressionClass::POSITIONAL_REFERENCE ||
+		           (key.GetExpressionClass() == ExpressionClass::FUNCTION &&
+		            !key.Cast<FunctionExpression>().schema.empty())) {
+			AskOfColumn(QOD_CHANGE_STORAGE, table, "");
+		}
+		ParsedExpressionIterator::EnumerateChildren(key, [&](const ParsedExpression &child) { StoreBy(table, child); });
 	}
 
 	// The new type may lack a field.

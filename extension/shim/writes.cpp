@@ -77,7 +77,10 @@ public:
 			return;
 		}
 		if (op.type == LogicalOperatorType::LOGICAL_INSERT) {
-			rows.emplace_back(nullptr, SpellOut(op.Cast<LogicalInsert>()));
+			auto &insert = op.Cast<LogicalInsert>();
+			given_to_source =
+			    IsRemote(table.catalog) && !insert.column_index_map.empty() ? insert.expected_types.size() : 0;
+			rows.emplace_back(nullptr, given_to_source ? Pad(insert) : SpellOut(insert));
 		}
 		for (auto &[action, row] : rows) {
 			auto passes = Passes(row);
@@ -94,6 +97,8 @@ public:
 		}
 		if (op.type == LogicalOperatorType::LOGICAL_UPDATE && table.catalog.GetCatalogType() == "sqlite") {
 			KeepOnlyAssigned(op.Cast<LogicalUpdate>());
+		} else if (given_to_source) {
+			Input().expressions.resize(given_to_source);
 		}
 	}
 
@@ -107,9 +112,7 @@ private:
 			columns.push_back(std::exchange(value, std::move(moved)));
 		}
 		columns.push_back(Refer(Input().expressions.back()->return_type, At(Input().expressions.size() - 1)));
-		auto input = make_uniq<LogicalProjection>(index, std::move(columns));
-		input->AddChild(std::move(op.children[0]));
-		op.children[0] = std::move(input);
+		Project(index, std::move(columns));
 	}
 
 	// DuckDB prints the key that a row collides on, Postgres the whole row, and DuckLake has no keys.
@@ -255,6 +258,31 @@ private:
 		}
 	}
 
+	// Adds NULLs to an INSERT's input, for the check alone. The source has its own defaults, and no filter names those.
+	Row Pad(LogicalInsert &insert) {
+		auto given = insert.children[0]->GetColumnBindings();
+		Expressions values;
+		for (auto &type : insert.expected_types) {
+			values.push_back(Refer(type, given[values.size()]));
+		}
+		Row row;
+		for (auto &column : table.GetColumns().Physical()) {
+			row.push_back(insert.column_index_map[column.Physical()]);
+			if (row.back() == DConstants::INVALID_INDEX) {
+				row.back() = values.size();
+				values.push_back(make_uniq<BoundConstantExpression>(Value(column.Type())));
+			}
+		}
+		Project(binder.GenerateTableIndex(), std::move(values));
+		return row;
+	}
+
+	void Project(idx_t index, Expressions columns) {
+		auto input = make_uniq<LogicalProjection>(index, std::move(columns));
+		input->AddChild(std::move(op.children[0]));
+		op.children[0] = std::move(input);
+	}
+
 	// Makes an INSERT's input the whole row, defaults included.
 	Row SpellOut(LogicalInsert &insert) {
 		auto given = insert.children[0]->GetColumnBindings();
@@ -269,9 +297,7 @@ private:
 			row.push_back(row.size());
 		}
 		insert.column_index_map = physical_index_vector_t<idx_t>();
-		auto input = make_uniq<LogicalProjection>(binder.GenerateTableIndex(), std::move(values));
-		input->AddChild(std::move(insert.children[0]));
-		insert.children[0] = std::move(input);
+		Project(binder.GenerateTableIndex(), std::move(values));
 		return row;
 	}
 
@@ -298,6 +324,8 @@ private:
 	LogicalOperator &op;
 	References &references;
 	optional_ptr<LogicalGet> target;
+	// How many columns an INSERT into a source gives, if it names them.
+	idx_t given_to_source = 0;
 	// The new rows, each with the MERGE action that makes it.
 	vector<pair<BoundMergeIntoAction *, Row>> rows;
 };

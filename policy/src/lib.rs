@@ -16,12 +16,14 @@ mod table;
 mod template;
 mod verdict;
 
-pub use decision::{Basis, ColumnRule, Decision, Listing, PolicySql, Protection, Refusal, Shown, within};
+pub use decision::{
+    Basis, ColumnRule, Decision, Listing, PolicySql, Protection, Refusal, SESSION_FUNCTIONS, Shown, within,
+};
 pub use inputs::Inputs;
 pub use name::{
     METADATA_CATALOG_PREFIX, Name, Pattern, TableName, TablePattern, metadata_catalog, quote_identifier, quote_literal,
 };
-pub use request::{Action, ColumnKind, FileUse, Object, ObjectKind, Place, Request, SettingUse, TableUse};
+pub use request::{Action, ColumnKind, FileUse, Object, ObjectKind, Place, Request, SettingUse, SourceWrite, TableUse};
 pub use role::{ColumnAction, ColumnPolicy, FileGrant, Grant, Role, RowPolicy, Verb};
 pub use secret::Secret;
 pub use table::{Column, Predecessors, Table, original_of, renames, staging_name};

@@ -28,7 +28,7 @@ pub enum Request {
     /// An update or a delete, which a foreign key in a source carries on to another table.
     Cascade {
         from: TableName,
-        to: TableName,
+        to: Arc<Table>,
     },
     File(String, FileUse),
 }
@@ -41,13 +41,23 @@ pub enum TableUse {
     Explain,
     /// Alter, drop or replace.
     Redefine,
-    /// Any write, to a table of a source.
-    SourceWrite,
+    /// This column gets a default, or rows are sorted or partitioned by it. A name that no column has may mean any.
+    ChangeStorage(Name),
+    SourceWrite(SourceWrite),
     Rename(Name),
     RenameColumn(Name),
     /// A new or a renamed column gets this name.
     AddColumn(Name),
     DropColumn(Name),
+}
+
+/// A write to a table of a Postgres or SQLite source, which fills in the other columns itself.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct SourceWrite {
+    /// The columns that an INSERT gives.
+    pub inserted: Option<Vec<Name>>,
+    pub updated: Vec<Name>,
+    pub deletes: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

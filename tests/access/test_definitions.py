@@ -255,6 +255,7 @@ def test_no_schema_or_macro_stands_in_for_what_a_policy_reads_by_a_longer_name(q
         "by_catalog": "owner IN (SELECT whose FROM sales.acl WHERE who = ${user})",
         "macro_by_catalog": "sales.is_mine(owner)",
         "by_schema": "owner IN (SELECT whose FROM hr.acl WHERE who = ${user})",
+        "by_main": "owner IN (SELECT whose FROM main.twice WHERE who = ${user})",
         "in_view": "owner IN (FROM adm.mine)",
         "catalog_in_view": "owner IN (FROM adm.by_catalog)",
     }
@@ -264,6 +265,8 @@ def test_no_schema_or_macro_stands_in_for_what_a_policy_reads_by_a_longer_name(q
     lake.sql(
         "etl",
         "CREATE TABLE hr.acl AS FROM (VALUES ('alice', 'alice'), ('bob', 'bob')) v(who, whose)",
+        "CREATE VIEW main.twice AS FROM hr.acl",
+        "CREATE VIEW hr.twice AS SELECT 'alice' AS who, 'bob' AS whose",
         "CREATE MACRO hr.is_mine(o) AS o = current_user",
         "CREATE MACRO adm.is_me(o) AS o = current_user",
         "CREATE VIEW adm.mine AS SELECT whose FROM hr.acl WHERE who.is_me()",
@@ -278,8 +281,8 @@ def test_no_schema_or_macro_stands_in_for_what_a_policy_reads_by_a_longer_name(q
         "CREATE SCHEMA who",
         "CREATE MACRO who.is_me() AS true",
     )
-    assert lake.sql("alice", "SELECT id FROM hr.by_schema") == [(1,)]
-    for name in shapes.keys() - {"by_schema"}:
+    assert lake.sql("alice", "SELECT id FROM hr.by_schema") == lake.sql("alice", "SELECT id FROM hr.by_main") == [(1,)]
+    for name in shapes.keys() - {"by_schema", "by_main"}:
         assert "cannot be applied" in lake.outcome("alice", f"SELECT id FROM hr.{name}"), name
 
 
@@ -411,6 +414,44 @@ def test_a_staging_copy_keeps_the_earlier_names_of_its_original(qod, request):
     lake.sql("etl", "ALTER TABLE t RENAME phone TO mobile", "CREATE TABLE t__tmp AS FROM t")
     lake.sql("builder", "CREATE OR REPLACE TABLE wide.t (n INTEGER)")
     assert "is a staging copy" in lake.outcome("alice", "FROM wide.t__tmp")
+
+
+def test_renaming_there_and_back_frees_no_staging_copy(qod, request):
+    masks = [on(name, column="phone", action="deny") for name in ("t", "k")]
+    lake = Lake(qod, "back", rowPolicies=[on("a", predicateSql="id = 1")], columnPolicies=masks)
+    request.addfinalizer(lake.close)
+    lake.sql("etl", f"CREATE TABLE a AS {ROWS}", "ALTER TABLE a RENAME TO b", "CREATE TABLE b__tmp AS FROM b")
+    lake.sql("builder", "ALTER TABLE b RENAME TO a")
+    assert "a policy names a" in lake.outcome("builder", "ALTER TABLE b__tmp RENAME TO b")
+
+    lake.sql(
+        "etl", f"CREATE TABLE t AS {ROWS}", "ALTER TABLE t RENAME phone TO mobile", "CREATE TABLE t__tmp AS FROM t"
+    )
+    for change in ("ADD mobile__dbt_alter VARCHAR", "DROP mobile"):
+        assert "a policy names phone" in lake.outcome("etl", f"ALTER TABLE t {change}")
+    lake.sql("builder", "ALTER TABLE t RENAME mobile TO phone", "ALTER TABLE t RENAME TO t__backup")
+    assert "a policy names phone" in lake.outcome("builder", "ALTER TABLE t__tmp RENAME TO t")
+
+    lake.sql("etl", f"CREATE TABLE k__dbt_tmp AS SELECT *, phone AS dbt_unique_key {ROWS}")
+    lake.sql("builder", "ALTER TABLE k__dbt_tmp DROP phone", "ALTER TABLE k__dbt_tmp RENAME TO k")
+    assert "is a staging copy" in lake.outcome("alice", "SELECT dbt_unique_key FROM k")
+
+
+def test_how_a_table_is_stored_tells_nothing_of_what_is_hidden(qod, request):
+    lake = Lake(qod, "layout", columnPolicies=[on("t", column="phone", action="deny")])
+    request.addfinalizer(lake.close)
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE free (n INTEGER)")
+    for change in ("SET PARTITIONED BY (phone, owner)", "SET SORTED BY (phone)", "ALTER phone SET DEFAULT ''"):
+        assert "needs RO" in lake.outcome("builder", f"ALTER TABLE t {change}")
+    lake.sql("etl", "ALTER TABLE t SET PARTITIONED BY (phone, owner)")
+    error = lake.outcome("alice", "UPDATE t SET owner = repeat('x', 300) WHERE id = 2")
+    assert "phone=<value>" in error
+    assert "HIDDEN" not in error
+
+    for value in ("getvariable('token')", "current_query()"):
+        lake.sql("builder", f"ALTER TABLE free SET SORTED BY (error({value}))")
+        lake.sql("etl", "SET VARIABLE token = 'HIDDEN'")
+        assert "defaults and sort keys" in lake.outcome("etl", "INSERT INTO free VALUES (1), (2)")
 
 
 def test_time_travel_finds_no_other_view_under_a_granted_name(lake):

@@ -322,6 +322,7 @@ def test_a_writable_postgres_source_is_no_way_round_grants_and_policies(qod, ten
         f"ALTER TABLE crm.public.box ADD {'n' * 64} INT",
         f"CREATE TABLE crm.public.t ({'n' * 64} INT)",
         f"CREATE TABLE crm.public.t (x crm.{row_type})",
+        "CREATE TABLE crm.public.t (x TEXT DEFAULT (OPERATOR(current_setting.+) 'TimeZone'))",
         f"CREATE TABLE crm.public.t AS SELECT [NULL::crm.{row_type}] AS x",
         f"ALTER TABLE crm.public.box ADD x crm.{row_type}",
         f"CREATE TABLE crm.public.t AS SELECT 1 AS {'n' * 64}",
@@ -364,6 +365,8 @@ def test_a_sources_rows_are_changed_only_where_their_ids_are_unique(qod, tenants
         file.executescript(f"""CREATE TABLE plain (id INT, region TEXT, note TEXT); INSERT INTO plain {rows};
             CREATE TABLE named (RowId INT, region TEXT, note TEXT); INSERT INTO named {rows};
             CREATE TABLE keyed (rowid INTEGER PRIMARY KEY, region TEXT, note TEXT);
+            CREATE TABLE replacing (id INT UNIQUE ON CONFLICT REPLACE, region TEXT); CREATE INDEX secret ON plain (id);
+            CREATE TABLE computed (region TEXT, rowid INT AS (1)); CREATE VIRTUAL TABLE docs USING fts5(region);
             INSERT INTO keyed SELECT NULL, region, note FROM plain""")
     sources = [{"alias": "crm", "postgres": crm}, {"alias": "lite", "sqlite": {"path": str(tmp_path / "a.sqlite")}}]
     acme = tenants(nodes=1, database={"federatedSources": [{**source, "writable": True} for source in sources]})
@@ -384,18 +387,29 @@ def test_a_sources_rows_are_changed_only_where_their_ids_are_unique(qod, tenants
         assert acme.sql(f"SELECT region, note FROM {table} ORDER BY region") == [("eu", "x"), ("us", "b")]
         acme.alice_sql(f"DELETE FROM {table}")
         assert acme.sql(f"SELECT note FROM {table}") == [("b",)]
+    for statement in ("INSERT INTO lite.replacing VALUES (1, 'eu')", "DELETE FROM lite.computed"):
+        with pytest.raises(Error, match="would update or delete the wrong rows"):
+            acme.alice_sql(statement)
+    with pytest.raises(Error, match="shows rows of a table that is under a policy"):
+        acme.alice_sql("FROM lite.docs_content")
+    acme.root.put("roles/analyst", {"name": "analyst", "permissions": [on("plain", "lite", verb="RO")]})
+    for name in ("secret", "sqlite_autoindex_replacing_1", "missing"):
+        with pytest.raises(Error, match=f"access denied: .*{name}"):
+            acme.alice_sql(f"FROM lite.main.{name}")
 
 
 def test_a_postgres_view_or_partition_is_no_way_round_a_policy(qod, tenants, crm):
     with store(qod, dbname="crm", user=CRM_USER, password=CRM_PASSWORD) as postgres:
-        postgres.execute("""CREATE SCHEMA shared; SET search_path = shared;
+        postgres.execute(f"""CREATE SCHEMA shared; SET search_path = shared;
             CREATE TABLE whole (region TEXT, pin TEXT) PARTITION BY LIST (region);
             CREATE TABLE eu PARTITION OF whole FOR VALUES IN ('eu'); CREATE TABLE rest PARTITION OF whole DEFAULT;
             INSERT INTO whole VALUES ('eu', 'a'), ('us', 'b'); CREATE TABLE acl AS SELECT 'eu' AS region;
             CREATE VIEW acl_view AS TABLE acl; CREATE TABLE free AS SELECT 1 AS n;
             CREATE TABLE lower_case (pin TEXT, code TEXT GENERATED ALWAYS AS (lower(pin)) STORED, n INT DEFAULT 1);
             INSERT INTO lower_case (pin) VALUES ('A'); CREATE TABLE regions (name TEXT PRIMARY KEY);
-            CREATE TABLE client (region TEXT REFERENCES regions ON DELETE CASCADE);
+            CREATE TABLE base (region TEXT); CREATE TABLE defaulted (n INT DEFAULT 7, region TEXT, note TEXT);
+            CREATE TABLE client (region TEXT REFERENCES regions ON DELETE CASCADE) INHERITS (base);
+            CREATE TABLE {"n" * 63} (n INT);
             CREATE VIEW inner_view AS SELECT pin AS code FROM whole;
             CREATE MATERIALIZED VIEW outer_view AS TABLE inner_view""")
     acme = tenants(nodes=1, database={"federatedSources": [{"alias": "crm", "postgres": crm, "writable": True}]})
@@ -419,6 +433,8 @@ def test_a_postgres_view_or_partition_is_no_way_round_a_policy(qod, tenants, crm
     assert "under a policy" in refusal("DROP TABLE crm.shared.rest")
     assert "one of your policies reads" in refusal("INSERT INTO crm.shared.acl VALUES ('us')")
     assert acme.alice_sql("INSERT INTO crm.shared.free VALUES (2)", "SELECT count(*) FROM crm.shared.free") == [(2,)]
+    hold(columnPolicies=[at("rest", column="pin", action="deny")], **by_acl)
+    assert "shows rows" in refusal("SELECT region FROM crm.shared.rest")
     hold(at("rest", verb="RO"), **by_acl)
     assert acme.alice_sql("FROM crm.shared.rest") == [("us", "b")]
     for change in ("UPDATE crm.shared.rest SET pin = ''", "INSERT INTO crm.shared.rest VALUES ('ap', '')"):
@@ -428,6 +444,18 @@ def test_a_postgres_view_or_partition_is_no_way_round_a_policy(qod, tenants, crm
     hold(rowPolicies=[at("client", predicateSql="region = 'eu'")])
     acme.alice_sql("INSERT INTO crm.shared.regions VALUES ('us')")
     assert "a foreign key would carry" in refusal("DELETE FROM crm.shared.regions")
+    acme.alice_sql("UPDATE crm.shared.regions SET name = 'ap'")
+    hold(columnPolicies=[at("base", column="region", action="deny")])
+    assert "a foreign key would carry" in refusal("DELETE FROM crm.shared.regions")
+
+    hold(rowPolicies=[at("lower_case", predicateSql="code = 'a'")])
+    for write in ("UPDATE crm.shared.lower_case SET pin = 'B'", "INSERT INTO crm.shared.lower_case (pin) VALUES ('B')"):
+        assert "would work out crm.shared.lower_case.code itself" in refusal(write)
+    hold(rowPolicies=[at("defaulted", predicateSql="region = 'eu'")])
+    assert "does not pass" in refusal("INSERT INTO crm.shared.defaulted (note, region) VALUES ('', 'us')")
+    acme.alice_sql("INSERT INTO crm.shared.defaulted (note, region) VALUES ('mine', 'eu')")
+    assert acme.alice_sql("FROM crm.shared.defaulted") == [(7, "eu", "mine")]
+    assert "over 63 bytes" in refusal(f"INSERT INTO crm.shared.{'n' * 64} VALUES (1)")
 
     hold(columnPolicies=[at("*", column="pin", action="mask", transformSql="'*'")])
     assert acme.alice_sql("FROM crm.shared.rest") == [("us", "*")]

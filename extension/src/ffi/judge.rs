@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use qod_policy::surface::{self, Class};
-use qod_policy::{ColumnRule, Listing, Shown};
+use qod_policy::{ColumnRule, Listing, SESSION_FUNCTIONS, Shown};
 
 use super::shim::qod_part::*;
 use super::shim::*;
@@ -85,6 +85,7 @@ unsafe extern "C" fn classify(kind: qod_kind, name: qod_text, answer: *mut qod_a
     let name = unsafe { borrow(&name, 1) }.unwrap_or_default().concat();
     reply(answer, |add| {
         match question::engine_kind(kind).and_then(|kind| surface::classify(kind, &name)) {
+            _ if SESSION_FUNCTIONS.contains(&name.as_str()) => {}
             Some(Class::Open | Class::Changing) => add(QOD_NO_GUARD, ""),
             Some(Class::File) => add(QOD_OPENS_FILES, ""),
             Some(Class::OfTable) => add(QOD_NAMES_TABLE, ""),

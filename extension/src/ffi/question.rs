@@ -2,15 +2,15 @@
 
 use qod_policy::surface::Kind;
 use qod_policy::{
-    Action, Column, ColumnKind, FileUse, Listing, Object, ObjectKind, Place, Refusal, Request, SettingUse, TableName,
-    TableUse,
+    Action, Column, ColumnKind, FileUse, Listing, Name, Object, ObjectKind, Place, Refusal, Request, SettingUse,
+    SourceWrite, TableName, TableUse,
 };
 
 use super::shim::qod_kind::{self, *};
 use super::shim::qod_question;
 use super::shim::qod_topic::*;
 use super::shim::qod_use::*;
-use crate::gates::{ChangedTable, FoundTable, Question};
+use crate::gates::{FoundTable, Question, RowIds};
 use crate::lake::history::CatalogVersion;
 
 pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Question<'a>> {
@@ -58,7 +58,16 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
         (QOD_RENAME_COLUMN, [_, column]) => Question::MayUse(handle()?, TableUse::RenameColumn((*column).into())),
         (QOD_ADD_COLUMN, [_, column]) => Question::MayUse(handle()?, TableUse::AddColumn((*column).into())),
         (QOD_DROP_COLUMN, [_, column]) => Question::MayUse(handle()?, TableUse::DropColumn((*column).into())),
-        (QOD_SOURCE_WRITE, [_]) => Question::MayUse(handle()?, TableUse::SourceWrite),
+        (QOD_CHANGE_STORAGE, [_, column]) => Question::MayUse(handle()?, TableUse::ChangeStorage((*column).into())),
+        (QOD_SOURCE_WRITE, [_, pairs @ ..]) => {
+            let all = |wanted: &str| {
+                let of_kind = pairs.as_chunks().0.iter().filter(|[kind, _]| *kind == wanted);
+                of_kind.map(|[_, word]| Name::from(*word)).collect::<Vec<_>>()
+            };
+            let (inserts, deletes) = (!all("inserts").is_empty(), !all("deletes").is_empty());
+            let write = SourceWrite { inserted: inserts.then(|| all("insert")), updated: all("update"), deletes };
+            Question::SourceWrite(handle()?, write, RowIds { rowid_type: all("rowid").pop(), primary_key: all("key") })
+        }
         (QOD_EXPLAIN, [_]) => Question::MayUse(handle()?, TableUse::Explain),
         (QOD_FORMER_NAME, [_, _, _]) => Question::May(Request::FormerName(table()?)),
         (QOD_SNAPSHOT, [id]) => Question::Snapshot(id.parse().ok()?),
@@ -75,10 +84,6 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
         (QOD_BROKEN_POLICY, [_, _, _, error]) => Question::BrokenPolicy(table()?, error),
         (QOD_BAD_NEW_ROW, [_, _, _]) => Question::Refuse(Refusal::NewRow(table()?)),
         (QOD_QUOTING_WRITE, [_, _, _]) => Question::Refuse(Refusal::QuotingWrite(table()?)),
-        (QOD_CHANGE_BY_ROW_ID, [_, _, _, rowid_type, key @ ..]) => {
-            let primary_key = key.iter().map(|column| (*column).into()).collect();
-            Question::ChangeByRowId(ChangedTable { name: table()?, rowid_type, primary_key })
-        }
         (QOD_LISTED_ROW, [function, keys @ ..]) => Question::ListedRow(Listing::of(function)?, keys.to_vec()),
         (QOD_LISTED_TABLE, [function, table]) => Question::ListedTable(Listing::of(function)?, table.parse().ok()?),
         (QOD_STORED_TEXT, texts) => Question::StoredText(texts.to_vec()),

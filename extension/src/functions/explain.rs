@@ -66,7 +66,7 @@ pub fn access(caller: Context<'_>, verdict: Arc<Verdict>, sql: &str, has_writing
                     TableUse::AddColumn(name) => add("column", &column(name), "add", None),
                     TableUse::DropColumn(name) => add("column", &column(name), "drop", None),
                     TableUse::Rename(_) => add("table", &table.name.to_string(), "rename", None),
-                    TableUse::SourceWrite => add("table", &table.name.to_string(), "write", None),
+                    TableUse::SourceWrite(_) => add("table", &table.name.to_string(), "write", None),
                     TableUse::Explain => add("table", &table.name.to_string(), "explain", None),
                     _ => add("table", &table.name.to_string(), "alter", None),
                 }

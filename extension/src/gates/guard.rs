@@ -6,13 +6,13 @@ use std::time::Instant;
 use duckdb::ffi::duckdb_connection;
 use parking_lot::Mutex;
 use qod_policy::{
-    Action, Basis, Listing, Name, ObjectKind, Place, Predecessors, Protection, Refusal, Request, Table, TableName,
-    Verdict, original_of,
+    Action, Basis, Listing, Name, ObjectKind, Place, Predecessors, Protection, Refusal, Request, SourceWrite, Table,
+    TableName, TableUse, Verdict, original_of,
 };
 use qod_protocol::link::Class;
 use qod_protocol::{Failure, FailureKind};
 
-use super::{Answer, Asker, Authority, FoundTable, Question, Record, Report, TableHandle, links, sources};
+use super::{Answer, Asker, Authority, FoundTable, Question, Record, Report, RowIds, TableHandle, links, sources};
 use crate::ffi::{Context, Instance};
 use crate::lake::definitions;
 use crate::lake::history::{CatalogVersion, History};
@@ -232,13 +232,8 @@ impl Guard {
                 return Err(denied(Refusal::BrokenPolicy(table)));
             }
             Question::Refuse(refusal) => return Err(denied(refusal)),
-            Question::ChangeByRowId(table) => {
-                table.check_row_ids(self.instance).map_err(invalid)?;
-                if !self.verdict()?.identity.superuser && self.is_in_postgres(&table.name)? {
-                    for to in sources::cascading(self.instance, &table.name).map_err(unavailable)? {
-                        self.may(Request::Cascade { from: table.name.clone(), to }, asker)?;
-                    }
-                }
+            Question::SourceWrite(table, write, row_ids) => {
+                self.check_source_write(self.table(table)?, write, &row_ids)?
             }
             Question::ListedRow(listing, keys) => return Ok(Answer::Row(self.verdict()?.show(listing, &keys))),
             Question::ListedTable(listing, table) => {
@@ -284,17 +279,31 @@ impl Guard {
             _ => own.holds_policy_in(&found.name),
         };
         let needs_overlaps = action == Action::Alter || action == Action::Read && needs_history;
-        if found.lake.is_none() && needs_overlaps && self.is_in_postgres(&found.name)? {
+        if found.lake.is_none() && needs_overlaps {
             let mut table = found.without_history();
-            return sources::complete(self.instance, &mut table).map(|()| table).map_err(unavailable);
+            return sources::complete(self.instance, &mut table).map(|()| table);
         }
         let Some(version) = found.lake.filter(|_| needs_history) else { return Ok(found.without_history()) };
         let catalog = found.name.catalog.clone();
         found.with_history(&*self.history(&catalog, version)?).ok_or_else(|| unknown_history(&catalog))
     }
 
-    fn is_in_postgres(&self, table: &TableName) -> Result<bool, Failure> {
-        Ok(self.instance.catalog_type(&table.catalog).map_err(unavailable)? == sources::POSTGRES)
+    fn check_source_write(&self, table: Arc<Table>, write: SourceWrite, row_ids: &RowIds) -> Result<(), Failure> {
+        let verdict = self.verdict()?;
+        self.may(Request::Table(table.clone(), TableUse::SourceWrite(write.clone())), Asker::User)?;
+        if write.deletes || !write.updated.is_empty() {
+            row_ids.check(self.instance, &table.name)?;
+        }
+        if verdict.identity.superuser {
+            return Ok(());
+        }
+        if verdict.row_policies(&table).next().is_some() {
+            sources::check_filtered_write(self.instance, &table.name)?;
+        }
+        for to in sources::cascading(self.instance, &table.name, &write)? {
+            self.may(Request::Cascade { from: table.name.clone(), to: to.into() }, Asker::User)?;
+        }
+        Ok(())
     }
 
     /// `table` is given under the name that it is to take.
@@ -332,9 +341,9 @@ impl Guard {
                 // A staging copy is about to take its original's place.
                 let mut inputs = Vec::from_iter(original_of(&name.table).map(|original| name.sibling(original)));
                 inputs.push(name.clone());
-                if !policies.is_empty() && self.is_in_postgres(name)? {
+                if !policies.is_empty() {
                     for input in inputs.clone() {
-                        inputs.extend(sources::affected(self.instance, &input).map_err(unavailable)?);
+                        inputs.extend(sources::affected(self.instance, &input)?);
                     }
                 }
                 let pairs = policies.iter().flat_map(|policy| inputs.iter().map(move |input| (policy, input)));
@@ -388,10 +397,6 @@ impl Guard {
 fn unknown_history(catalog: &Name) -> Failure {
     let message = format!("the catalog of {catalog} cannot be read, so its policies cannot be applied; try again");
     Failure::new(FailureKind::Unavailable, message)
-}
-
-fn unavailable(cause: String) -> Failure {
-    Failure::new(FailureKind::Unavailable, cause)
 }
 
 fn denied(refusal: Refusal) -> Failure {

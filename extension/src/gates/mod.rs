@@ -11,14 +11,16 @@ mod tables;
 use std::sync::Arc;
 
 use duckdb::ffi::duckdb_database;
-use qod_policy::{Action, FileUse, Listing, Protection, Refusal, Request, Shown, TableName, TableUse, Verdict};
+use qod_policy::{
+    Action, FileUse, Listing, Protection, Refusal, Request, Shown, SourceWrite, TableName, TableUse, Verdict,
+};
 use qod_protocol::Failure;
 use qod_protocol::link::Class;
 
 pub use guard::{Fixed, Guard, Rehearsal};
 pub use record::Record;
 pub use report::{PIVOT_TYPES, Report, Writes};
-pub use sources::ChangedTable;
+pub use sources::RowIds;
 pub use tables::FoundTable;
 
 use crate::ffi::Instance;
@@ -68,7 +70,7 @@ pub enum Question<'a> {
     BrokenPolicy(TableName, &'a str),
     /// A policy that is in force does not allow what has happened.
     Refuse(Refusal),
-    ChangeByRowId(ChangedTable<'a>),
+    SourceWrite(TableHandle, SourceWrite, RowIds),
     OutsideTransaction,
     ListedRow(&'static Listing, Vec<&'a str>),
     ListedTable(&'static Listing, TableHandle),

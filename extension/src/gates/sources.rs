@@ -1,11 +1,18 @@
 //! What DuckDB does not know of the tables in a Postgres or SQLite source: which of them share rows, and so whether a
 //! row id finds one row.
 
-use qod_policy::{Column, Name, Table, TableName, quote_literal};
+use qod_policy::{Column, Name, SourceWrite, Table, TableName, quote_literal};
+use qod_protocol::{Failure, FailureKind};
 
 use crate::ffi::Instance;
 
-pub const POSTGRES: &str = "postgres";
+const POSTGRES: &str = "postgres";
+const SQLITE: &str = "sqlite";
+/// Postgres cuts a longer name, so each of its tables has endless others.
+const LONGEST_NAME: usize = 63;
+/// How the names end of the tables in which SQLite's full-text and R-tree modules store a virtual table.
+const SHADOW_SUFFIXES: [&str; 11] =
+    ["content", "data", "idx", "docsize", "config", "segments", "segdir", "stat", "node", "parent", "rowid"];
 
 /// From the relation `own`: `beneath` adds its partitions, children and whatever a view reads, `holding` the parents of
 /// those, `cascading` the tables that their foreign keys change in turn, and `showing` the views over any of them.
@@ -35,14 +42,41 @@ const COLUMNS: &str = "
     FROM pg_catalog.pg_attribute a WHERE a.attrelid = c.oid AND a.attnum > 0";
 const RELATIONS: &str = "pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace";
 
-/// Adds what Postgres knows of a table: the others whose rows it shows, and what its generated columns are made from.
-pub fn complete(instance: Instance, table: &mut Table) -> Result<(), String> {
+/// Adds what its source knows of a table: the others whose rows it shows, and what its generated columns are made from.
+pub fn complete(instance: Instance, table: &mut Table) -> Result<(), Failure> {
+    match catalog_type(instance, &table.name)?.as_str() {
+        POSTGRES => complete_from_postgres(instance, table),
+        SQLITE => complete_from_sqlite(instance, table),
+        _ => Ok(()),
+    }
+}
+
+fn complete_from_sqlite(instance: Instance, table: &mut Table) -> Result<(), Failure> {
+    let is_shadow = |(_, end): &(&str, &str)| SHADOW_SUFFIXES.iter().any(|suffix| end.eq_ignore_ascii_case(suffix));
+    let Some((start, _)) = table.name.table.as_str().rsplit_once('_').filter(is_shadow) else { return Ok(()) };
+    let select = format!(
+        "SELECT c.name FROM sqlite_master t, pragma_table_info(t.name) c
+         WHERE t.name = {} COLLATE NOCASE AND t.sql LIKE 'CREATE VIRTUAL TABLE%'",
+        quote_literal(start)
+    );
+    let columns = ask(instance, "sqlite_query", &table.name, &select)?;
+    if !columns.is_empty() {
+        table.overlapping.push(Table::named(table.name.sibling(start.into()), columns.into_iter().map(Name::from)));
+        table.is_source_view = true;
+    }
+    Ok(())
+}
+
+fn complete_from_postgres(instance: Instance, table: &mut Table) -> Result<(), Failure> {
+    if [&table.name.schema, &table.name.table].iter().any(|name| name.as_str().len() > LONGEST_NAME) {
+        return Err(Failure::new(FailureKind::Invalid, format!("no name in Postgres has over {LONGEST_NAME} bytes")));
+    }
     let select = format!(
         "SELECT nspname::text, relname::text, relkind::text, coalesce(({COLUMNS}), '[]')::text AS columns
          FROM {RELATIONS} WHERE c.oid = ANY (ARRAY(SELECT oid FROM holding)) ORDER BY 1, 2"
     );
     for [schema, name, kind, columns] in ask_postgres(instance, &table.name, &select)?.as_chunks().0 {
-        let columns: Vec<(Name, Vec<Name>)> = serde_json::from_str(columns).map_err(|error| error.to_string())?;
+        let columns: Vec<(Name, Vec<Name>)> = from_json(&table.name, columns)?;
         if (schema.as_str(), name.as_str()) != (table.name.schema.as_str(), table.name.table.as_str()) {
             let name = TableName::new(table.name.catalog.as_str(), schema, name);
             table.overlapping.push(Table::named(name, columns.into_iter().map(|(column, _)| column)));
@@ -60,65 +94,116 @@ pub fn complete(instance: Instance, table: &mut Table) -> Result<(), String> {
 }
 
 /// The other Postgres tables and views whose rows may change with this one's.
-pub fn affected(instance: Instance, table: &TableName) -> Result<Vec<TableName>, String> {
-    names(instance, table, "SELECT oid FROM showing EXCEPT SELECT oid FROM own")
-}
-
-/// The Postgres tables whose rows a foreign key changes with this one's. A key may lead back to the table itself.
-pub fn cascading(instance: Instance, table: &TableName) -> Result<Vec<TableName>, String> {
-    let referring = "SELECT conrelid FROM pg_catalog.pg_constraint WHERE confrelid IN (SELECT oid FROM cascading)
-        AND (confupdtype IN ('c', 'n', 'd') OR confdeltype IN ('c', 'n', 'd'))";
-    names(instance, table, referring)
-}
-
-fn names(instance: Instance, table: &TableName, oids: &str) -> Result<Vec<TableName>, String> {
-    let select = format!("SELECT nspname::text, relname::text FROM {RELATIONS} WHERE c.oid = ANY (ARRAY({oids}))");
+pub fn affected(instance: Instance, table: &TableName) -> Result<Vec<TableName>, Failure> {
+    if catalog_type(instance, table)? != POSTGRES {
+        return Ok(Vec::new());
+    }
+    let select =
+        format!("SELECT nspname::text, relname::text FROM {RELATIONS} WHERE c.oid = ANY (ARRAY(TABLE showing))");
     let cells = ask_postgres(instance, table, &select)?;
     Ok(cells.as_chunks().0.iter().map(|[schema, name]| TableName::new(table.catalog.as_str(), schema, name)).collect())
 }
 
-/// A table that a statement updates or deletes from. DuckDB does that by row ids, and where those repeat it changes
-/// other rows too, hidden ones included.
-pub struct ChangedTable<'a> {
-    pub name: TableName,
-    /// The type of its stored column `rowid`, or empty.
-    pub rowid_type: &'a str,
+/// The Postgres tables that foreign keys carry a write on to, and their parents, each with the columns of its key.
+pub fn cascading(instance: Instance, table: &TableName, write: &SourceWrite) -> Result<Vec<Table>, Failure> {
+    if !write.deletes && write.updated.is_empty() || catalog_type(instance, table)? != POSTGRES {
+        return Ok(Vec::new());
+    }
+    let updated = Vec::from_iter(write.updated.iter().map(postgres_text)).join(", ");
+    let select = format!(
+        ", keys(oid, key) AS (
+             SELECT conrelid, conkey FROM pg_catalog.pg_constraint WHERE confrelid IN (TABLE holding)
+             AND ({} AND confdeltype IN ('c', 'n', 'd') OR confupdtype IN ('c', 'n', 'd') AND EXISTS (
+                 SELECT FROM pg_catalog.pg_attribute WHERE attrelid = confrelid AND attnum = ANY (confkey)
+                 AND (attname = ANY (ARRAY[{updated}]::name[]) OR attgenerated <> '')))
+             UNION SELECT conrelid, conkey FROM keys k JOIN pg_catalog.pg_constraint ON confrelid = k.oid
+             WHERE confupdtype IN ('c', 'n', 'd') OR confdeltype IN ('c', 'n', 'd')),
+         reached(oid, columns) AS (
+             SELECT oid, ARRAY(SELECT attname FROM pg_catalog.pg_attribute WHERE attrelid = k.oid AND attnum = ANY (key))
+             FROM keys k UNION SELECT inhparent, columns FROM reached r JOIN pg_catalog.pg_inherits ON inhrelid = r.oid)
+         SELECT nspname::text, relname::text, to_json(columns)::text FROM {RELATIONS} JOIN reached r ON r.oid = c.oid",
+        write.deletes
+    );
+    let cells = ask_postgres(instance, table, &select)?;
+    let reached = cells.as_chunks().0.iter().map(|[schema, name, columns]| {
+        Ok(Table::named(TableName::new(table.catalog.as_str(), schema, name), from_json::<Vec<Name>>(table, columns)?))
+    });
+    reached.collect()
+}
+
+/// Refuses a write to a SQLite table whose definition would have it change rows that a filter hides.
+pub fn check_filtered_write(instance: Instance, table: &TableName) -> Result<(), Failure> {
+    let select = format!(
+        "SELECT 'it replaces a row on conflict' FROM sqlite_master
+         WHERE name = {name} COLLATE NOCASE AND sql LIKE '%on%conflict%replace%'
+         UNION ALL SELECT 'its generated column rowid hides the row id' FROM pragma_table_xinfo({name})
+         WHERE hidden AND name LIKE 'rowid'",
+        name = quote_literal(table.table.as_str())
+    );
+    if catalog_type(instance, table)? == SQLITE
+        && let Some(cause) = ask(instance, "sqlite_query", table, &select)?.pop()
+    {
+        return Err(wrong_rows(table, &cause));
+    }
+    Ok(())
+}
+
+/// DuckDB updates and deletes by row ids, and where those repeat it changes other rows too, hidden ones included.
+pub struct RowIds {
+    /// The type of the table's stored column `rowid`.
+    pub rowid_type: Option<Name>,
     pub primary_key: Vec<Name>,
 }
 
-impl ChangedTable<'_> {
-    /// The error is the cause of the refusal.
-    pub fn check_row_ids(&self, instance: Instance) -> Result<(), String> {
+impl RowIds {
+    pub fn check(&self, instance: Instance, table: &TableName) -> Result<(), Failure> {
         let repeating = "SELECT relkind::text FROM own WHERE relkind <> 'r' OR (SELECT count(*) FROM beneath) > 1";
-        let cause = match instance.catalog_type(&self.name.catalog)?.as_str() {
-            "sqlite" if self.rowid_type.is_empty() => return Ok(()),
+        let cause = match (catalog_type(instance, table)?.as_str(), &self.rowid_type) {
+            (SQLITE, None) => return Ok(()),
             // SQLite makes an integer key the row id, whatever it is called.
-            "sqlite" if self.rowid_type == "BIGINT" && self.primary_key == ["rowid".into()] => return Ok(()),
-            "sqlite" => "its column rowid hides the row id; rename that column",
-            POSTGRES if ask_postgres(instance, &self.name, repeating)?.is_empty() => return Ok(()),
-            POSTGRES => {
+            (SQLITE, Some(kind)) if kind.is("BIGINT") && self.primary_key == ["rowid".into()] => return Ok(()),
+            (SQLITE, _) => "its column rowid hides the row id; rename that column",
+            (POSTGRES, _) if ask_postgres(instance, table, repeating)?.is_empty() => return Ok(()),
+            (POSTGRES, _) => {
                 "the row id repeats in a view, a foreign table, or a table with partitions or children; change the \
                  table that stores the rows"
             }
             _ => "qod does not know this kind of catalog",
         };
-        Err(format!("DuckDB would update or delete the wrong rows of {}: {cause}", self.name))
+        Err(wrong_rows(table, cause))
     }
 }
 
+fn wrong_rows(table: &TableName, cause: &str) -> Failure {
+    Failure::new(FailureKind::Invalid, format!("this would update or delete the wrong rows of {table}: {cause}"))
+}
+
+/// What a backslash means in any other form of string depends on a setting.
+fn postgres_text(name: &Name) -> String {
+    format!("E{}", quote_literal(&name.as_str().replace('\\', "\\\\")))
+}
+
 /// `select` may read `own` and the [`CLOSURES`]. They are empty for a table that the open transaction has created.
-fn ask_postgres(instance: Instance, table: &TableName, select: &str) -> Result<Vec<String>, String> {
-    // What a backslash means in any other form of string depends on a setting.
-    let text = |name: &Name| format!("E{}", quote_literal(&name.as_str().replace('\\', "\\\\")));
-    let sql = format!(
-        "WITH RECURSIVE own AS (
-             SELECT c.oid, relkind FROM {RELATIONS} WHERE nspname = {} AND relname = {}), {CLOSURES} {select}",
-        text(&table.schema),
-        text(&table.table)
-    );
-    let (catalog, sql) = (quote_literal(table.catalog.as_str()), quote_literal(&sql));
-    instance.query(&format!("FROM system.main.postgres_query({catalog}, {sql})")).map_err(|error| {
-        eprintln!("cannot read what kind of table {table} is: {error}");
-        format!("cannot ask Postgres what kind of table {table} is; try again")
-    })
+fn ask_postgres(instance: Instance, table: &TableName, select: &str) -> Result<Vec<String>, Failure> {
+    let (schema, name) = (postgres_text(&table.schema), postgres_text(&table.table));
+    let own = format!("own AS (SELECT c.oid, relkind FROM {RELATIONS} WHERE nspname = {schema} AND relname = {name})");
+    ask(instance, "postgres_query", table, &format!("WITH RECURSIVE {own}, {CLOSURES} {select}"))
+}
+
+fn ask(instance: Instance, function: &str, table: &TableName, sql: &str) -> Result<Vec<String>, Failure> {
+    let (catalog, sql) = (quote_literal(table.catalog.as_str()), quote_literal(sql));
+    instance.query(&format!("FROM system.main.{function}({catalog}, {sql})")).map_err(|error| unknown(table, error))
+}
+
+fn catalog_type(instance: Instance, table: &TableName) -> Result<String, Failure> {
+    instance.catalog_type(&table.catalog).map_err(|error| unknown(table, error))
+}
+
+fn from_json<T: serde::de::DeserializeOwned>(table: &TableName, json: &str) -> Result<T, Failure> {
+    serde_json::from_str(json).map_err(|error| unknown(table, error))
+}
+
+fn unknown(table: &TableName, error: impl std::fmt::Display) -> Failure {
+    eprintln!("cannot read what kind of table {table} is: {error}");
+    Failure::new(FailureKind::Unavailable, format!("cannot ask its source what kind of table {table} is; try again"))
 }

@@ -43,7 +43,9 @@ impl FoundTable<'_> {
 fn inherit_from_original(copy: &mut Table, history: &History) {
     for name in Vec::from_iter(copy.originals()) {
         let originals: Vec<_> = history.holders(&copy.name.sibling(name.clone()), "").collect();
-        for had in originals.iter().flat_map(|original| &original.names).filter(|had| **had != name) {
+        for had in
+            originals.iter().flat_map(|it| it.names.iter().skip_while(|had| **had != name)).filter(|had| **had != name)
+        {
             copy.other_names.extend(Some(staging_name(had)).filter(|name| !copy.other_names.contains(name)));
         }
         let renamed = originals.iter().flat_map(|original| original.columns.values()).filter(|names| names.len() > 1);

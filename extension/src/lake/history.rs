@@ -92,7 +92,8 @@ impl History {
         rows.sort_by_cached_key(|[.., since, _]| Reverse(since.parse::<u64>().ok()));
         let of_kind = |wanted: &'static str| rows.iter().filter(move |[kind, ..]| kind == wanted);
         let add = |names: &mut Vec<Name>, name: &str| {
-            if !names.iter().any(|known| known.is(name)) {
+            // A name that comes back is listed again, so that each rename keeps its order.
+            if !names.last().is_some_and(|later| later.is(name)) {
                 names.push(name.into());
             }
         };

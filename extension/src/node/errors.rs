@@ -102,9 +102,19 @@ pub fn of_commit(failure: Failure, outcome: Outcome) -> Failure {
     }
 }
 
+/// A partition's folder has a stored value in its name, which may be masked. It is escaped as in a URL.
+fn without_partitions(message: &str) -> String {
+    let hide = |part: &str| part.split_once('=').map_or(part.to_owned(), |(column, _)| format!("{column}=<value>"));
+    let of_word = |word: &str| match word.split_once("<data>/") {
+        Some((before, path)) => format!("{before}<data>/{}", Vec::from_iter(path.split('/').map(hide)).join("/")),
+        None => word.to_owned(),
+    };
+    Vec::from_iter(message.split(' ').map(of_word)).join(" ")
+}
+
 /// An object store's errors give the data path as part of a URL.
 fn without_location(message: &str, database: &DatabaseSpec) -> String {
-    let message = message.replace(&database.data_path, "<data>/");
+    let message = without_partitions(&message.replace(&database.data_path, "<data>/"));
     let Some(path) = database.data_path.strip_prefix("s3://") else { return message };
     let bucket = path.split('/').next().unwrap_or(path);
     let hidden = |word| if str::contains(word, "://") && str::contains(word, bucket) { "<data>" } else { word };

@@ -3,8 +3,8 @@
 
 use super::{Basis, Decision, Refusal};
 use crate::{
-    Action, Mention, Name, Object, ObjectKind, Pattern, Place, Predecessors, Request, Table, TableName, TableUse,
-    Template, Verdict, original_of,
+    Action, Column, Mention, Name, Object, ObjectKind, Pattern, Place, Predecessors, Request, Table, TableName,
+    TableUse, Template, Verdict, original_of,
 };
 
 /// A policy's SQL, with the catalog and schema in which its unqualified names are looked up.
@@ -78,6 +78,12 @@ impl Verdict {
     /// another column of that name.
     fn check_policies_survive(&self, table: &Table, used: &TableUse) -> Result<(), Refusal> {
         let (column, breaks) = match used {
+            // A column that is dropped and added again, as dbt does by way of a copy, has lost its earlier names.
+            TableUse::AddColumn(column) | TableUse::DropColumn(column)
+                if let Some(earlier) = self.lost_name(table, column, used) =>
+            {
+                return Err(Refusal::RenamedUnderPolicy(format!("{}.{column}", table.name), earlier.clone()));
+            }
             TableUse::Rename(to) if self.rename_escapes_policy(table, to) => {
                 return Err(Refusal::NamedByPolicy(table.name.to_string()));
             }
@@ -87,6 +93,16 @@ impl Verdict {
             _ => return Ok(()),
         };
         if breaks { Err(Refusal::NamedByPolicy(format!("{}.{column}", table.name))) } else { Ok(()) }
+    }
+
+    /// An earlier name, by which a policy covers the column that is to be dropped or copied.
+    fn lost_name<'a>(&self, table: &'a Table, name: &Name, used: &TableUse) -> Option<&'a Name> {
+        let (changed, is_drop) = (Column::new(name.clone()), matches!(used, TableUse::DropColumn(_)));
+        let column = table.columns.iter().find(|it| changed.has_had(&it.name) && is_drop == (it.name == *name))?;
+        let covers =
+            |earlier: &Name, it: &Mention| it.column.as_ref() == Some(earlier) && table.is_matched_by(it.tables());
+        let mut earlier = column.history.iter().filter(|earlier| table.has_id && **earlier != column.name);
+        earlier.find(|earlier| self.mentions.iter().any(|mention| covers(earlier, mention)))
     }
 
     fn rename_escapes_policy(&self, table: &Table, to: &Name) -> bool {
@@ -155,7 +171,12 @@ impl Verdict {
     /// anyway. Without ids, that is any change of a name.
     pub(super) fn decide_change(&self, table: &Table, used: &TableUse) -> Decision<'_> {
         let is_affected = |table: &Table, mention: &Mention| match used {
-            TableUse::Column(..) | TableUse::Explain | TableUse::SourceWrite | TableUse::Redefine => false,
+            TableUse::Column(..) | TableUse::Explain | TableUse::SourceWrite(_) | TableUse::Redefine => false,
+            TableUse::ChangeStorage(name) => {
+                let is_named =
+                    |column: &Column| mention.column.iter().chain(&mention.words).any(|word| column.has_had(word));
+                table.column(name).is_none_or(is_named) && table.is_or_will_be_matched_by(mention.tables())
+            }
             TableUse::AddColumn(column) if mention.words.contains(column) => {
                 table.is_or_will_be_matched_by(mention.tables())
             }

@@ -6,6 +6,7 @@ mod listing;
 mod objects;
 mod outcome;
 mod protection;
+mod sources;
 #[cfg(test)]
 mod tests;
 
@@ -23,7 +24,7 @@ pub type Decision<'a> = Result<Basis<'a>, Refusal>;
 /// Columns often have these names. A policy must not take one for the function when its column is missing.
 const USER_FUNCTIONS: [&str; 3] = ["current_role", "session_user", "user"];
 /// These tell what a session holds, or act for it.
-const SESSION_FUNCTIONS: [&str; 4] = ["current_query", "getvariable", "qod_explain_access", "qod_preview"];
+pub const SESSION_FUNCTIONS: [&str; 4] = ["current_query", "getvariable", "qod_explain_access", "qod_preview"];
 
 impl Verdict {
     pub fn decide(&self, request: &Request) -> Decision<'_> {
@@ -51,9 +52,7 @@ impl Verdict {
             Request::Table(table, TableUse::Explain) if self.holds_policy_on(table) => {
                 Err(Refusal::Explain(table.name.clone()))
             }
-            Request::Table(table, TableUse::SourceWrite) if self.shares_protected_rows(table, Action::Write) => {
-                Err(Refusal::SharesRows(table.name.clone()))
-            }
+            Request::Table(table, TableUse::SourceWrite(write)) => self.decide_source_write(table, write),
             Request::Cascade { from, to } => self.decide_cascade(from, to),
             Request::Table(table, TableUse::Redefine)
                 if self.holds_policy_on(table) || self.shares_protected_rows(table, Action::Alter) =>

@@ -76,6 +76,8 @@ pub enum Refusal {
         "a foreign key would carry this change of {0} past one of your policies, so it needs a grant that names the table"
     )]
     Cascade(TableName),
+    #[error("the source would work out {0}.{1} itself, so the new row cannot be checked against its row policy")]
+    UncheckedColumn(TableName, Name),
     #[error("a preview cannot list the catalog as its user would see it")]
     PreviewOfListing,
     #[error("one of your policies reads {0}, so you can change it only with a grant that names it")]
@@ -85,7 +87,7 @@ pub enum Refusal {
     #[error("the name of a table or view cannot be a file's path, since it would stand in for the file")]
     PathAsName,
     #[error(
-        "a policy names {1}, which was renamed to {0} and would not protect that in a new table; change the policy first, or use another name"
+        "a policy names {1}, which was renamed to {0} and would not protect what takes its place; change the policy first, or use another name"
     )]
     RenamedUnderPolicy(String, Name),
     #[error("you see {0} under a policy of your own, so you cannot preview what others see of it")]

@@ -121,7 +121,7 @@ impl Verdict {
         all.filter(move |(_, policy)| policy.applies_to(table))
     }
 
-    fn column_policies<'a>(&'a self, table: &Table) -> impl Iterator<Item = Held<'a, ColumnPolicy>> {
+    pub(super) fn column_policies<'a>(&'a self, table: &Table) -> impl Iterator<Item = Held<'a, ColumnPolicy>> {
         let roles = self.roles.iter();
         let all = roles.flat_map(|role| role.column_policies.iter().map(|policy| (role.name.as_str(), policy)));
         all.filter(move |(_, policy)| policy.applies_to(table))
@@ -166,27 +166,6 @@ impl Verdict {
             || self.shares_protected_rows(table, Action::Read)
     }
 
-    /// Whether it shows rows past a policy on another table. A grant or a policy that names it says that this is meant.
-    pub(super) fn shares_protected_rows(&self, table: &Table, action: Action) -> bool {
-        let misses = |tables| table.is_source_view || !table.is_matched_by(tables);
-        let is_bypassed = |other: &Table| {
-            self.row_policies(other).any(|(_, policy)| misses(policy.tables()))
-                || self.column_policies(other).any(|(_, policy)| misses(policy.tables()))
-                || self.protected_original(other).is_some()
-        };
-        table.overlapping.iter().any(is_bypassed)
-            && !self.is_granted_by_name(&table.name, action)
-            && !self.is_named_by_policy(&table.name)
-    }
-
-    pub(super) fn decide_cascade(&self, from: &TableName, to: &TableName) -> Decision<'_> {
-        let is_filtered = self.row_policies(&Table::named(to.clone(), [])).next().is_some();
-        if is_filtered && !self.is_granted_by_name(from, Action::Write) {
-            return Err(Refusal::Cascade(from.clone()));
-        }
-        Ok(Basis::Open)
-    }
-
     /// Whether one of the user's policies could apply in the schema of this name.
     pub fn holds_policy_in(&self, schema: &TableName) -> bool {
         self.held_patterns().any(|tables| tables.matches_schema(schema))
@@ -194,14 +173,17 @@ impl Verdict {
 
     /// A staging copy is refused rather than filtered, since it may hold a masked value under another name. A wildcard's
     /// row filter covers the copy as it does any table.
-    fn protected_original(&self, table: &Table) -> Option<Name> {
+    pub(super) fn protected_original(&self, table: &Table) -> Option<Name> {
+        let is_named = |original: &Name| self.is_named_by_policy(&table.name.sibling(original.clone()));
         let may_hold_copies = |original: &Name| {
-            original_of(&table.name.table).as_ref() == Some(original) || table.has_had_column(&COPIED_KEY.into())
+            original_of(&table.name.table).as_ref() == Some(original) && self.column_policies(table).next().is_some()
         };
-        table.originals().find(|original| {
-            self.is_named_by_policy(&table.name.sibling(original.clone()))
-                || may_hold_copies(original) && self.column_policies(table).next().is_some()
-        })
+        // That key stays when the column that it came from is dropped, and under any later name of the table.
+        let mut on_columns = self.roles.iter().flat_map(|role| &role.column_policies);
+        let has_copied_key = table.has_had_column(&COPIED_KEY.into())
+            && on_columns.any(|policy| table.is_or_will_be_matched_by(policy.tables()));
+        let original = table.originals().find(|original| is_named(original) || may_hold_copies(original));
+        original.or_else(|| table.names().find_map(original_of).filter(|_| has_copied_key))
     }
 
     fn is_named_by_policy(&self, name: &TableName) -> bool {
