@@ -48,13 +48,15 @@ void HookEntries(SchemaCatalogEntry &any) {
 			return find(schema, transaction, lookup);
 		}
 		auto session = Session::Of(*transaction.context);
+		auto &name = lookup.GetEntryName();
+		auto is_remote = session && lookup.GetCatalogType() == CatalogType::TABLE_ENTRY && IsRemote(schema->catalog);
 		// A source is not asked for a hidden table, since its errors would tell what else has that name.
-		if (IsRestricting(session.get()) && lookup.GetCatalogType() == CatalogType::TABLE_ENTRY &&
-		    IsRemote(schema->catalog) &&
-		    !session->Sees({schema->catalog.GetName(), schema->name, lookup.GetEntryName()})) {
+		if (is_remote && IsRestricting(session.get()) &&
+		    !session->Sees({schema->catalog.GetName(), schema->name, name})) {
 			return nullptr;
 		}
-		auto entry = find(schema, transaction, lookup);
+		auto look = [&] { return find(schema, transaction, lookup); };
+		auto entry = is_remote ? FindRemoteTable(session->context, *schema, name, look) : look();
 		if (schema->catalog.IsTemporaryCatalog()) {
 			entry = FindFirst(*transaction.context, session.get(), entry, lookup);
 		}
@@ -71,7 +73,6 @@ void HookEntries(SchemaCatalogEntry &any) {
 		if (entry && (entry->internal || entry->type == CatalogType::INDEX_ENTRY)) {
 			return entry;
 		}
-		auto &name = lookup.GetEntryName();
 		auto is_macro =
 		    entry && (entry->type == CatalogType::MACRO_ENTRY || entry->type == CatalogType::TABLE_MACRO_ENTRY);
 		auto is_visible = is_macro || session->Sees({schema->catalog.GetName(), schema->name, name});

@@ -217,6 +217,14 @@ void RequireRemoteWrite(const Session &session, TableCatalogEntry &table, const 
 // Looks at the expression's top alone.
 bool CallsNothingRemote(ClientContext &context, const ParsedExpression &expression);
 
+// remote_cache.cpp
+void NoteRemoteCreate(ClientContext &context, SchemaCatalogEntry &schema, const string &table);
+void NoteRemoteRename(ClientContext &context, Catalog &catalog);
+void RefuseAfterRemoteRename(ClientContext &context, Catalog &catalog);
+// What `find` gives, unless that may be another transaction's definition.
+optional_ptr<CatalogEntry> FindRemoteTable(ClientContext &context, SchemaCatalogEntry &schema, const string &table,
+                                           const std::function<optional_ptr<CatalogEntry>()> &find);
+
 // targets.cpp
 void RequireTargets(Session &session, Binder &binder, SQLStatement &statement);
 

@@ -70,6 +70,7 @@ void RequireNewName(const Session &session, BoundCreateTableInfo &created) {
 		for (auto &column : info.columns.Logical()) {
 			RequireRemoteColumn(session, column);
 		}
+		NoteRemoteCreate(session.context, created.schema, info.table);
 	}
 	auto transaction = created.schema.catalog.GetCatalogTransaction(session.context);
 	auto existing = created.schema.GetEntry(transaction, CatalogType::TABLE_ENTRY, info.table);

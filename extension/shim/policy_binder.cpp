@@ -170,6 +170,7 @@ private:
 			Session::Of(context)->Require(QOD_OPERATOR, NameOf(op.type));
 		} else if (op.type == LogicalOperatorType::LOGICAL_GET) {
 			RequireScan(*Session::Of(context), op.Cast<LogicalGet>());
+			HideScanErrors(op.Cast<LogicalGet>());
 		}
 		SealExpressions(op);
 		for (auto &child : op.children) {

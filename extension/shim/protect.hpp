@@ -69,6 +69,9 @@ void RefuseCapturedParameters(const PolicyScope &scope, const Words &parameters)
 void RefuseUnnamedColumns(const ParsedExpression &policy);
 void RefuseWholeRow(const BoundFunctionExpression &call, const vector<string> &columns);
 
+// remote.cpp
+void HideScanErrors(LogicalGet &get);
+
 // sealed.cpp
 enum class OnError { GIVE_NULL, REFUSE };
 unique_ptr<Expression> Sealed(unique_ptr<Expression> expression, OnError on_error, const Words &table);

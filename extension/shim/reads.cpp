@@ -117,6 +117,7 @@ void ProtectScan(Session &session, Binder &binder, const Protection &protection,
 	if (table) {
 		RefuseRulesForGeneratedColumns(session, protection, *table);
 	}
+	HideScanErrors(get);
 	Uses uses(references, get.table_index);
 	auto outer_index = std::exchange(get.table_index, binder.GenerateTableIndex());
 

@@ -10,6 +10,10 @@
 #include "duckdb/planner/operator/logical_merge_into.hpp"
 #include "duckdb/planner/operator/logical_update.hpp"
 #include "ducklake/ducklake.hpp"
+#include "protect.hpp"
+#include "trampolines.hpp"
+
+#include <mutex>
 
 namespace qod {
 
@@ -56,6 +60,9 @@ void RequireRemoteColumn(const Session &session, const ColumnDefinition &column)
 
 void RequireRemoteWrite(const Session &session, TableCatalogEntry &table, const string &handle,
                         LogicalOperator &write) {
+	if (write.type != LogicalOperatorType::LOGICAL_INSERT) {
+		RefuseAfterRemoteRename(session.context, table.catalog);
+	}
 	Words words {handle};
 	auto add = [&](const string &kind, const string &word = "") { words.insert(words.end(), {kind, word}); };
 	auto add_updated = [&](const vector<PhysicalIndex> &columns) {
@@ -98,6 +105,28 @@ void RequireRemoteWrite(const Session &session, TableCatalogEntry &table, const 
 		}
 	}
 	session.Ask(QOD_SOURCE_WRITE, words);
+}
+
+// SQLite keeps values that do not fit their column's type, and a Postgres view can fail on a row. Both quote the value.
+void HideScanErrors(LogicalGet &get) {
+	auto table = get.GetTable();
+	if (!table || !IsRemote(table->catalog)) {
+		return;
+	}
+	static std::mutex intercepting;
+	std::lock_guard guard(intercepting);
+	Intercept(get.function.function, "protected", [](auto scan, auto &context, auto &input, auto &rows) {
+		try {
+			scan(context, input, rows);
+		} catch (const std::exception &error) {
+			auto type = ErrorData(error).Type();
+			if (type == ExceptionType::INTERRUPT || type == ExceptionType::OUT_OF_MEMORY) {
+				throw;
+			}
+			throw InvalidInputException("a source could not read a table that is under a policy, or that one reads; "
+			                            "the cause could quote a hidden value, so only a read with no policy shows it");
+		}
+	});
 }
 
 bool CallsNothingRemote(ClientContext &context, const ParsedExpression &expression) {

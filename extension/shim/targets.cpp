@@ -273,6 +273,10 @@ private:
 
 	void AlterTable(CatalogEntry &table, AlterTableInfo &info) {
 		is_remote = IsRemote(table.ParentCatalog());
+		if (info.alter_table_type == AlterTableType::RENAME_TABLE ||
+		    info.alter_table_type == AlterTableType::RENAME_COLUMN) {
+			NoteRemoteRename(context, table.ParentCatalog());
+		}
 		switch (info.alter_table_type) {
 		case AlterTableType::RENAME_TABLE:
 			return Rename(table, info.Cast<RenameTableInfo>().new_table_name);

@@ -78,9 +78,9 @@ public:
 		}
 		if (op.type == LogicalOperatorType::LOGICAL_INSERT) {
 			auto &insert = op.Cast<LogicalInsert>();
-			given_to_source =
-			    IsRemote(table.catalog) && !insert.column_index_map.empty() ? insert.expected_types.size() : 0;
-			rows.emplace_back(nullptr, given_to_source ? Pad(insert) : SpellOut(insert));
+			auto leaves_defaults =
+			    IsRemote(table.catalog) && !insert.column_index_map.empty() && !insert.expected_types.empty();
+			rows.emplace_back(nullptr, leaves_defaults ? GivenColumns(insert) : SpellOut(insert));
 		}
 		for (auto &[action, row] : rows) {
 			auto passes = Passes(row);
@@ -97,8 +97,6 @@ public:
 		}
 		if (op.type == LogicalOperatorType::LOGICAL_UPDATE && table.catalog.GetCatalogType() == "sqlite") {
 			KeepOnlyAssigned(op.Cast<LogicalUpdate>());
-		} else if (given_to_source) {
-			Input().expressions.resize(given_to_source);
 		}
 	}
 
@@ -258,23 +256,15 @@ private:
 		}
 	}
 
-	// Adds NULLs to an INSERT's input, for the check alone. The source has its own defaults, and no filter names those.
-	Row Pad(LogicalInsert &insert) {
+	// A source fills in the other columns with defaults of its own, so a filter that reads one does not bind.
+	Row GivenColumns(LogicalInsert &insert) {
 		auto given = insert.children[0]->GetColumnBindings();
 		Expressions values;
 		for (auto &type : insert.expected_types) {
 			values.push_back(Refer(type, given[values.size()]));
 		}
-		Row row;
-		for (auto &column : table.GetColumns().Physical()) {
-			row.push_back(insert.column_index_map[column.Physical()]);
-			if (row.back() == DConstants::INVALID_INDEX) {
-				row.back() = values.size();
-				values.push_back(make_uniq<BoundConstantExpression>(Value(column.Type())));
-			}
-		}
 		Project(binder.GenerateTableIndex(), std::move(values));
-		return row;
+		return Row(insert.column_index_map.begin(), insert.column_index_map.end());
 	}
 
 	void Project(idx_t index, Expressions columns) {
@@ -312,7 +302,9 @@ private:
 			types.push_back(expression->return_type);
 		}
 		for (auto &column : table.GetColumns().Physical()) {
-			names[row[column.Physical().index]] = column.Name();
+			if (auto place = row[column.Physical().index]; place != DConstants::INVALID_INDEX) {
+				names[place] = column.Name();
+			}
 		}
 		return PassesFilters(session, binder, protection, op.children[0], {inner_index, outer_index}, names, types);
 	}
@@ -324,8 +316,6 @@ private:
 	LogicalOperator &op;
 	References &references;
 	optional_ptr<LogicalGet> target;
-	// How many columns an INSERT into a source gives, if it names them.
-	idx_t given_to_source = 0;
 	// The new rows, each with the MERGE action that makes it.
 	vector<pair<BoundMergeIntoAction *, Row>> rows;
 };

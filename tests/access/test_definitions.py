@@ -429,12 +429,30 @@ def test_renaming_there_and_back_frees_no_staging_copy(qod, request):
     )
     for change in ("ADD mobile__dbt_alter VARCHAR", "DROP mobile"):
         assert "a policy names phone" in lake.outcome("etl", f"ALTER TABLE t {change}")
+    assert "a policy names phone" in lake.outcome("builder", "ALTER TABLE t__tmp DROP mobile")
     lake.sql("builder", "ALTER TABLE t RENAME mobile TO phone", "ALTER TABLE t RENAME TO t__backup")
     assert "a policy names phone" in lake.outcome("builder", "ALTER TABLE t__tmp RENAME TO t")
 
     lake.sql("etl", f"CREATE TABLE k__dbt_tmp AS SELECT *, phone AS dbt_unique_key {ROWS}")
     lake.sql("builder", "ALTER TABLE k__dbt_tmp DROP phone", "ALTER TABLE k__dbt_tmp RENAME TO k")
     assert "is a staging copy" in lake.outcome("alice", "SELECT dbt_unique_key FROM k")
+
+
+def test_a_rebuild_keeps_the_protection_that_came_with_a_copys_name(qod, request):
+    denial = on("d", column="phone", action="deny")
+    lake = Lake(qod, "kept", rowPolicies=[on("r", predicateSql="id = 1")], columnPolicies=[denial])
+    request.addfinalizer(lake.close)
+    lake.sql("etl", f"CREATE TABLE r__tmp AS {ROWS}", "ALTER TABLE r__tmp RENAME TO pub")
+    lake.sql("etl", "CREATE TABLE pub__tmp AS FROM pub")
+    assert "is a staging copy of r" in lake.outcome("alice", "FROM pub__tmp")
+    assert "a policy names r" in lake.outcome("etl", "CREATE OR REPLACE TABLE pub AS FROM pub")
+
+    lake.sql("etl", f"CREATE TABLE d AS SELECT *, phone AS phone__dbt_alter {ROWS}")
+    lake.sql("builder", "ALTER TABLE d RENAME phone__dbt_alter TO other")
+    assert "a policy names phone" in lake.outcome("etl", "CREATE OR REPLACE TABLE d AS FROM d")
+    lake.sql(
+        "etl", "ALTER TABLE d RENAME phone TO retired", "ALTER TABLE d ADD phone TEXT", "ALTER TABLE d DROP retired"
+    )
 
 
 def test_how_a_table_is_stored_tells_nothing_of_what_is_hidden(qod, request):

@@ -366,6 +366,7 @@ def test_a_sources_rows_are_changed_only_where_their_ids_are_unique(qod, tenants
             CREATE TABLE named (RowId INT, region TEXT, note TEXT); INSERT INTO named {rows};
             CREATE TABLE keyed (rowid INTEGER PRIMARY KEY, region TEXT, note TEXT);
             CREATE TABLE replacing (id INT UNIQUE ON CONFLICT REPLACE, region TEXT); CREATE INDEX secret ON plain (id);
+            CREATE TABLE odd (region TEXT, pin INT); INSERT INTO odd VALUES ('us', 'HIDDEN');
             CREATE TABLE computed (region TEXT, rowid INT AS (1)); CREATE VIRTUAL TABLE docs USING fts5(region);
             INSERT INTO keyed SELECT NULL, region, note FROM plain""")
     sources = [{"alias": "crm", "postgres": crm}, {"alias": "lite", "sqlite": {"path": str(tmp_path / "a.sqlite")}}]
@@ -392,6 +393,11 @@ def test_a_sources_rows_are_changed_only_where_their_ids_are_unique(qod, tenants
             acme.alice_sql(statement)
     with pytest.raises(Error, match="shows rows of a table that is under a policy"):
         acme.alice_sql("FROM lite.docs_content")
+    with pytest.raises(Error, match="HIDDEN"):
+        acme.sql("FROM lite.odd")
+    with pytest.raises(Error, match="could quote a hidden value") as failed:
+        acme.alice_sql("FROM lite.odd")
+    assert "HIDDEN" not in str(failed.value)
     acme.root.put("roles/analyst", {"name": "analyst", "permissions": [on("plain", "lite", verb="RO")]})
     for name in ("secret", "sqlite_autoindex_replacing_1", "missing"):
         with pytest.raises(Error, match=f"access denied: .*{name}"):
@@ -445,6 +451,8 @@ def test_a_postgres_view_or_partition_is_no_way_round_a_policy(qod, tenants, crm
     acme.alice_sql("INSERT INTO crm.shared.regions VALUES ('us')")
     assert "a foreign key would carry" in refusal("DELETE FROM crm.shared.regions")
     acme.alice_sql("UPDATE crm.shared.regions SET name = 'ap'")
+    renamed = "BEGIN; ALTER TABLE crm.shared.regions RENAME TO moved; DELETE FROM crm.shared.moved"
+    assert "commit the rename first" in refusal(renamed)
     hold(columnPolicies=[at("base", column="region", action="deny")])
     assert "a foreign key would carry" in refusal("DELETE FROM crm.shared.regions")
 
@@ -455,6 +463,9 @@ def test_a_postgres_view_or_partition_is_no_way_round_a_policy(qod, tenants, crm
     assert "does not pass" in refusal("INSERT INTO crm.shared.defaulted (note, region) VALUES ('', 'us')")
     acme.alice_sql("INSERT INTO crm.shared.defaulted (note, region) VALUES ('mine', 'eu')")
     assert acme.alice_sql("FROM crm.shared.defaulted") == [(7, "eu", "mine")]
+    hold(rowPolicies=[at("defaulted", predicateSql="note IN (SELECT 'mine' FROM crm.shared.free WHERE n = 1)")])
+    acme.alice_sql("INSERT INTO crm.shared.defaulted (note) VALUES ('mine')")
+    assert "cannot be applied" in refusal("INSERT INTO crm.shared.defaulted (region) VALUES ('eu')")
     assert "over 63 bytes" in refusal(f"INSERT INTO crm.shared.{'n' * 64} VALUES (1)")
 
     hold(columnPolicies=[at("*", column="pin", action="mask", transformSql="'*'")])
@@ -470,3 +481,24 @@ def test_a_postgres_view_or_partition_is_no_way_round_a_policy(qod, tenants, crm
     with pytest.raises(Error, match=r"a policy names crm\.shared\.eu\.pin"):
         acme.sql("ALTER TABLE crm.shared.whole RENAME pin TO open")
     acme.alice_sql("ALTER TABLE crm.shared.free ADD more INT")
+
+
+def test_a_postgres_table_is_never_read_through_a_definition_that_was_not_committed(qod, tenants, crm):
+    with store(qod, dbname="crm", user=CRM_USER, password=CRM_PASSWORD) as postgres:
+        postgres.execute("""CREATE SCHEMA cached;
+            CREATE TABLE cached.person (id INT NOT NULL, ssn TEXT DEFAULT 'HIDDEN'); INSERT INTO cached.person VALUES (1)""")
+    acme = tenants(nodes=1, database={"federatedSources": [{"alias": "crm", "postgres": crm, "writable": True}]})
+    replace = "CREATE OR REPLACE TABLE crm.cached.person"
+    with qod.connect(acme.name, "bi", autocommit=False) as builder, builder.cursor() as cursor:
+        cursor.execute(f"{replace} (person BLOB)")
+        with pytest.raises(Error, match="another transaction is creating or replacing person"):
+            acme.sql("FROM crm.cached.person")
+        builder.rollback()
+    assert acme.sql("FROM crm.cached.person") == [(1, "HIDDEN")]
+    with pytest.raises(Error, match="broken"):
+        acme.sql(f"{replace} AS SELECT CASE WHEN range = 0 THEN error('broken') END::BLOB AS person FROM range(1)")
+    assert acme.sql("FROM crm.cached.person") == [(1, "HIDDEN")]
+
+    with pytest.raises(Error, match="violates not-null constraint") as failed:
+        acme.sql("INSERT INTO crm.cached.person (id) VALUES (NULL)")
+    assert "HIDDEN" not in str(failed.value)

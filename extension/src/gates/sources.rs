@@ -134,8 +134,8 @@ pub fn cascading(instance: Instance, table: &TableName, write: &SourceWrite) -> 
 /// Refuses a write to a SQLite table whose definition would have it change rows that a filter hides.
 pub fn check_filtered_write(instance: Instance, table: &TableName) -> Result<(), Failure> {
     let select = format!(
-        "SELECT 'it replaces a row on conflict' FROM sqlite_master
-         WHERE name = {name} COLLATE NOCASE AND sql LIKE '%on%conflict%replace%'
+        "SELECT 'it replaces a row on conflict' FROM sqlite_master WHERE name = {name} COLLATE NOCASE
+         AND replace(replace(replace(replace(sql, ' ', ''), char(9), ''), char(10), ''), char(13), '') LIKE '%onconflictreplace%'
          UNION ALL SELECT 'its generated column rowid hides the row id' FROM pragma_table_xinfo({name})
          WHERE hidden AND name LIKE 'rowid'",
         name = quote_literal(table.table.as_str())

@@ -1,6 +1,6 @@
 //! Joins what the shim reports of a table with the names that its ids have had.
 
-use qod_policy::{Column, Table, TableName, staging_name};
+use qod_policy::{Column, Table, TableName, original_of, staging_name};
 
 use crate::lake::history::{CatalogVersion, History};
 
@@ -46,7 +46,10 @@ fn inherit_from_original(copy: &mut Table, history: &History) {
         for had in
             originals.iter().flat_map(|it| it.names.iter().skip_while(|had| **had != name)).filter(|had| **had != name)
         {
-            copy.other_names.extend(Some(staging_name(had)).filter(|name| !copy.other_names.contains(name)));
+            copy.other_names.extend(
+                Some(staging_name(&original_of(had).unwrap_or_else(|| had.clone())))
+                    .filter(|name| !copy.other_names.contains(name)),
+            );
         }
         let renamed = originals.iter().flat_map(|original| original.columns.values()).filter(|names| names.len() > 1);
         let renamed: Vec<_> = renamed.collect();

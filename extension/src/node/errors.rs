@@ -78,7 +78,7 @@ pub fn for_client(EngineError(message): EngineError, database: &DatabaseSpec) ->
             Failure::new(kind, told)
         }
         None => {
-            let (kind, message) = (kind_of(&message), without_location(&message, database));
+            let (kind, message) = (kind_of(&message), without_location(without_detail(&message), database));
             if is_remote(&message) && STORE_AWAY.iter().any(|sign| message.contains(sign)) {
                 return Failure::new(
                     FailureKind::Unavailable,
@@ -100,6 +100,12 @@ pub fn of_commit(failure: Failure, outcome: Outcome) -> Failure {
         }
         None => failure,
     }
+}
+
+/// Postgres quotes the failing row, with columns that are denied and, through a foreign key, of a table that is not granted.
+fn without_detail(message: &str) -> &str {
+    let start = ["\nDETAIL:", "\nCONTEXT:"].iter().filter_map(|label| message.find(label)).min();
+    &message[..start.unwrap_or(message.len())]
 }
 
 /// A partition's folder has a stored value in its name, which may be masked. It is escaped as in a URL.

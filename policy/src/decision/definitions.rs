@@ -1,6 +1,8 @@
 //! Changes of names and definitions that grants allow, but that would take a policy off its data or put one user's
 //! code in another's way.
 
+use std::iter::successors;
+
 use super::{Basis, Decision, Refusal};
 use crate::{
     Action, Column, Mention, Name, Object, ObjectKind, Pattern, Place, Predecessors, Request, Table, TableName,
@@ -49,12 +51,14 @@ impl Verdict {
 
     /// A new table has new ids, so a policy that reached the old one through an earlier name would not reach it.
     fn check_succession(&self, table: &Table, predecessors: &Predecessors) -> Result<(), Refusal> {
-        let is_lost = |earlier: &&Name| {
-            let is_kept = table.names().cloned().chain(table.originals()).any(|name| name == **earlier);
-            !is_kept && self.is_mentioned(&table.name.sibling((*earlier).clone()))
+        let is_lost = |earlier: &Name| {
+            let is_kept = table.names().cloned().chain(table.originals()).any(|name| name == *earlier);
+            !is_kept && self.is_mentioned(&table.name.sibling(earlier.clone()))
         };
-        if let Some(earlier) = predecessors.table_names.iter().find(is_lost) {
-            return Err(Refusal::RenamedUnderPolicy(table.name.to_string(), earlier.clone()));
+        let mut earlier =
+            (predecessors.table_names.iter()).flat_map(|name| successors(Some(name.clone()), original_of));
+        if let Some(earlier) = earlier.find(is_lost) {
+            return Err(Refusal::RenamedUnderPolicy(table.name.to_string(), earlier));
         }
         let has_gone = |column: &&Name| table.column(column).is_none();
         let has_come = |column: &&Name| !predecessors.columns.is_empty() && !predecessors.all_columns.contains(column);
@@ -65,8 +69,10 @@ impl Verdict {
         }
         let on_table: Vec<_> = self.mentions.iter().filter(|mention| table.is_matched_by(mention.tables())).collect();
         let is_lost = |(later, earlier): &&(Name, Name)| {
-            table.columns.iter().any(|column| column.has_had(later) && !column.has_had(earlier))
-                && on_table.iter().any(|mention| mention.column.as_ref() == Some(earlier))
+            let was = Column::new(earlier.clone());
+            let mut covered =
+                on_table.iter().filter_map(|mention| mention.column.as_ref()).filter(|it| was.has_had(it));
+            covered.any(|covered| table.columns.iter().any(|column| column.has_had(later) && !column.has_had(covered)))
         };
         let lost = predecessors.renamed_columns.iter().find(is_lost);
         lost.map_or(Ok(()), |(later, earlier)| {
@@ -96,13 +102,14 @@ impl Verdict {
     }
 
     /// An earlier name, by which a policy covers the column that is to be dropped or copied.
-    fn lost_name<'a>(&self, table: &'a Table, name: &Name, used: &TableUse) -> Option<&'a Name> {
+    fn lost_name(&self, table: &Table, name: &Name, used: &TableUse) -> Option<&Name> {
         let (changed, is_drop) = (Column::new(name.clone()), matches!(used, TableUse::DropColumn(_)));
         let column = table.columns.iter().find(|it| changed.has_had(&it.name) && is_drop == (it.name == *name))?;
-        let covers =
-            |earlier: &Name, it: &Mention| it.column.as_ref() == Some(earlier) && table.is_matched_by(it.tables());
-        let mut earlier = column.history.iter().filter(|earlier| table.has_id && **earlier != column.name);
-        earlier.find(|earlier| self.mentions.iter().any(|mention| covers(earlier, mention)))
+        let on_table = self.mentions.iter().filter(|it| table.has_id && table.is_or_will_be_matched_by(it.tables()));
+        let mut covered = on_table.filter_map(|mention| mention.column.as_ref());
+        // A column that has given its name to another is being retired.
+        let is_retired = |earlier: &Name| is_drop && table.column(earlier).is_some();
+        covered.find(|earlier| column.has_had(earlier) && !changed.has_had(earlier) && !is_retired(earlier))
     }
 
     fn rename_escapes_policy(&self, table: &Table, to: &Name) -> bool {
@@ -113,8 +120,7 @@ impl Verdict {
         let is_covered = |name| self.mentions.iter().any(|mention| mention.tables().matches(name));
         let (new, original) = (name.sibling(to.clone()), original_of(&name.table).map(|it| name.sibling(it)));
         // The policies of the new name, or of its original, could be more lenient than a wildcard's.
-        let meets_others =
-            std::iter::successors(Some(to.clone()), original_of).any(|it| self.is_mentioned(&name.sibling(it)));
+        let meets_others = successors(Some(to.clone()), original_of).any(|it| self.is_mentioned(&name.sibling(it)));
         let escapes = original.as_ref() != Some(&new)
             && (original.as_ref().is_some_and(is_covered) || is_covered(name) && meets_others);
         escapes || self.is_mentioned(name) || self.is_queried_by_policy(name)

@@ -20,6 +20,8 @@ impl Verdict {
             return Err(Refusal::SharesRows(table.name.clone()));
         }
         let filters = self.row_policies(table).filter_map(|(_, policy)| Template::parse(&policy.predicate_sql).ok());
+        // A word in a subquery may be another table's. If it is a column that an INSERT omits, the filter does not bind.
+        let filters = filters.filter(|filter| write.inserted.is_none() || !filter.may_read_stored_objects());
         let words: Vec<Name> = filters.flat_map(|filter| Vec::from_iter(filter.uncalled_names())).collect();
         // A generated column's history holds its inputs.
         let is_worked_out = |column: &&Column| {
