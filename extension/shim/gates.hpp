@@ -208,17 +208,10 @@ void RefuseAmbiguity(Session &session, SchemaCatalogEntry &searched, optional_pt
 
 // remote.cpp
 bool IsRemote(Catalog &catalog);
-// In a source, a form of statement that is for superusers.
-void RequireRemoteForm(const Session &session, const string &form);
-void RequireRemoteName(const Session &session, const string &name);
-// Its type has been bound.
-void RequireRemoteColumn(const Session &session, const ColumnDefinition &column);
 void RequireRemoteWrite(const Session &session, TableCatalogEntry &table, const string &handle, LogicalOperator &write);
-// Looks at the expression's top alone.
-bool CallsNothingRemote(ClientContext &context, const ParsedExpression &expression);
 
 // remote_cache.cpp
-void NoteRemoteCreate(ClientContext &context, SchemaCatalogEntry &schema, const string &table);
+void NoteRemoteDefinition(ClientContext &context, SchemaCatalogEntry &schema, const string &table);
 void NoteRemoteRename(ClientContext &context, Catalog &catalog);
 void RefuseAfterRemoteRename(ClientContext &context, Catalog &catalog);
 // What `find` gives, unless that may be another transaction's definition.

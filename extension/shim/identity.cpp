@@ -66,17 +66,12 @@ void RequireNewName(const Session &session, const Words &name, TableCatalogEntry
 void RequireNewName(const Session &session, BoundCreateTableInfo &created) {
 	auto &info = created.Base();
 	Words name {created.schema.catalog.GetName(), created.schema.name, info.table};
-	if (IsRemote(created.schema.catalog)) {
-		for (auto &column : info.columns.Logical()) {
-			RequireRemoteColumn(session, column);
-		}
-		NoteRemoteCreate(session.context, created.schema, info.table);
-	}
 	auto transaction = created.schema.catalog.GetCatalogTransaction(session.context);
 	auto existing = created.schema.GetEntry(transaction, CatalogType::TABLE_ENTRY, info.table);
 	if (existing && info.on_conflict != OnCreateConflict::REPLACE_ON_CONFLICT) {
 		return;
 	}
+	NoteRemoteDefinition(session.context, created.schema, info.table);
 	auto replaces = existing && existing->type == CatalogType::TABLE_ENTRY;
 	auto replaced = replaces ? Identify(session, existing->Cast<TableCatalogEntry>(), QOD_ALTER) : "";
 	session.Ask(QOD_NEW_NAME, Concat({replaced}, Describe(session.context, name, info.columns.GetColumnNames())));

@@ -1,6 +1,5 @@
 // Gate 3: reports every operator, table and file of the bound plan, then has the policies put in.
 #include "duckdb/common/type_visitor.hpp"
-#include "duckdb/parser/parsed_data/alter_table_info.hpp"
 #include "duckdb/planner/binder.hpp"
 #include "duckdb/planner/expression/bound_constant_expression.hpp"
 #include "duckdb/planner/expression/bound_subquery_expression.hpp"
@@ -13,7 +12,6 @@
 #include "duckdb/planner/operator/logical_dependent_join.hpp"
 #include "duckdb/planner/operator/logical_insert.hpp"
 #include "duckdb/planner/operator/logical_merge_into.hpp"
-#include "duckdb/planner/operator/logical_simple.hpp"
 #include "duckdb/planner/operator/logical_update.hpp"
 #include "ducklake/ducklake.hpp"
 #include "protect.hpp"
@@ -107,14 +105,6 @@ public:
 		case LogicalOperatorType::LOGICAL_CREATE_TABLE:
 			RequireNewName(session, *op.Cast<LogicalCreateTable>().info);
 			created = op.children.empty() ? nullptr : &op.Cast<LogicalCreateTable>();
-			break;
-		case LogicalOperatorType::LOGICAL_ALTER:
-			if (auto add = dynamic_cast<AddColumnInfo *>(op.Cast<LogicalSimple>().info.get())) {
-				if (auto catalog = Catalog::GetCatalogEntry(binder.context, add->catalog);
-				    catalog && IsRemote(*catalog)) {
-					RequireRemoteColumn(session, add->new_column);
-				}
-			}
 			break;
 		case LogicalOperatorType::LOGICAL_INSERT:
 			Write(plan, op.Cast<LogicalInsert>());

@@ -1,11 +1,5 @@
-// Writes to Postgres and SQLite sources, which run the SQL in a definition themselves, with the source's login and no
-// policy.
-#include "duckdb/common/type_visitor.hpp"
+// Reads and writes of Postgres and SQLite sources.
 #include "duckdb/parser/constraints/unique_constraint.hpp"
-#include "duckdb/parser/expression/cast_expression.hpp"
-#include "duckdb/parser/expression/columnref_expression.hpp"
-#include "duckdb/parser/expression/function_expression.hpp"
-#include "duckdb/parser/expression/type_expression.hpp"
 #include "duckdb/planner/operator/logical_insert.hpp"
 #include "duckdb/planner/operator/logical_merge_into.hpp"
 #include "duckdb/planner/operator/logical_update.hpp"
@@ -17,45 +11,8 @@
 
 namespace qod {
 
-namespace {
-
-bool IsBuiltInType(ClientContext &context, const ParsedExpression &part) {
-	if (part.GetExpressionClass() != ExpressionClass::TYPE) {
-		return part.GetExpressionClass() == ExpressionClass::CONSTANT;
-	}
-	auto &type = part.Cast<TypeExpression>();
-	return type.GetSchema().empty() && FindBuiltIn(context, CatalogType::TYPE_ENTRY, type.GetTypeName()) &&
-	       std::all_of(type.GetChildren().begin(), type.GetChildren().end(),
-	                   [&](auto &child) { return IsBuiltInType(context, *child); });
-}
-
-} // namespace
-
 bool IsRemote(Catalog &catalog) {
 	return !catalog.IsDuckCatalog() && !IsDuckLake(catalog);
-}
-
-void RequireRemoteForm(const Session &session, const string &form) {
-	session.Require(QOD_STATEMENT, form + " in a Postgres or SQLite source");
-}
-
-// Postgres would cut it, and so give what has the shorter name a second one that no policy knows.
-void RequireRemoteName(const Session &session, const string &name) {
-	if (name.size() > 63) {
-		RequireRemoteForm(session, "with a name of over 63 bytes");
-	}
-}
-
-// A type's name goes into the SQL with no quotes, and in Postgres each table is a type, whose name a user may choose.
-void RequireRemoteColumn(const Session &session, const ColumnDefinition &column) {
-	RequireRemoteName(session, column.Name());
-	auto is_chosen = [](const LogicalType &type) {
-		return type.HasAlias() &&
-		       (type.id() == LogicalTypeId::STRUCT || KeywordHelper::RequiresQuotes(type.GetAlias()));
-	};
-	if (TypeVisitor::Contains(column.Type(), [&](auto &type) { return !type.IsJSONType() && is_chosen(type); })) {
-		RequireRemoteForm(session, "with a column of a composite type, or of one whose name needs quotes,");
-	}
 }
 
 void RequireRemoteWrite(const Session &session, TableCatalogEntry &table, const string &handle,
@@ -115,9 +72,9 @@ void HideScanErrors(LogicalGet &get) {
 	}
 	static std::mutex intercepting;
 	std::lock_guard guard(intercepting);
-	Intercept(get.function.function, "protected", [](auto scan, auto &context, auto &input, auto &rows) {
+	auto hide = [](auto scan, auto &&...arguments) {
 		try {
-			scan(context, input, rows);
+			return scan(arguments...);
 		} catch (const std::exception &error) {
 			auto type = ErrorData(error).Type();
 			if (type == ExceptionType::INTERRUPT || type == ExceptionType::OUT_OF_MEMORY) {
@@ -126,44 +83,11 @@ void HideScanErrors(LogicalGet &get) {
 			throw InvalidInputException("a source could not read a table that is under a policy, or that one reads; "
 			                            "the cause could quote a hidden value, so only a read with no policy shows it");
 		}
-	});
-}
-
-bool CallsNothingRemote(ClientContext &context, const ParsedExpression &expression) {
-	switch (expression.GetExpressionClass()) {
-	case ExpressionClass::BETWEEN:
-	case ExpressionClass::CASE:
-	case ExpressionClass::COMPARISON:
-	case ExpressionClass::CONJUNCTION:
-	case ExpressionClass::CONSTANT:
-		return true;
-	case ExpressionClass::CAST: { // the type's name goes to the source, where `regclass` tells which tables exist
-		auto &type = expression.Cast<CastExpression>().cast_type;
-		return !type.IsUnbound() || IsBuiltInType(context, *UnboundType::GetTypeExpression(type));
-	}
-	case ExpressionClass::COLUMN_REF: { // Postgres reads `x.f` as `f(x)`, and `current_user` as the source's login
-		auto &column = expression.Cast<ColumnRefExpression>();
-		return !column.IsQualified() &&
-		       !case_insensitive_set_t {"current_role", "current_user", "session_user", "user"}.count(column.GetName());
-	}
-	case ExpressionClass::OPERATOR:
-		return std::set {ExpressionType::OPERATOR_NOT,         ExpressionType::OPERATOR_IS_NULL,
-		                 ExpressionType::OPERATOR_IS_NOT_NULL, ExpressionType::OPERATOR_COALESCE,
-		                 ExpressionType::COMPARE_IN,           ExpressionType::COMPARE_NOT_IN}
-		    .count(expression.GetExpressionType());
-	case ExpressionClass::FUNCTION: {
-		auto &call = expression.Cast<FunctionExpression>();
-		// `OPERATOR(f.+)` counts as an operator, and is sent as a call of `f`.
-		auto is_symbol =
-		    std::none_of(call.function_name.begin(), call.function_name.end(), StringUtil::CharacterIsAlpha);
-		auto is_plain =
-		    (call.is_operator && is_symbol) || call.function_name == "now" || call.function_name == "gen_random_uuid";
-		return call.schema.empty() && is_plain &&
-		       FindBuiltIn(context, CatalogType::SCALAR_FUNCTION_ENTRY, call.function_name);
-	}
-	default:
-		return false;
-	}
+	};
+	// A scan that shares its connection reads all its rows as it starts.
+	Intercept(get.function.init_global, "protected", hide);
+	Intercept(get.function.init_local, "protected", hide);
+	Intercept(get.function.function, "protected", hide);
 }
 
 } // namespace qod

@@ -1,6 +1,5 @@
-// DuckDB keeps one description of each Postgres table for all connections. CREATE TABLE puts the user's definition
-// there at once, and no rollback takes it out. Read through that, the real table gives other columns' values, or a
-// crash.
+// DuckDB keeps one description of each Postgres table for all connections. DDL changes that at once, and no rollback
+// changes it back. Read through it, the real table gives other columns' values, or a crash.
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
 #include "gates.hpp"
 
@@ -13,9 +12,9 @@ namespace {
 struct OpenChanges;
 
 std::mutex lock;
-// The tables that open transactions have created, in any database of the process.
-std::multimap<Words, const OpenChanges *> created;
-idx_t times_cleared = 0;
+// The tables that open transactions have created or altered, in any database of the process.
+std::multimap<Words, const OpenChanges *> defined;
+idx_t times_ended = 0;
 
 Words KeyOf(SchemaCatalogEntry &schema, const string &table) {
 	auto catalog = to_string(reinterpret_cast<uintptr_t>(&schema.catalog));
@@ -27,27 +26,28 @@ struct OpenChanges : ClientContextState {
 	static OpenChanges &Of(ClientContext &context) {
 		return *context.registered_state->GetOrCreate<OpenChanges>("qod_open_changes");
 	}
-	void TransactionCommit(MetaTransaction &, ClientContext &context) override {
-		End(context);
+	void TransactionCommit(MetaTransaction &, ClientContext &) override {
+		End();
 	}
 	void TransactionRollback(MetaTransaction &, ClientContext &context) override {
-		End(context);
+		// If the cache cannot be cleared, the names stay refused.
+		if (!has_defined || !Connection(*context.db).Query("CALL system.main.pg_clear_cache()")->HasError()) {
+			End();
+		}
 	}
-	// If the cache cannot be cleared, the names stay refused.
-	void End(ClientContext &context) {
+	void End() {
 		has_renamed = false;
-		if (!std::exchange(has_created, false) ||
-		    Connection(*context.db).Query("CALL system.main.pg_clear_cache()")->HasError()) {
+		if (!std::exchange(has_defined, false)) {
 			return;
 		}
 		std::lock_guard guard(lock);
-		times_cleared++;
-		for (auto each = created.begin(); each != created.end();) {
-			each = each->second == this ? created.erase(each) : std::next(each);
+		times_ended++;
+		for (auto each = defined.begin(); each != defined.end();) {
+			each = each->second == this ? defined.erase(each) : std::next(each);
 		}
 	}
 
-	bool has_created = false;
+	bool has_defined = false;
 	bool has_renamed = false;
 };
 
@@ -57,12 +57,12 @@ bool IsPostgres(Catalog &catalog) {
 
 } // namespace
 
-void NoteRemoteCreate(ClientContext &context, SchemaCatalogEntry &schema, const string &table) {
+void NoteRemoteDefinition(ClientContext &context, SchemaCatalogEntry &schema, const string &table) {
 	if (IsPostgres(schema.catalog)) {
 		auto &own = OpenChanges::Of(context);
-		own.has_created = true;
+		own.has_defined = true;
 		std::lock_guard guard(lock);
-		created.emplace(KeyOf(schema, table), &own);
+		defined.emplace(KeyOf(schema, table), &own);
 	}
 }
 
@@ -86,15 +86,16 @@ optional_ptr<CatalogEntry> FindRemoteTable(ClientContext &context, SchemaCatalog
 	auto own = &OpenChanges::Of(context);
 	std::unique_lock guard(lock);
 	for (;;) {
-		auto before = times_cleared;
+		auto before = times_ended;
 		guard.unlock();
 		auto entry = find();
 		guard.lock();
-		auto [first, last] = created.equal_range(KeyOf(schema, table));
+		auto [first, last] = defined.equal_range(KeyOf(schema, table));
 		if (std::any_of(first, last, [&](auto &each) { return each.second != own; })) {
-			throw TransactionException("Transaction conflict - another transaction is creating or replacing %s", table);
+			throw TransactionException("Transaction conflict - another transaction is changing the definition of %s",
+			                           table);
 		}
-		if (times_cleared == before) {
+		if (times_ended == before) {
 			return entry;
 		}
 	}

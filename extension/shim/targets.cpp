@@ -121,10 +121,10 @@ private:
 			return NewEntry(info, QOD_MACRO, info.Cast<CreateFunctionInfo>().name);
 		case CatalogType::INDEX_ENTRY: {
 			auto &index = info.Cast<CreateIndexInfo>();
-			auto table = Resolve(session, context, CatalogType::TABLE_ENTRY, {info.catalog, info.schema, index.table},
-			                     QOD_ALTER);
-			is_remote = table && IsRemote(table->ParentCatalog());
-			UnusualIfRemote(true, "CREATE INDEX");
+			if (auto table = Resolve(session, context, CatalogType::TABLE_ENTRY,
+			                         {info.catalog, info.schema, index.table}, QOD_ALTER)) {
+				DefinesIn(NameOf(*table)[0]);
+			}
 			return LookUpIn(index.expressions);
 		}
 		default:
@@ -140,8 +140,6 @@ private:
 	void NewEntry(CreateInfo &info, qod_kind kind, const string &name) {
 		binder.SearchSchema(info);
 		NewName(kind, info.type, {info.catalog, info.schema, name});
-		// A view is SQL, and a type's name goes unquoted into the SQL that uses it.
-		UnusualIfRemote(kind != QOD_TABLE, "CREATE " + StringUtil::Upper(CatalogTypeToString(info.type)));
 		if (Replaces(info)) {
 			auto existing =
 			    Catalog::GetEntry(context, info.catalog, info.schema, {info.type, name}, OnEntryNotFound::RETURN_NULL);
@@ -153,8 +151,7 @@ private:
 
 	void NewName(qod_kind kind, CatalogType type, const Words &name) {
 		session.Require(kind, QOD_CREATE, name);
-		is_remote = IsRemote(Catalog::GetCatalog(context, name[0]));
-		CheckLength(name[2]);
+		DefinesIn(name[0]);
 		if (FindBuiltIn(context, type, name[2])) {
 			session.Ask(QOD_SHADOW, kind, QOD_CREATE, name);
 		}
@@ -171,6 +168,7 @@ private:
 			catalog = place[0];
 			schema = place[1];
 		}
+		DefinesIn(entry ? NameOf(*entry)[0] : catalog);
 		return entry;
 	}
 
@@ -198,9 +196,7 @@ private:
 	void Schema(string &catalog, const string &schema, qod_use use) {
 		catalog = catalog.empty() ? DatabaseManager::GetDefaultDatabase(context) : catalog;
 		session.Ask(QOD_OBJECT, QOD_SCHEMA, use, {catalog, schema, ""});
-		auto found = Catalog::GetCatalogEntry(context, catalog);
-		is_remote = found && IsRemote(*found);
-		CheckLength(schema);
+		DefinesIn(catalog);
 		auto dropped =
 		    use == QOD_ALTER ? Catalog::GetSchema(context, catalog, schema, OnEntryNotFound::RETURN_NULL) : nullptr;
 		vector<reference<CatalogEntry>> contents;
@@ -222,20 +218,16 @@ private:
 			return;
 		case CatalogType::SCHEMA_ENTRY:
 			Schema(info.catalog, info.name, QOD_ALTER);
-			return Dependents(Catalog::GetSchema(context, info.catalog, info.name, OnEntryNotFound::RETURN_NULL).get(),
-			                  info.cascade);
+			return Dependents(Catalog::GetSchema(context, info.catalog, info.name, OnEntryNotFound::RETURN_NULL).get());
 		case CatalogType::SECRET_ENTRY:
 			return Unusual("DROP SECRET");
 		default:
-			return Dependents(Target(info.type, info.catalog, info.schema, info.name, info.if_not_found).get(),
-			                  info.cascade);
+			return Dependents(Target(info.type, info.catalog, info.schema, info.name, info.if_not_found).get());
 		}
 	}
 
 	// With CASCADE these go too, and without it the error names them. Only DuckDB's own catalog tells of them.
-	void Dependents(CatalogEntry *dropped, bool cascade) {
-		is_remote = dropped && IsRemote(dropped->ParentCatalog());
-		UnusualIfRemote(cascade, "DROP with CASCADE");
+	void Dependents(CatalogEntry *dropped) {
 		auto manager = dropped ? dropped->ParentCatalog().GetDependencyManager() : nullptr;
 		if (!manager || dropped->temporary) {
 			return;
@@ -254,7 +246,7 @@ private:
 				Unusual("DROP of what a hidden object depends on");
 			}
 			session.Require(dependent, QOD_ALTER);
-			Dependents(&dependent.get(), cascade);
+			Dependents(&dependent.get());
 		}
 	}
 
@@ -272,7 +264,7 @@ private:
 	}
 
 	void AlterTable(CatalogEntry &table, AlterTableInfo &info) {
-		is_remote = IsRemote(table.ParentCatalog());
+		NoteRemoteDefinition(context, table.ParentSchema(), table.name);
 		if (info.alter_table_type == AlterTableType::RENAME_TABLE ||
 		    info.alter_table_type == AlterTableType::RENAME_COLUMN) {
 			NoteRemoteRename(context, table.ParentCatalog());
@@ -287,7 +279,6 @@ private:
 		case AlterTableType::REMOVE_FIELD: // the column's other values stay, as in a rename
 			return AskOfColumn(QOD_RENAME_COLUMN, table, info.GetColumnName());
 		case AlterTableType::REMOVE_COLUMN:
-			UnusualIfRemote(info.Cast<RemoveColumnInfo>().cascade, "DROP with CASCADE");
 			return AskOfColumn(QOD_DROP_COLUMN, table, info.Cast<RemoveColumnInfo>().removed_column);
 		case AlterTableType::ADD_COLUMN:
 			AskOfColumn(QOD_ADD_COLUMN, table, info.Cast<AddColumnInfo>().new_column.Name());
@@ -365,7 +356,6 @@ private:
 	}
 
 	void AskOfColumn(qod_topic topic, CatalogEntry &table, const string &column) {
-		CheckLength(column);
 		if (table.type == CatalogType::TABLE_ENTRY) {
 			session.Ask(topic, {Identify(session, table.Cast<TableCatalogEntry>(), QOD_ALTER), column});
 		}
@@ -376,22 +366,16 @@ private:
 		session.Require(QOD_STATEMENT, form);
 	}
 
-	void UnusualIfRemote(bool applies, const string &form) {
-		if (applies && is_remote) {
-			RequireRemoteForm(session, form);
-		}
-	}
-
-	void CheckLength(const string &name) {
-		if (is_remote) {
-			RequireRemoteName(session, name);
+	// A source runs the SQL in a definition with its own login, DuckDB sends it names and types unquoted, and it keeps
+	// one description of each Postgres table for all connections, which DDL changes before it has committed.
+	void DefinesIn(const string &catalog) {
+		if (auto found = Catalog::GetCatalogEntry(context, catalog); found && IsRemote(*found)) {
+			Unusual("DDL in a Postgres or SQLite source");
 		}
 	}
 
 	// Reports the macros and types that an expression names. Gate 1 covers the built-in functions.
 	void LookUpIn(const ParsedExpression &expression) {
-		UnusualIfRemote(is_remote && !CallsNothingRemote(context, expression),
-		                "that stores a function call or a subquery");
 		if (expression.GetExpressionClass() == ExpressionClass::FUNCTION) {
 			auto &call = expression.Cast<FunctionExpression>();
 			auto catalog = call.catalog, schema = call.schema;
@@ -444,8 +428,6 @@ private:
 		if (constraint.type == ConstraintType::CHECK) {
 			LookUpIn(constraint.Cast<CheckConstraint>().expression);
 		} else if (constraint.type == ConstraintType::FOREIGN_KEY) {
-			// DuckDB writes the other table's name into the SQL with no quotes.
-			UnusualIfRemote(true, "with a FOREIGN KEY");
 			// A key probes the rows of the table that it refers to, and holds them in place.
 			auto &key = constraint.Cast<ForeignKeyConstraint>().info;
 			if (key.schema.empty() && StringUtil::CIEquals(key.table, table[2])) {
@@ -461,7 +443,6 @@ private:
 	Binder &binder;
 	ClientContext &context;
 	unordered_set<const CatalogEntry *> expanded;
-	bool is_remote = false;
 };
 
 } // namespace

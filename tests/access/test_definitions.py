@@ -455,6 +455,32 @@ def test_a_rebuild_keeps_the_protection_that_came_with_a_copys_name(qod, request
     )
 
 
+def test_a_wildcard_filter_takes_no_table_for_the_one_in_its_subquery(qod, request):
+    sql = "is_member(owner) OR ${user} IN (SELECT who FROM main.members WHERE boss)"
+    rows = [on("*", schema="hr", predicateSql=sql), on("o__backup", predicateSql="id = 1")]
+    lake = Lake(qod, "members", rowPolicies=rows, columnPolicies=[on("r", column="phone", action="deny")])
+    request.addfinalizer(lake.close)
+    lake.sql(
+        "etl",
+        "CREATE SCHEMA hr",
+        f"CREATE TABLE hr.pay AS {ROWS}",
+        "CREATE TABLE members AS SELECT 'alice' AS who, 'alice' AS owner, false AS boss",
+        "CREATE MACRO is_member(o) AS EXISTS (FROM main.members WHERE who = current_user AND owner = lower(o))",
+    )
+    lake.sql("builder", "ALTER TABLE hr.pay RENAME TO members")
+    assert "does not pass" in lake.outcome("alice", "INSERT INTO hr.members VALUES (3, 'bob', '')")
+    lake.sql("builder", "ALTER TABLE hr.members RENAME TO pay")
+    assert lake.sql("alice", "SELECT id FROM hr.pay") == [(1,)]
+
+    lake.sql("etl", f"CREATE TABLE o__backup AS {ROWS}", "ALTER TABLE o__backup RENAME TO pub")
+    lake.sql("etl", "CREATE TABLE pub__tmp AS FROM pub")
+    assert "is a staging copy" in lake.outcome("alice", "FROM pub__tmp")
+
+    lake.sql("etl", f"CREATE TABLE r AS {ROWS}", "ALTER TABLE r RENAME phone TO mobile")
+    lake.sql("builder", "ALTER TABLE r ADD phone VARCHAR")
+    assert "needs RO" in lake.outcome("builder", "ALTER TABLE r DROP mobile")
+
+
 def test_how_a_table_is_stored_tells_nothing_of_what_is_hidden(qod, request):
     lake = Lake(qod, "layout", columnPolicies=[on("t", column="phone", action="deny")])
     request.addfinalizer(lake.close)

@@ -295,9 +295,6 @@ def test_a_table_that_was_altered_can_be_read_after_upkeep(tenants):
 
 
 def test_a_writable_postgres_source_is_no_way_round_grants_and_policies(qod, tenants, crm):
-    row_type = 'public."int); CREATE TABLE stolen AS TABLE contact; --"'
-    with store(qod, dbname="crm", user=CRM_USER, password=CRM_PASSWORD) as postgres:
-        postgres.execute(f"CREATE TABLE {row_type} (a INT); CREATE TYPE mood AS ENUM ('calm')")
     acme = tenants(nodes=1, database={"federatedSources": [{"alias": "crm", "postgres": crm, "writable": True}]})
     acme.sql("CREATE TABLE customer AS SELECT 1 AS id")
     role = {"name": "analyst", "permissions": [on("customer", verb="RO"), on("*", "crm", "public", verb="ALL")]}
@@ -305,34 +302,24 @@ def test_a_writable_postgres_source_is_no_way_round_grants_and_policies(qod, ten
     with pytest.raises(Error, match=r"one of your policies reads crm\.public\.deal"):
         acme.alice_sql("INSERT INTO crm.public.deal VALUES (1)")
 
-    acme.alice_sql("CREATE TABLE crm.public.box (n INT DEFAULT -1 CHECK (n + 1 >= 0), t TIMESTAMPTZ DEFAULT now())")
-    acme.alice_sql("CREATE TABLE crm.public.typed (m crm.public.mood, j JSON)")
-    acme.alice_sql("CREATE TABLE crm.public.priced (price DECIMAL(5, 2) DEFAULT '1.5'::DECIMAL(5, 2))")
+    acme.sql("CREATE TABLE crm.public.box (n INT)")
+    acme.alice_sql("INSERT INTO crm.public.box VALUES (1)")
     for statement in (
         "CREATE VIEW crm.public.v AS SELECT * FROM contact",
         "CREATE TABLE crm.public.t (x VARCHAR DEFAULT query_to_xml('table contact', 't', 'f', ''))",
-        "CREATE TABLE crm.public.t (x VARCHAR CHECK (x = pg_reload_conf()))",
-        "CREATE INDEX i ON crm.public.box (query_to_xml('table contact', 't', 'f', ''))",
-        "CREATE TABLE crm.public.t (x VARCHAR DEFAULT ('a' || 'b').pg_get_viewdef)",
-        """CREATE TYPE crm.public."text DEFAULT version()" AS ENUM ('a')""",
-        "CREATE TABLE crm.public.t (x VARCHAR DEFAULT current_user)",
-        "CREATE TABLE crm.public.t (x VARCHAR DEFAULT version())",
-        """USE crm.public; CREATE TABLE t (n INT REFERENCES "box); DELETE FROM contact; --" (n))""",
-        f"CREATE TABLE IF NOT EXISTS crm.public.{'n' * 64} (n INT)",
-        f"ALTER TABLE crm.public.box ADD {'n' * 64} INT",
-        f"CREATE TABLE crm.public.t ({'n' * 64} INT)",
-        f"CREATE TABLE crm.public.t (x crm.{row_type})",
-        "CREATE TABLE crm.public.t (x TEXT DEFAULT (OPERATOR(current_setting.+) 'TimeZone'))",
-        f"CREATE TABLE crm.public.t AS SELECT [NULL::crm.{row_type}] AS x",
-        f"ALTER TABLE crm.public.box ADD x crm.{row_type}",
-        f"CREATE TABLE crm.public.t AS SELECT 1 AS {'n' * 64}",
-        "CREATE TEMP TYPE regclass AS TEXT; CREATE TABLE crm.public.t (x TEXT DEFAULT 'contact'::regclass)",
-        "DROP TABLE crm.public.box CASCADE",
-        "ALTER TABLE crm.public.box ALTER n SET DEFAULT (SELECT 1)",
+        "CREATE TABLE IF NOT EXISTS crm.public.box (box BLOB)",
+        "CREATE INDEX i ON crm.public.box (n)",
+        "CREATE TYPE crm.public.mood AS ENUM ('a')",
+        "CREATE SCHEMA IF NOT EXISTS crm.public",
+        "USE crm.public; CREATE TABLE t AS SELECT 1",
+        "ALTER TABLE crm.public.box ADD m INT",
+        "ALTER TABLE IF EXISTS crm.public.missing RENAME TO loose",
+        "USE crm.public; DROP TABLE IF EXISTS missing",
+        "DROP TABLE crm.public.box",
     ):
         with pytest.raises(Error, match="in a Postgres or SQLite source is for superusers"):
             acme.alice_sql(statement)
-    acme.alice_sql("DROP TABLE crm.public.box")
+    acme.alice_sql("USE crm.public; CREATE TEMP TABLE mine AS FROM box; DROP TABLE mine")
 
     acme.root.post("roles/analyst/grants", on("*", "crm", "*", verb="RO"))
     acme.root.post("roles/analyst/column-policies", on("contact", "crm", "public", column="email", action="deny"))
@@ -365,7 +352,8 @@ def test_a_sources_rows_are_changed_only_where_their_ids_are_unique(qod, tenants
         file.executescript(f"""CREATE TABLE plain (id INT, region TEXT, note TEXT); INSERT INTO plain {rows};
             CREATE TABLE named (RowId INT, region TEXT, note TEXT); INSERT INTO named {rows};
             CREATE TABLE keyed (rowid INTEGER PRIMARY KEY, region TEXT, note TEXT);
-            CREATE TABLE replacing (id INT UNIQUE ON CONFLICT REPLACE, region TEXT); CREATE INDEX secret ON plain (id);
+            CREATE TABLE replacing (id INT UNIQUE ON CONFLICT /**/ REPLACE, region TEXT);
+            CREATE INDEX secret ON plain (id);
             CREATE TABLE odd (region TEXT, pin INT); INSERT INTO odd VALUES ('us', 'HIDDEN');
             CREATE TABLE computed (region TEXT, rowid INT AS (1)); CREATE VIRTUAL TABLE docs USING fts5(region);
             INSERT INTO keyed SELECT NULL, region, note FROM plain""")
@@ -416,6 +404,7 @@ def test_a_postgres_view_or_partition_is_no_way_round_a_policy(qod, tenants, crm
             CREATE TABLE base (region TEXT); CREATE TABLE defaulted (n INT DEFAULT 7, region TEXT, note TEXT);
             CREATE TABLE client (region TEXT REFERENCES regions ON DELETE CASCADE) INHERITS (base);
             CREATE TABLE {"n" * 63} (n INT);
+            CREATE TABLE texts AS SELECT 'HIDDEN' AS pin; CREATE VIEW failing AS SELECT pin::INT FROM texts;
             CREATE VIEW inner_view AS SELECT pin AS code FROM whole;
             CREATE MATERIALIZED VIEW outer_view AS TABLE inner_view""")
     acme = tenants(nodes=1, database={"federatedSources": [{"alias": "crm", "postgres": crm, "writable": True}]})
@@ -423,8 +412,8 @@ def test_a_postgres_view_or_partition_is_no_way_round_a_policy(qod, tenants, crm
     def at(table, **rest):
         return on(table, "crm", "shared", **rest)
 
-    def hold(*grants, verb="ALL", **policies):
-        acme.root.put("roles/analyst", {"name": "analyst", "permissions": [at("*", verb=verb), *grants], **policies})
+    def hold(*grants, **policies):
+        acme.root.put("roles/analyst", {"name": "analyst", "permissions": [at("*", verb="ALL"), *grants], **policies})
 
     def refusal(sql):
         with pytest.raises(Error) as refused:
@@ -451,8 +440,8 @@ def test_a_postgres_view_or_partition_is_no_way_round_a_policy(qod, tenants, crm
     acme.alice_sql("INSERT INTO crm.shared.regions VALUES ('us')")
     assert "a foreign key would carry" in refusal("DELETE FROM crm.shared.regions")
     acme.alice_sql("UPDATE crm.shared.regions SET name = 'ap'")
-    renamed = "BEGIN; ALTER TABLE crm.shared.regions RENAME TO moved; DELETE FROM crm.shared.moved"
-    assert "commit the rename first" in refusal(renamed)
+    with pytest.raises(Error, match="commit the rename first"):
+        acme.sql("BEGIN; ALTER TABLE crm.shared.free RENAME TO moved; DELETE FROM crm.shared.moved")
     hold(columnPolicies=[at("base", column="region", action="deny")])
     assert "a foreign key would carry" in refusal("DELETE FROM crm.shared.regions")
 
@@ -466,6 +455,9 @@ def test_a_postgres_view_or_partition_is_no_way_round_a_policy(qod, tenants, crm
     hold(rowPolicies=[at("defaulted", predicateSql="note IN (SELECT 'mine' FROM crm.shared.free WHERE n = 1)")])
     acme.alice_sql("INSERT INTO crm.shared.defaulted (note) VALUES ('mine')")
     assert "cannot be applied" in refusal("INSERT INTO crm.shared.defaulted (region) VALUES ('eu')")
+    hold(rowPolicies=[at("failing", predicateSql="abs(pin) = 1")])
+    for read in ("FROM crm.shared.failing", "FROM crm.shared.failing a, crm.shared.failing b"):
+        assert "could quote a hidden value" in refusal(read)
     assert "over 63 bytes" in refusal(f"INSERT INTO crm.shared.{'n' * 64} VALUES (1)")
 
     hold(columnPolicies=[at("*", column="pin", action="mask", transformSql="'*'")])
@@ -474,30 +466,31 @@ def test_a_postgres_view_or_partition_is_no_way_round_a_policy(qod, tenants, crm
     assert "shows rows" in refusal("FROM crm.shared.inner_view")
     assert acme.alice_sql("FROM crm.shared.lower_case") == [("*", "*", 1)]
 
-    hold(verb="DDL")
     acme.root.post("roles", {"name": "other", "columnPolicies": [at("eu", column="pin", action="deny")]})
-    for change in ("RENAME region TO area", "RENAME TO moved"):
-        assert "needs RO" in refusal(f"ALTER TABLE crm.shared.whole {change}")
     with pytest.raises(Error, match=r"a policy names crm\.shared\.eu\.pin"):
         acme.sql("ALTER TABLE crm.shared.whole RENAME pin TO open")
-    acme.alice_sql("ALTER TABLE crm.shared.free ADD more INT")
 
 
 def test_a_postgres_table_is_never_read_through_a_definition_that_was_not_committed(qod, tenants, crm):
     with store(qod, dbname="crm", user=CRM_USER, password=CRM_PASSWORD) as postgres:
         postgres.execute("""CREATE SCHEMA cached;
-            CREATE TABLE cached.person (id INT NOT NULL, ssn TEXT DEFAULT 'HIDDEN'); INSERT INTO cached.person VALUES (1)""")
+            CREATE TABLE cached.person (id INT NOT NULL, ssn TEXT DEFAULT 'HIDDEN');
+            INSERT INTO cached.person VALUES (1)""")
     acme = tenants(nodes=1, database={"federatedSources": [{"alias": "crm", "postgres": crm, "writable": True}]})
     replace = "CREATE OR REPLACE TABLE crm.cached.person"
     with qod.connect(acme.name, "bi", autocommit=False) as builder, builder.cursor() as cursor:
         cursor.execute(f"{replace} (person BLOB)")
-        with pytest.raises(Error, match="another transaction is creating or replacing person"):
+        with pytest.raises(Error, match="another transaction is changing the definition of person"):
             acme.sql("FROM crm.cached.person")
         builder.rollback()
     assert acme.sql("FROM crm.cached.person") == [(1, "HIDDEN")]
     with pytest.raises(Error, match="broken"):
         acme.sql(f"{replace} AS SELECT CASE WHEN range = 0 THEN error('broken') END::BLOB AS person FROM range(1)")
     assert acme.sql("FROM crm.cached.person") == [(1, "HIDDEN")]
+
+    table = "crm.cached.person"
+    acme.sql(f"BEGIN; ALTER TABLE {table} DROP ssn; ALTER TABLE {table} ADD ssn INT[]; DESCRIBE {table}; ROLLBACK")
+    assert acme.sql(f"FROM {table}") == [(1, "HIDDEN")]
 
     with pytest.raises(Error, match="violates not-null constraint") as failed:
         acme.sql("INSERT INTO crm.cached.person (id) VALUES (NULL)")

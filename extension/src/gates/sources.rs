@@ -135,7 +135,7 @@ pub fn cascading(instance: Instance, table: &TableName, write: &SourceWrite) -> 
 pub fn check_filtered_write(instance: Instance, table: &TableName) -> Result<(), Failure> {
     let select = format!(
         "SELECT 'it replaces a row on conflict' FROM sqlite_master WHERE name = {name} COLLATE NOCASE
-         AND replace(replace(replace(replace(sql, ' ', ''), char(9), ''), char(10), ''), char(13), '') LIKE '%onconflictreplace%'
+         AND lower(sql) GLOB '*[^a-z0-9_]conflict[^a-z0-9_]*replace*'
          UNION ALL SELECT 'its generated column rowid hides the row id' FROM pragma_table_xinfo({name})
          WHERE hidden AND name LIKE 'rowid'",
         name = quote_literal(table.table.as_str())

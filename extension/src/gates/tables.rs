@@ -1,5 +1,7 @@
 //! Joins what the shim reports of a table with the names that its ids have had.
 
+use std::iter::successors;
+
 use qod_policy::{Column, Table, TableName, original_of, staging_name};
 
 use crate::lake::history::{CatalogVersion, History};
@@ -46,10 +48,9 @@ fn inherit_from_original(copy: &mut Table, history: &History) {
         for had in
             originals.iter().flat_map(|it| it.names.iter().skip_while(|had| **had != name)).filter(|had| **had != name)
         {
-            copy.other_names.extend(
-                Some(staging_name(&original_of(had).unwrap_or_else(|| had.clone())))
-                    .filter(|name| !copy.other_names.contains(name)),
-            );
+            for name in successors(Some(had.clone()), original_of).map(|name| staging_name(&name)) {
+                copy.other_names.extend(Some(name).filter(|name| !copy.other_names.contains(name)));
+            }
         }
         let renamed = originals.iter().flat_map(|original| original.columns.values()).filter(|names| names.len() > 1);
         let renamed: Vec<_> = renamed.collect();

@@ -186,6 +186,9 @@ impl Verdict {
             TableUse::AddColumn(column) if mention.words.contains(column) => {
                 table.is_or_will_be_matched_by(mention.tables())
             }
+            TableUse::DropColumn(name) if table.column(name).is_some_and(|column| !column.history.is_empty()) => {
+                table.is_or_will_be_matched_by(mention.tables())
+            }
             _ => !table.has_id && table.is_or_will_be_matched_by(mention.tables()),
         };
         let may_read =

@@ -238,10 +238,13 @@ fn mask_among<'a>(
 fn table_alias(table: &Table, policies: &[(&Pattern, &Template<'_>)]) -> Result<Option<Name>, Refusal> {
     for name in table.names() {
         // To a policy that does not give the table that name, `address.country` is in the struct `address`.
-        let (for_table, for_column): (Vec<_>, Vec<_>) = policies
-            .iter()
-            .copied()
-            .partition(|(pattern, _)| name.is(pattern.as_str()) || pattern.is_any() && !table.has_had_column(name));
+        // A wildcard means it only by a word that always comes before a dot, and so is no table in a subquery.
+        let means_table = |(pattern, sql): &(&Pattern, &Template<'_>)| {
+            let only_qualifies =
+                || sql.qualifiers().filter(|it| it == name).count() == sql.names().filter(|it| it == name).count();
+            name.is(pattern.as_str()) || pattern.is_any() && !table.has_had_column(name) && only_qualifies()
+        };
+        let (for_table, for_column): (Vec<_>, Vec<_>) = policies.iter().copied().partition(means_table);
         if !for_table.iter().any(|(_, sql)| sql.uncalled_names().any(|word| word == *name)) {
             continue;
         }
