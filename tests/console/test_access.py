@@ -27,6 +27,7 @@ def test_an_admin_sees_one_tenant_until_the_sign_in_ends(console, shop):
 
     console.click("boss")
     console.page.get_by_role("menuitem", name="Sign out").click()
+    console.page.wait_for_url(f"{shop.server.url}/ui/")
     expect(console.button("Sign in")).to_be_visible()
     console.open(f"{shop.at}/users")
     expect(console.button("Sign in")).to_be_visible()

@@ -1,5 +1,6 @@
 """What `qod serve` is started with, and what it says when that is wrong."""
 
+import contextlib
 import json
 import shutil
 import socket
@@ -142,12 +143,16 @@ def test_the_private_postgres_wants_a_password_and_keeps_a_tenant_to_its_databas
 
 @pytest.mark.usefixtures("tenant")
 def test_it_listens_on_loopback_and_keeps_its_secrets_private(qod):
-    processes = [psutil.Process(qod.process.pid), *psutil.Process(qod.process.pid).children()]
-    listening = [c.laddr for p in processes for c in p.net_connections() if c.status == psutil.CONN_LISTEN]
+    listening, arguments = [], []
+    for process in [psutil.Process(qod.process.pid), *psutil.Process(qod.process.pid).children()]:
+        # The DuckDBs that the manager runs for its checks come and go.
+        with contextlib.suppress(psutil.NoSuchProcess):
+            arguments += process.cmdline()
+            listening += [c.laddr for c in process.net_connections() if c.status == psutil.CONN_LISTEN]
     assert len(listening) == 5
     assert {address.ip for address in listening} == {"127.0.0.1"}
 
     secrets = [qod.data / name for name in ("master.key", "fleet.token", "tls/key.pem", "postgres/password")]
     assert {stat.S_IMODE(file.stat().st_mode) for file in secrets} == {0o600}
-    shown = qod.log() + " ".join(word for process in processes for word in process.cmdline())
+    shown = qod.log() + " ".join(arguments)
     assert not any(secret in shown for secret in [ADMIN_PASSWORD, *(file.read_text().strip() for file in secrets)])
