@@ -458,6 +458,7 @@ def test_a_rebuild_keeps_the_protection_that_came_with_a_copys_name(qod, request
 def test_a_wildcard_filter_takes_no_table_for_the_one_in_its_subquery(qod, request):
     sql = "is_member(owner) OR ${user} IN (SELECT who FROM main.members WHERE boss)"
     rows = [on("*", schema="hr", predicateSql=sql), on("o__backup", predicateSql="id = 1")]
+    rows.append(on("*", schema="w", predicateSql="in_acl(owner) OR ${user} IN (SELECT who FROM acl.bosses)"))
     lake = Lake(qod, "members", rowPolicies=rows, columnPolicies=[on("r", column="phone", action="deny")])
     request.addfinalizer(lake.close)
     lake.sql(
@@ -471,6 +472,12 @@ def test_a_wildcard_filter_takes_no_table_for_the_one_in_its_subquery(qod, reque
     assert "does not pass" in lake.outcome("alice", "INSERT INTO hr.members VALUES (3, 'bob', '')")
     lake.sql("builder", "ALTER TABLE hr.members RENAME TO pay")
     assert lake.sql("alice", "SELECT id FROM hr.pay") == [(1,)]
+
+    lake.sql("etl", "CREATE SCHEMA acl", "CREATE SCHEMA w", f"CREATE TABLE w.pay AS {ROWS}")
+    lake.sql("etl", "CREATE TABLE acl.acl AS FROM members", "CREATE TABLE acl.bosses (who TEXT)")
+    lake.sql("etl", "CREATE MACRO in_acl(o) AS EXISTS (FROM acl.acl WHERE who = current_user AND owner = lower(o))")
+    lake.sql("builder", "ALTER TABLE w.pay RENAME TO acl", "ALTER TABLE w.acl RENAME TO pay")
+    assert lake.sql("alice", "SELECT id FROM w.pay") == [(1,)]
 
     lake.sql("etl", f"CREATE TABLE o__backup AS {ROWS}", "ALTER TABLE o__backup RENAME TO pub")
     lake.sql("etl", "CREATE TABLE pub__tmp AS FROM pub")

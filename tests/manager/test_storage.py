@@ -386,6 +386,16 @@ def test_a_sources_rows_are_changed_only_where_their_ids_are_unique(qod, tenants
     with pytest.raises(Error, match="could quote a hidden value") as failed:
         acme.alice_sql("FROM lite.odd")
     assert "HIDDEN" not in str(failed.value)
+    by_docs = on("plain", "lite", predicateSql="region IN (SELECT region::VARCHAR FROM lite.main.docs)")
+    role = {"name": "analyst", "permissions": [on("*", "lite", verb="RW")], "rowPolicies": [by_docs]}
+    acme.root.put("roles/analyst", {**role, "columnPolicies": [on("*", "lite", column="region", action="deny")]})
+    for statement, cause in {
+        "SELECT rowid FROM lite.replacing": "access denied",
+        "INSERT INTO lite.replacing (id) VALUES (1)": "replaces a row on conflict",
+        "INSERT INTO lite.docs_content VALUES (9, 'us')": "one of your policies reads",
+    }.items():
+        with pytest.raises(Error, match=cause):
+            acme.alice_sql(statement)
     acme.root.put("roles/analyst", {"name": "analyst", "permissions": [on("plain", "lite", verb="RO")]})
     for name in ("secret", "sqlite_autoindex_replacing_1", "missing"):
         with pytest.raises(Error, match=f"access denied: .*{name}"):

@@ -297,7 +297,7 @@ impl Guard {
         if verdict.identity.superuser {
             return Ok(());
         }
-        if verdict.row_policies(&table).next().is_some() {
+        if verdict.protection(&table).map_err(denied)?.is_some() {
             sources::check_filtered_write(self.instance, &table.name)?;
         }
         for to in sources::cascading(self.instance, &table.name, &write)? {

@@ -93,10 +93,12 @@ fn complete_from_postgres(instance: Instance, table: &mut Table) -> Result<(), F
     Ok(())
 }
 
-/// The other Postgres tables and views whose rows may change with this one's.
+/// The tables and views whose rows may change with this one's.
 pub fn affected(instance: Instance, table: &TableName) -> Result<Vec<TableName>, Failure> {
     if catalog_type(instance, table)? != POSTGRES {
-        return Ok(Vec::new());
+        let mut stored = Table::named(table.clone(), []);
+        complete(instance, &mut stored)?;
+        return Ok(stored.overlapping.into_iter().map(|shown| shown.name).collect());
     }
     let select =
         format!("SELECT nspname::text, relname::text FROM {RELATIONS} WHERE c.oid = ANY (ARRAY(TABLE showing))");
@@ -131,7 +133,7 @@ pub fn cascading(instance: Instance, table: &TableName, write: &SourceWrite) -> 
     reached.collect()
 }
 
-/// Refuses a write to a SQLite table whose definition would have it change rows that a filter hides.
+/// Refuses a write to a SQLite table whose definition would have it change what a policy hides.
 pub fn check_filtered_write(instance: Instance, table: &TableName) -> Result<(), Failure> {
     let select = format!(
         "SELECT 'it replaces a row on conflict' FROM sqlite_master WHERE name = {name} COLLATE NOCASE

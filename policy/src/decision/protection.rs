@@ -137,7 +137,10 @@ impl Verdict {
         let beneath = match kind {
             ColumnKind::Stored => return self.decide_stored_column(table, column),
             // The gaps between row ids count the hidden rows.
-            ColumnKind::Virtual if column.is("rowid") => self.row_policies(table).next().is_some(),
+            // In a source, a row id can be the value of a key.
+            ColumnKind::Virtual if column.is("rowid") && !self.sources.contains(&table.name.catalog) => {
+                self.row_policies(table).next().is_some()
+            }
             // A file's name can hold the value of a masked partition column.
             ColumnKind::Virtual => self.holds_policy_on(table),
         };
@@ -236,7 +239,14 @@ fn mask_among<'a>(
 /// What the policies, each given with the tables that it is for, call the table, if not by its name. Under any name but
 /// one that they use, it could lose its columns to a table of that name in a macro.
 fn table_alias(table: &Table, policies: &[(&Pattern, &Template<'_>)]) -> Result<Option<Name>, Refusal> {
+    let stems: HashSet<_> = table.names().map(|name| original_of(name).unwrap_or_else(|| name.clone())).collect();
     for name in table.names() {
+        // Whoever has renamed it could have chosen the name of a table in the macro of a policy that does not use it.
+        let is_exposed =
+            |(pattern, sql): &(&Pattern, &Template<'_>)| !name.is(pattern.as_str()) && sql.may_read_stored_objects();
+        if stems.len() > 1 && policies.iter().any(is_exposed) {
+            continue;
+        }
         // To a policy that does not give the table that name, `address.country` is in the struct `address`.
         // A wildcard means it only by a word that always comes before a dot, and so is no table in a subquery.
         let means_table = |(pattern, sql): &(&Pattern, &Template<'_>)| {
