@@ -176,20 +176,17 @@ impl Verdict {
     /// A change that could alter what a policy shows is only for those who may read all of the table, and could copy it
     /// anyway. Without ids, that is any change of a name.
     pub(super) fn decide_change(&self, table: &Table, used: &TableUse) -> Decision<'_> {
-        let is_affected = |table: &Table, mention: &Mention| match used {
-            TableUse::Column(..) | TableUse::Explain | TableUse::SourceWrite(_) | TableUse::Redefine => false,
-            TableUse::ChangeStorage(name) => {
-                let is_named =
-                    |column: &Column| mention.column.iter().chain(&mention.words).any(|word| column.has_had(word));
-                table.column(name).is_none_or(is_named) && table.is_or_will_be_matched_by(mention.tables())
-            }
-            TableUse::AddColumn(column) if mention.words.contains(column) => {
-                table.is_or_will_be_matched_by(mention.tables())
-            }
-            TableUse::DropColumn(name) if table.column(name).is_some_and(|column| !column.history.is_empty()) => {
-                table.is_or_will_be_matched_by(mention.tables())
-            }
-            _ => !table.has_id && table.is_or_will_be_matched_by(mention.tables()),
+        let is_affected = |table: &Table, mention: &Mention| {
+            let could_change = match used {
+                TableUse::Column(..) | TableUse::Explain | TableUse::SourceWrite(_) | TableUse::Redefine => false,
+                TableUse::ChangeStorage(name) => table
+                    .column(name)
+                    .is_none_or(|column| mention.column.iter().chain(&mention.words).any(|word| column.has_had(word))),
+                TableUse::AddColumn(column) if mention.words.contains(column) => true,
+                TableUse::DropColumn(name) if table.column(name).is_some_and(|it| !it.history.is_empty()) => true,
+                _ => !table.has_id,
+            };
+            could_change && table.is_or_will_be_matched_by(mention.tables())
         };
         let may_read =
             |table: &Table| self.decide_object(&Object::stored(ObjectKind::Table, table.name.clone()), Action::Read);
