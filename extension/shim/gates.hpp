@@ -38,8 +38,8 @@ extern qod_judge judge;
 struct PolicyScope {
 	// Its table's schema, `main`, and the same two for each view that it has read.
 	vector<Words> path;
-	// What it calls its table, and the table's columns.
-	case_insensitive_set_t names;
+	// What it calls its table's columns.
+	case_insensitive_set_t columns;
 	// The name that is looked up next has a catalog's before it, and no schema's.
 	bool follows_catalog = false;
 	// The name that is being looked for along the path.

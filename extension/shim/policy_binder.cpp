@@ -63,8 +63,8 @@ private:
 // Makes the plan that the binder put over a source into one that no session and no stored value can bend.
 class Hardener {
 public:
-	Hardener(ClientContext &context, const Words &table, const vector<string> &columns, const LogicalOperator &source)
-	    : context(context), table(table), columns(columns), source(source) {
+	Hardener(ClientContext &context, const Words &table, const LogicalOperator &source)
+	    : context(context), table(table), source(source) {
 	}
 
 	// The way down to the source is the first child of each operator. The second child of a join is a subquery.
@@ -111,7 +111,6 @@ private:
 		ExpressionIterator::EnumerateChildren(*expression, [&](unique_ptr<Expression> &child) { Fold(child); });
 		if (expression->GetExpressionClass() == ExpressionClass::BOUND_FUNCTION) {
 			auto &call = expression->Cast<BoundFunctionExpression>();
-			RefuseWholeRow(call, columns);
 			auto lambda = dynamic_cast<ListLambdaBindData *>(call.bind_info.get());
 			if (lambda && lambda->lambda_expr) {
 				Fold(lambda->lambda_expr);
@@ -180,21 +179,34 @@ private:
 
 	ClientContext &context;
 	const Words &table;
-	const vector<string> &columns;
 	const LogicalOperator &source;
 	// By table index.
 	std::map<idx_t, Bindings> compared_with;
 };
 
-unique_ptr<ParsedExpression> AnyOf(const vector<string> &filters) {
-	vector<unique_ptr<ParsedExpression>> each;
-	for (auto &filter : filters) {
-		each.push_back(make_uniq<CastExpression>(LogicalType::BOOLEAN, ParsePolicy(filter)));
+unique_ptr<ParsedExpression> Joined(ExpressionType conjunction, vector<unique_ptr<ParsedExpression>> parts) {
+	return parts.size() == 1 ? std::move(parts[0]) : make_uniq<ConjunctionExpression>(conjunction, std::move(parts));
+}
+
+unique_ptr<ParsedExpression> ParseAs(const LogicalType &type, Session &session, const Protection &protection,
+                                     const PolicyExpression &policy) {
+	auto parsed = ParsePolicy(policy.sql);
+	RefuseCapturedParameters(*session.policy, WeakParameters(*parsed));
+	auto &table = protection.table;
+	ReplaceQualifiers(session.context, *parsed, {table[0], table[1], policy.qualifier}, session.policy->columns);
+	return make_uniq<CastExpression>(type, std::move(parsed));
+}
+
+unique_ptr<ParsedExpression> ParseFilters(Session &session, const Protection &protection) {
+	vector<unique_ptr<ParsedExpression>> groups;
+	for (auto &group : protection.filters) {
+		vector<unique_ptr<ParsedExpression>> alternatives;
+		for (auto &filter : group.second) {
+			alternatives.push_back(ParseAs(LogicalType::BOOLEAN, session, protection, filter));
+		}
+		groups.push_back(Joined(ExpressionType::CONJUNCTION_OR, std::move(alternatives)));
 	}
-	if (each.size() == 1) {
-		return std::move(each[0]);
-	}
-	return make_uniq<ConjunctionExpression>(ExpressionType::CONJUNCTION_OR, std::move(each));
+	return Joined(ExpressionType::CONJUNCTION_AND, std::move(groups));
 }
 
 } // namespace
@@ -202,16 +214,20 @@ unique_ptr<ParsedExpression> AnyOf(const vector<string> &filters) {
 Protection::Protection(Session &session, Words name, string identified)
     : table(std::move(name)), handle(std::move(identified)) {
 	auto answer = session.Ask(QOD_PROTECTION, {handle});
-	table_alias = StringUtil::Join(answer.All(QOD_TABLE_ALIAS), "");
 	auto aliases = answer.All(QOD_COLUMN_ALIAS);
 	for (auto &column : answer.All(QOD_ALIASED_COLUMN)) {
 		column_aliases.emplace(column, aliases[column_aliases.size()]);
 	}
-	filters = answer.All(QOD_FILTER);
 	values = answer.All(QOD_VALUE);
-	auto sql = answer.All(QOD_MASK);
+	auto sql = answer.All(QOD_FILTER), qualifiers = answer.All(QOD_FILTER_QUALIFIER);
+	auto groups = answer.All(QOD_FILTER_GROUP);
+	for (idx_t i = 0; i < sql.size(); i++) {
+		filters[groups[i]].push_back({sql[i], qualifiers[i]});
+	}
+	sql = answer.All(QOD_MASK);
+	qualifiers = answer.All(QOD_MASK_QUALIFIER);
 	for (auto &column : answer.All(QOD_MASKED_COLUMN)) {
-		masks.emplace(column, sql[masks.size()]);
+		masks.emplace(column, PolicyExpression {sql[masks.size()], qualifiers[masks.size()]});
 	}
 	for (auto &column : answer.All(QOD_WITHHELD_COLUMN)) {
 		withheld.insert(column);
@@ -224,10 +240,6 @@ bool Protection::IsEmpty() const {
 
 bool Protection::Covers(const string &column) const {
 	return masks.count(column) || withheld.count(column);
-}
-
-const string &Protection::TableAlias() const {
-	return table_alias.empty() ? table[2] : table_alias;
 }
 
 vector<string> Protection::ColumnAliases(vector<string> names) const {
@@ -252,7 +264,7 @@ BoundPolicies BindPolicies(Session &session, Binder &parent, const Protection &p
 	auto &context = parent.context;
 	try {
 		auto &table = protection.table;
-		PolicyScope scope {{{table[0], table[1]}, {table[0], DEFAULT_SCHEMA}}, {protection.TableAlias()}};
+		PolicyScope scope {{{table[0], table[1]}, {table[0], DEFAULT_SCHEMA}}, {}};
 		NeutralSession neutral(session, parent, protection, scope);
 		// A view's binder sees none of the statement's CTEs or columns.
 		auto binder = Binder::CreateBinder(context, &parent, BinderType::VIEW_BINDER);
@@ -263,26 +275,19 @@ BoundPolicies BindPolicies(Session &session, Binder &parent, const Protection &p
 		auto from = Binder::CreateBinder(context, binder.get());
 		describe(from->bind_context);
 		auto &binding = *from->bind_context.GetBindingsList()[0];
-		auto [columns, table_index] = pair(binding.GetColumnNames(), binding.GetIndex());
-		scope.names.insert(columns.begin(), columns.end());
+		auto table_index = binding.GetIndex();
+		scope.columns.insert(binding.GetColumnNames().begin(), binding.GetColumnNames().end());
 		BoundStatement bound_source;
 		bound_source.plan = std::move(source);
 		SelectNode select;
 		select.from_table = make_uniq<BoundRefWrapper>(std::move(bound_source), from);
 		for (auto &column : masked) {
-			select.select_list.push_back(
-			    make_uniq<CastExpression>(column.type, ParsePolicy(protection.masks.at(column.name))));
+			select.select_list.push_back(ParseAs(column.type, session, protection, protection.masks.at(column.name)));
 		}
 		if (filters == Filters::AS_COLUMN) {
-			select.select_list.push_back(AnyOf(protection.filters));
+			select.select_list.push_back(ParseFilters(session, protection));
 		} else if (filters == Filters::DROP_ROWS && !protection.filters.empty()) {
-			select.where_clause = AnyOf(protection.filters);
-		}
-		for (auto &expression : select.select_list) {
-			RefuseCapturedParameters(scope, WeakParameters(*expression));
-		}
-		if (select.where_clause) {
-			RefuseCapturedParameters(scope, WeakParameters(*select.where_clause));
+			select.where_clause = ParseFilters(session, protection);
 			// Otherwise a column that is given to a macro could be taken for one of a table in the macro's subquery.
 			ExpressionBinder::QualifyColumnNames(*from, select.where_clause);
 		}
@@ -295,7 +300,7 @@ BoundPolicies BindPolicies(Session &session, Binder &parent, const Protection &p
 		}
 		plan->expressions.pop_back();
 		RefuseBareOuterColumns(session, protection, *plan, table_index);
-		Hardener hardener(context, table, columns, bottom);
+		Hardener hardener(context, table, bottom);
 		hardener.Harden(*plan);
 		return {unique_ptr_cast<LogicalOperator, LogicalProjection>(std::move(plan)), hardener.can_fail};
 	} catch (const std::exception &error) {

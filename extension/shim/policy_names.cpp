@@ -92,8 +92,8 @@ void RefuseAmbiguity(Session &session, SchemaCatalogEntry &searched, optional_pt
 
 void RefuseCapturedParameters(const PolicyScope &scope, const Words &parameters) {
 	for (auto &name : parameters) {
-		if (scope.names.count(name)) {
-			throw BinderException("A lambda's parameter %s has the name of the table or a column: rename it", name);
+		if (scope.columns.count(name)) {
+			throw BinderException("A lambda's parameter %s has the name of a column: rename it", name);
 		}
 	}
 }
@@ -131,11 +131,13 @@ void RefuseBareOuterColumns(Session &session, const Protection &protection, Logi
 			}
 		}
 	};
-	for (auto &filter : protection.filters) {
-		EachSubquery(*ParsePolicy(filter), check);
+	for (auto &group : protection.filters) {
+		for (auto &filter : group.second) {
+			EachSubquery(*ParsePolicy(filter.sql), check);
+		}
 	}
 	for (auto &mask : protection.masks) {
-		EachSubquery(*ParsePolicy(mask.second), check);
+		EachSubquery(*ParsePolicy(mask.second.sql), check);
 	}
 }
 
@@ -145,17 +147,6 @@ void RefuseUnnamedColumns(const ParsedExpression &policy) {
 		ParsedExpressionIterator::VisitExpressionClass(policy, kind, [](auto &columns) {
 			throw BinderException("A policy names each column that it reads, so it cannot use %s", columns.ToString());
 		});
-	}
-}
-
-void RefuseWholeRow(const BoundFunctionExpression &call, const vector<string> &columns) {
-	if (call.function.name != "struct_pack") {
-		return;
-	}
-	auto &fields = StructType::GetChildTypes(call.return_type);
-	if (std::equal(fields.begin(), fields.end(), columns.begin(), columns.end(),
-	               [](auto &field, auto &column) { return field.first == column; })) {
-		throw BinderException("A policy names each column that it reads, so it cannot use the whole row");
 	}
 }
 

@@ -14,6 +14,16 @@ namespace qod {
 
 using Plan = unique_ptr<LogicalOperator>;
 
+// Policies are bound over a table of this name, so that no table in a macro's subquery can be taken for it.
+constexpr const char *TABLE_ALIAS = " qod";
+
+// A filter or a mask.
+struct PolicyExpression {
+	string sql;
+	// What it may write for its table, in `table.column`.
+	string qualifier;
+};
+
 // One table's policies, as Rust has resolved them for the principal.
 struct Protection {
 	Protection(Session &session, Words table, string handle);
@@ -21,16 +31,15 @@ struct Protection {
 	bool IsEmpty() const;
 	// Masked or withheld.
 	bool Covers(const string &column) const;
-	// What the policies' SQL calls the table, and these columns of it.
-	const string &TableAlias() const;
+	// What the policies' SQL calls these columns.
 	vector<string> ColumnAliases(vector<string> names) const;
 
 	Words table;
 	string handle;
-	string table_alias;
 	case_insensitive_map_t<string> column_aliases;
-	vector<string> filters;
-	case_insensitive_map_t<string> masks;
+	// A row must pass one of each group.
+	std::map<string, vector<PolicyExpression>> filters;
+	case_insensitive_map_t<PolicyExpression> masks;
 	case_insensitive_set_t withheld;
 	vector<string> values;
 };
@@ -67,7 +76,11 @@ void RefuseSelfComparison(LogicalOperator &subquery, const Bindings &tested);
 void RefuseBareOuterColumns(Session &session, const Protection &protection, LogicalOperator &plan, idx_t table_index);
 void RefuseCapturedParameters(const PolicyScope &scope, const Words &parameters);
 void RefuseUnnamedColumns(const ParsedExpression &policy);
-void RefuseWholeRow(const BoundFunctionExpression &call, const vector<string> &columns);
+
+// policy_qualifiers.cpp
+// Puts TABLE_ALIAS in the place of the policy's own name for `table`, wherever that stands before one of `columns`.
+void ReplaceQualifiers(ClientContext &context, ParsedExpression &policy, const Words &table,
+                       const case_insensitive_set_t &columns);
 
 // remote.cpp
 void HideScanErrors(LogicalGet &get);

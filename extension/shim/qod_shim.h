@@ -129,14 +129,17 @@ typedef enum {
 	QOD_NULL,
 	/* To QOD_BEGIN: the principal is no superuser. */
 	QOD_RESTRICTED,
-	/* To QOD_PROTECTION. The n-th mask is that of the n-th masked column, and the n-th value that of $qod_n. */
+	/* To QOD_PROTECTION. The n-th of each filter's field go together, as do those of a mask. The n-th value is that
+	 * of $qod_n. */
 	QOD_FILTER,
+	QOD_FILTER_QUALIFIER,
+	QOD_FILTER_GROUP,
 	QOD_MASKED_COLUMN,
 	QOD_MASK,
+	QOD_MASK_QUALIFIER,
 	QOD_WITHHELD_COLUMN,
 	QOD_VALUE,
-	/* What the SQL calls the table and, in the same way as the masks, its columns, where that is not their name. */
-	QOD_TABLE_ALIAS,
+	/* What the SQL calls a column, where that is not its name. */
 	QOD_ALIASED_COLUMN,
 	QOD_COLUMN_ALIAS,
 	/* To QOD_LISTED_ROW and QOD_LISTED_TABLE. */

@@ -144,10 +144,9 @@ void ProtectScan(Session &session, Binder &binder, const Protection &protection,
 		      auto &ids = get.GetMutableColumnIds();
 		      auto names = protection.ColumnAliases(get.names);
 		      if (table) {
-			      scope.AddBaseTable(get.table_index, protection.table_alias, names, get.returned_types, ids, *table);
+			      scope.AddBaseTable(get.table_index, TABLE_ALIAS, names, get.returned_types, ids, *table);
 		      } else {
-			      scope.AddBaseTable(get.table_index, protection.TableAlias(), names, get.returned_types, ids,
-				                     protection.table[2]);
+			      scope.AddBaseTable(get.table_index, TABLE_ALIAS, names, get.returned_types, ids, protection.table[2]);
 		      }
 	      });
 }
@@ -179,7 +178,7 @@ void ProtectReturning(Session &session, Binder &binder, const Protection &protec
 	}
 	Cover(session, binder, protection, write, outer_index, columns, used, uses, Filters::IGNORE,
 	      [&](BindContext &scope) {
-		      scope.AddGenericBinding(index, protection.TableAlias(), protection.ColumnAliases(names), types);
+		      scope.AddGenericBinding(index, TABLE_ALIAS, protection.ColumnAliases(names), types);
 	      });
 }
 

@@ -370,7 +370,7 @@ private:
 	// one description of each Postgres table for all connections, which DDL changes before it has committed.
 	void DefinesIn(const string &catalog) {
 		if (auto found = Catalog::GetCatalogEntry(context, catalog); found && IsRemote(*found)) {
-			Unusual("DDL in a Postgres or SQLite source");
+			Unusual("CREATE, ALTER, DROP or COMMENT in a Postgres or SQLite source");
 		}
 	}
 

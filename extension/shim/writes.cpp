@@ -26,7 +26,7 @@ unique_ptr<Expression> PassesFilters(Session &session, Binder &binder, const Pro
                                      pair<idx_t, idx_t> indexes, const vector<string> &names,
                                      const vector<LogicalType> &types) {
 	auto describe = [&](BindContext &scope) {
-		scope.AddGenericBinding(indexes.first, protection.TableAlias(), protection.ColumnAliases(names), types);
+		scope.AddGenericBinding(indexes.first, TABLE_ALIAS, protection.ColumnAliases(names), types);
 	};
 	auto over = BindPolicies(session, binder, protection, std::move(rows), describe, {}, Filters::AS_COLUMN).projection;
 	auto passes = std::move(over->expressions[0]);

@@ -17,7 +17,8 @@ mod template;
 mod verdict;
 
 pub use decision::{
-    Basis, ColumnRule, Decision, Listing, PolicySql, Protection, Refusal, SESSION_FUNCTIONS, Shown, within,
+    Basis, ColumnRule, Decision, Listing, PolicyExpression, PolicySql, Protection, Refusal, SESSION_FUNCTIONS, Shown,
+    within,
 };
 pub use inputs::Inputs;
 pub use name::{

@@ -87,12 +87,6 @@ impl<'a> Template<'a> {
         self.uncalled().into_iter().filter_map(|(_, token)| token.name())
     }
 
-    /// The names that a dot follows.
-    pub fn qualifiers(&self) -> impl Iterator<Item = Name> {
-        let before_dot = self.uncalled().into_iter().filter(|(_, token)| **token == Token::Other("."));
-        before_dot.filter_map(|(before, _)| before.name())
-    }
-
     /// The names that follow no dot and are no call, each with whether it is in quotes.
     pub fn unqualified_names(&self) -> impl Iterator<Item = (Name, bool)> {
         let alone = self.uncalled().into_iter().filter(|(before, _)| **before != Token::Other("."));

@@ -384,6 +384,53 @@ def test_a_table_is_not_taken_for_a_struct_because_another_policy_names_it(qod, 
     assert lake.sql("alice", "SELECT id FROM address") == lake.sql("alice", "SELECT id FROM own.t") == [(1,)]
 
 
+def test_a_policy_finds_its_table_by_each_spelling_and_under_a_later_name(qod, request):
+    shapes = {
+        "plain": "PLAIN.owner.lower() = ${user}",
+        "by_schema": "main.by_schema.owner = ${user}",
+        "by_catalog": "sales.by_catalog.owner = ${user} AND sales.main.by_catalog.info.owner = ${user}",
+        "shadowed": "shadowed.id IN (SELECT shadowed.id FROM old.twin shadowed WHERE shadowed.owner = ${user})",
+        "twin": "EXISTS (FROM old.twin WHERE twin.owner = ${user} AND twin.id = main.twin.id)",
+        "in_lambda": "list_bool_or([in_lambda.owner = ${user} AND id = 1 FOR in_lambda IN [{owner: 'alice'}]])",
+        "members": "is_member(members.owner) AND EXISTS (SELECT 1 WHERE is_member(members.owner))",
+    }
+    lake = Lake(qod, "spelt", rowPolicies=[on(name, predicateSql=sql) for name, sql in shapes.items()])
+    request.addfinalizer(lake.close)
+    lake.sql(
+        "etl",
+        "CREATE SCHEMA old",
+        f"CREATE TABLE old.twin AS {ROWS}",
+        "CREATE TABLE old.members AS SELECT 'alice' AS who, 'alice' AS owner",
+        "CREATE MACRO is_member(o) AS EXISTS (FROM old.members WHERE who = current_user AND owner = lower(o))",
+    )
+    for name in shapes:
+        lake.sql("etl", f"CREATE TABLE {name} AS SELECT id, 'alice' AS owner, {{owner: owner}} AS info {ROWS}")
+        if name not in ("shadowed", "twin", "in_lambda"):
+            lake.sql("etl", f"UPDATE {name} SET owner = info.owner")
+        assert lake.sql("alice", f"SELECT id FROM {name}") == [(1,)], name
+        lake.sql("builder", f"ALTER TABLE main.{name} RENAME TO {name}_2")
+        insert = f"INSERT INTO {name}_2 SELECT id, owner, {{owner: owner}} {ROWS} WHERE id = "
+        assert "does not pass" in lake.outcome("alice", insert + "2"), name
+        assert lake.sql("alice", insert + "1", f"SELECT id FROM {name}_2") == [(1,), (1,)], name
+
+
+def test_another_tables_policy_gives_no_name_to_a_table(qod, request):
+    mask = on("members", schema="hr", column="phone", action="mask", transformSql="right(members.phone, 1)")
+    rows = [on("pay", schema="hr", predicateSql="is_member(owner)")]
+    lake = Lake(qod, "borrowed", rowPolicies=rows, columnPolicies=[mask])
+    request.addfinalizer(lake.close)
+    lake.sql(
+        "etl",
+        "CREATE SCHEMA hr",
+        f"CREATE TABLE hr.pay AS {ROWS}",
+        "CREATE TABLE members AS SELECT 'alice' AS who, 'alice' AS owner",
+        "CREATE MACRO is_member(o) AS EXISTS (FROM main.members WHERE who = current_user AND owner = lower(o))",
+    )
+    lake.sql("builder", "ALTER TABLE hr.pay RENAME TO members", "ALTER TABLE hr.members RENAME TO pay")
+    assert lake.sql("alice", "FROM hr.pay") == [(1, "alice", "1")]
+    assert "does not pass" in lake.outcome("alice", "INSERT INTO hr.pay VALUES (3, 'bob', '')")
+
+
 def test_a_masked_struct_keeps_the_fields_that_its_mask_reads(qod, request):
     mask = on("t", column="contact", action="mask", transformSql="CASE WHEN NOT contact.private THEN contact END")
     lake = Lake(qod, "masked", columnPolicies=[mask])

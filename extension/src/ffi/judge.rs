@@ -6,7 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use qod_policy::surface::{self, Class};
-use qod_policy::{ColumnRule, Listing, SESSION_FUNCTIONS, Shown};
+use qod_policy::{ColumnRule, Listing, Name, SESSION_FUNCTIONS, Shown};
 
 use super::shim::qod_part::*;
 use super::shim::*;
@@ -58,9 +58,14 @@ unsafe extern "C" fn ask(guard: *const c_void, asked: *const qod_question, answe
                 if_it_names_hidden.iter().for_each(|column| add(QOD_IF_VIEW_READS_HIDDEN, column));
             }
             Answer::Protection(protection) => {
-                protection.filters.iter().for_each(|filter| add(QOD_FILTER, filter));
+                for (group, filters) in protection.filters.iter().enumerate() {
+                    for filter in filters {
+                        add(QOD_FILTER, &filter.sql);
+                        add(QOD_FILTER_QUALIFIER, filter.qualifier.as_ref().map_or("", Name::as_str));
+                        add(QOD_FILTER_GROUP, &group.to_string());
+                    }
+                }
                 protection.values.iter().for_each(|value| add(QOD_VALUE, value));
-                protection.table_alias.iter().for_each(|alias| add(QOD_TABLE_ALIAS, alias.as_str()));
                 for (column, alias) in &protection.column_aliases {
                     add(QOD_ALIASED_COLUMN, column.as_str());
                     add(QOD_COLUMN_ALIAS, alias.as_str());
@@ -68,9 +73,10 @@ unsafe extern "C" fn ask(guard: *const c_void, asked: *const qod_question, answe
                 for (column, rule) in &protection.columns {
                     match rule {
                         ColumnRule::Withhold => add(QOD_WITHHELD_COLUMN, column.as_str()),
-                        ColumnRule::Mask(sql) => {
+                        ColumnRule::Mask(mask) => {
                             add(QOD_MASKED_COLUMN, column.as_str());
-                            add(QOD_MASK, sql);
+                            add(QOD_MASK, &mask.sql);
+                            add(QOD_MASK_QUALIFIER, mask.qualifier.as_ref().map_or("", Name::as_str));
                         }
                     }
                 }

@@ -176,7 +176,7 @@ impl Verdict {
     /// A change that could alter what a policy shows is only for those who may read all of the table, and could copy it
     /// anyway. Without ids, that is any change of a name.
     pub(super) fn decide_change(&self, table: &Table, used: &TableUse) -> Decision<'_> {
-        let is_affected = |table: &Table, mention: &Mention| {
+        let is_affected = |mention: &Mention| {
             let could_change = match used {
                 TableUse::Column(..) | TableUse::Explain | TableUse::SourceWrite(_) | TableUse::Redefine => false,
                 TableUse::ChangeStorage(name) => table
@@ -188,16 +188,8 @@ impl Verdict {
             };
             could_change && table.is_or_will_be_matched_by(mention.tables())
         };
-        let may_read =
-            |table: &Table| self.decide_object(&Object::stored(ObjectKind::Table, table.name.clone()), Action::Read);
-        if table.overlapping.iter().chain([table]).any(|table| self.mentions.iter().any(|it| is_affected(table, it))) {
-            may_read(table)?;
-        }
-        // A parent's new column shows the values of a child's that has its name.
-        if let TableUse::AddColumn(column) = used {
-            for child in table.overlapping.iter().filter(|other| other.column(column).is_some()) {
-                may_read(child)?;
-            }
+        if self.mentions.iter().any(is_affected) {
+            self.decide_object(&Object::stored(ObjectKind::Table, table.name.clone()), Action::Read)?;
         }
         if let TableUse::Rename(to) = used { self.decide_new_name(table, to) } else { Ok(Basis::Open) }
     }

@@ -14,7 +14,7 @@ pub use definitions::PolicySql;
 pub use files::within;
 pub use listing::{Listing, Shown};
 pub use outcome::{Basis, Refusal};
-pub use protection::{ColumnRule, Protection};
+pub use protection::{ColumnRule, PolicyExpression, Protection};
 
 use crate::surface::{self, Class, Kind};
 use crate::{Action, FileUse, ObjectKind, Place, Request, SettingUse, TableUse, Verdict};
@@ -54,9 +54,7 @@ impl Verdict {
             }
             Request::Table(table, TableUse::SourceWrite(write)) => self.decide_source_write(table, write),
             Request::Cascade { from, to } => self.decide_cascade(from, to),
-            Request::Table(table, TableUse::Redefine)
-                if self.holds_policy_on(table) || self.shares_protected_rows(table, Action::Alter) =>
-            {
+            Request::Table(table, TableUse::Redefine) if self.holds_policy_on(table) => {
                 Err(Refusal::PolicyHolder(table.name.clone()))
             }
             Request::Table(table, used) => self.decide_change(table, used),

@@ -13,20 +13,26 @@ use crate::{
 /// What to put between a table and its reader.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Protection {
-    /// A row is visible if any of these is true. With none, every row is.
-    pub filters: Vec<String>,
+    /// A row is visible if one filter of each group is true, so that a new name never shows more rows.
+    pub filters: Vec<Vec<PolicyExpression>>,
     pub columns: Vec<(Name, ColumnRule)>,
     /// The values of the parameters in the filters and masks.
     pub values: Vec<String>,
-    /// What that SQL calls the table, if not by its name.
-    pub table_alias: Option<Name>,
-    /// The columns that it does not call by their names, each with what it does call it.
+    /// The columns that their SQL does not call by their names, each with what it does call it.
     pub column_aliases: Vec<(Name, Name)>,
+}
+
+/// A filter or a mask, with parameters for its placeholders.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PolicyExpression {
+    pub sql: String,
+    /// What it may write for its table, in `table.column`.
+    pub qualifier: Option<Name>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ColumnRule {
-    Mask(String),
+    Mask(PolicyExpression),
     Withhold,
 }
 
@@ -80,10 +86,14 @@ impl Verdict {
             return Err(Refusal::AmbiguousWord(table.name.clone(), word));
         }
 
-        let (mut values, mut alternatives) = (Vec::new(), Vec::new());
+        let (mut values, mut filters) = (Vec::new(), Vec::new());
+        let mut render = |sql: &Template<'_>, pattern: &Pattern| PolicyExpression {
+            sql: sql.render(&self.identity, &mut values),
+            qualifier: qualifier(table, pattern),
+        };
         for group in by_table_name(table, &rows) {
-            let rendered = group.iter().map(|row| Ok(parse(&row.predicate_sql)?.render(&self.identity, &mut values)));
-            alternatives.push(rendered.collect::<Result<_, _>>()?);
+            let rendered = group.iter().map(|row| Ok(render(&parse(&row.predicate_sql)?, &row.table)));
+            filters.push(rendered.collect::<Result<_, _>>()?);
         }
 
         let mut columns = Vec::new();
@@ -96,7 +106,7 @@ impl Verdict {
                     let is_itself = *alias.map_or(&column.name, |(_, alias)| alias) == policy.column;
                     // Otherwise it would be made from the column that has taken its name.
                     if is_itself || mask.names().all(|word| word != policy.column) {
-                        ColumnRule::Mask(mask.render(&self.identity, &mut values))
+                        ColumnRule::Mask(render(&mask, &policy.table))
                     } else {
                         ColumnRule::Withhold
                     }
@@ -105,13 +115,7 @@ impl Verdict {
             };
             columns.push((column.name.clone(), rule));
         }
-
-        let with_sql = rows.iter().map(|row| &row.table);
-        let with_sql =
-            with_sql.chain(on_columns.iter().filter(|(_, it)| it.transform_sql.is_some()).map(|(_, it)| &it.table));
-        let table_alias = table_alias(table, &Vec::from_iter(with_sql.zip(&templates)))?;
-        let filters = all_of(alternatives);
-        Ok(Some(Protection { filters, columns, values, table_alias, column_aliases }))
+        Ok(Some(Protection { filters, columns, values, column_aliases }))
     }
 
     /// The row policies on a table. Catalog `*` in a policy means every catalog.
@@ -236,34 +240,14 @@ fn mask_among<'a>(
     Ok(Some((role, mask)))
 }
 
-/// What the policies, each given with the tables that it is for, call the table, if not by its name. Under any name but
-/// one that they use, it could lose its columns to a table of that name in a macro.
-fn table_alias(table: &Table, policies: &[(&Pattern, &Template<'_>)]) -> Result<Option<Name>, Refusal> {
-    let stems: HashSet<_> = table.names().map(|name| original_of(name).unwrap_or_else(|| name.clone())).collect();
-    for name in table.names() {
-        // Whoever has renamed it could have chosen the name of a table in the macro of a policy that does not use it.
-        let is_exposed =
-            |(pattern, sql): &(&Pattern, &Template<'_>)| !name.is(pattern.as_str()) && sql.may_read_stored_objects();
-        if stems.len() > 1 && policies.iter().any(is_exposed) {
-            continue;
-        }
-        // To a policy that does not give the table that name, `address.country` is in the struct `address`.
-        // A wildcard means it only by a word that always comes before a dot, and so is no table in a subquery.
-        let means_table = |(pattern, sql): &(&Pattern, &Template<'_>)| {
-            let only_qualifies =
-                || sql.qualifiers().filter(|it| it == name).count() == sql.names().filter(|it| it == name).count();
-            name.is(pattern.as_str()) || pattern.is_any() && !table.has_had_column(name) && only_qualifies()
-        };
-        let (for_table, for_column): (Vec<_>, Vec<_>) = policies.iter().copied().partition(means_table);
-        if !for_table.iter().any(|(_, sql)| sql.uncalled_names().any(|word| word == *name)) {
-            continue;
-        }
-        if for_column.iter().any(|(_, sql)| sql.qualifiers().any(|word| word == *name)) {
-            return Err(Refusal::BrokenPolicy(table.name.clone()));
-        }
-        return Ok(Some(name.clone()).filter(|name| *name != table.name.table));
+/// Nobody's rename may give a word in a policy a new meaning, so a wildcard has no name for a table that has had two. To
+/// a wildcard, `address.country` is in the struct `address` if the table has one.
+fn qualifier(table: &Table, pattern: &Pattern) -> Option<Name> {
+    if !pattern.is_any() {
+        return Some(pattern.as_str().into());
     }
-    Ok(Some(" qod".into()))
+    let mut stems = table.names().map(|name| original_of(name).unwrap_or_else(|| name.clone()));
+    stems.next().filter(|name| stems.all(|other| other == *name) && !table.has_had_column(name))
 }
 
 /// Each of these brings the policies that it would by itself. A staging name that no policy has brings those of its
@@ -283,19 +267,6 @@ fn by_table_name<'a>(table: &Table, policies: &[&'a RowPolicy]) -> Vec<Vec<&'a R
         }
     }
     groups
-}
-
-/// Filters that let a row through only if one of each group does, so that a new name never shows more rows.
-fn all_of(mut groups: Vec<Vec<String>>) -> Vec<String> {
-    if groups.len() <= 1 {
-        return groups.pop().unwrap_or_default();
-    }
-    // A policy may end in a comment, hence the new line.
-    let any_of = |group: &Vec<String>| {
-        let each: Vec<_> = group.iter().map(|sql| format!("CAST(({sql}\n) AS BOOLEAN)")).collect();
-        format!("({})", each.join(" OR "))
-    };
-    vec![groups.iter().map(any_of).collect::<Vec<_>>().join(" AND ")]
 }
 
 /// Policies call a column by its latest name, or by an earlier one among their `words` that no column has taken since.

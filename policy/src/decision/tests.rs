@@ -149,16 +149,32 @@ fn renamed(names: &[&str], columns: &[&[&str]]) -> Table {
     }
 }
 
+/// With ` | ` between alternatives, and ` & ` between their groups.
+fn filters_on(verdict: &Verdict, table: &Table) -> String {
+    let groups = verdict.protection(table).unwrap().unwrap_or_default().filters.into_iter();
+    Vec::from_iter(groups.map(|group| Vec::from_iter(group.into_iter().map(|it| it.sql)).join(" | "))).join(" & ")
+}
+
+#[test]
+fn no_rename_changes_what_a_policy_calls_its_table() {
+    let qualifier = |pattern, names: &[&str], columns: &[&[&str]]| {
+        let verdict = verdict(Role { row_policies: vec![row_policy(pattern, "a")], ..Role::default() });
+        verdict.protection(&renamed(names, columns)).unwrap().unwrap().filters.remove(0).remove(0).qualifier
+    };
+    assert_eq!(qualifier("t", &["u", "t"], &[&["t"]]), Some("t".into()));
+    assert_eq!(qualifier("*", &["t", "t__dbt_tmp"], &[]), Some("t".into()));
+    assert_eq!([qualifier("*", &["t", "u"], &[]), qualifier("*", &["t"], &[&["t"]])], [None, None]);
+}
+
 #[test]
 fn a_new_name_never_shows_more_rows() {
     let filters = |policies: &[(&str, &str)], names: &[&str]| {
         let row_policies = policies.iter().map(|(table, sql)| row_policy(table, sql)).collect();
-        let protection = verdict(Role { row_policies, ..Role::default() }).protection(&renamed(names, &[])).unwrap();
-        protection.unwrap_or_default().filters.join(" | ").replace("CAST((", "").replace("\n) AS BOOLEAN)", "")
+        filters_on(&verdict(Role { row_policies, ..Role::default() }), &renamed(names, &[]))
     };
     assert_eq!(filters(&[("t", "a")], &["old", "t"]), "a");
-    assert_eq!(filters(&[("t", "a"), ("u", "b"), ("*", "c")], &["u", "t"]), "(b OR c) AND (a OR c)");
-    assert_eq!(filters(&[("t", "a"), ("*", "c")], &["other", "t"]), "(c) AND (a OR c)");
+    assert_eq!(filters(&[("t", "a"), ("u", "b"), ("*", "c")], &["u", "t"]), "b | c & a | c");
+    assert_eq!(filters(&[("t", "a"), ("*", "c")], &["other", "t"]), "c & a | c");
     // A staging name adds nothing, so a rebuilt table reads as it did.
     assert_eq!(filters(&[("t", "a"), ("*", "c")], &["t", "t__dbt_tmp"]), "a | c");
     assert_eq!(filters(&[("t", "a")], &["other"]), "");
@@ -171,7 +187,8 @@ fn a_column_rule_follows_its_field() {
         let protection = verdict.protection(&renamed(&["t"], columns)).unwrap().unwrap();
         (protection.columns, protection.column_aliases)
     };
-    let masked = |name: &str| (Name::from(name), ColumnRule::Mask("f(c)".into()));
+    let mask = PolicyExpression { sql: "f(c)".into(), qualifier: Some("t".into()) };
+    let masked = |name: &str| (Name::from(name), ColumnRule::Mask(mask.clone()));
     let alias = |name: &str, alias: &str| (Name::from(name), Name::from(alias));
     // In the past it was `a`, and since it was `c` it has been renamed again.
     assert_eq!(protect(None, &[&["a", "d", "c", "a"], &["b"]]).0, [("a".into(), ColumnRule::Withhold)]);
@@ -191,7 +208,7 @@ fn a_staging_copy_is_refused_and_a_backup_is_filtered() {
         assert_eq!(verdict.protection(&renamed(&[name], &[])), Err(refusal));
     }
     assert!(verdict.protection(&renamed(&["moved", "m__tmp"], &[])).is_err());
-    assert_eq!(verdict.protection(&renamed(&["m__dbt_backup", "m"], &[])).unwrap().unwrap().filters, ["a"]);
+    assert_eq!(filters_on(&verdict, &renamed(&["m__dbt_backup", "m"], &[])), "a");
     for name in ["m__items", "n__dbt_tmp", "__tmp"] {
         assert_eq!(verdict.protection(&renamed(&[name], &[])), Ok(None));
     }
