@@ -14,6 +14,7 @@
 #include "duckdb/parser/parsed_expression_iterator.hpp"
 #include "duckdb/parser/tableref/basetableref.hpp"
 #include "duckdb/parser/tableref/showref.hpp"
+#include "duckdb/parser/tableref/table_function_ref.hpp"
 #include "ducklake/ducklake.hpp"
 #include "protect.hpp"
 
@@ -55,6 +56,7 @@ public:
 		ParsedExpressionIterator::EnumerateQueryNodeChildren(
 		    query, [&](unique_ptr<ParsedExpression> &expression) { Add(*expression); },
 		    [&](TableRef &from) {
+			    aliases.insert(AliasOf(from));
 			    if (from.type == TableReferenceType::BASE_TABLE) {
 				    auto &table = from.Cast<BaseTableRef>();
 				    all.push_back({{table.catalog_name, table.schema_name, table.table_name}, false});
@@ -78,6 +80,7 @@ public:
 
 	vector<Reference> all;
 	vector<Mention> columns;
+	case_insensitive_set_t aliases;
 	// It works out names as it binds, so they may be any.
 	bool is_dynamic = false;
 	Words weak_parameters;
@@ -176,6 +179,38 @@ bool PolicyReads(Session &session, const Words &policy, const Words &object, boo
 	}
 	reference_set_t<CatalogEntry> visited;
 	return Reaches(session.context, references, policy[1], catalogs, object, is_macro, visited);
+}
+
+string AliasOf(const TableRef &from) {
+	if (from.alias.empty() && from.type == TableReferenceType::TABLE_FUNCTION) {
+		return from.Cast<TableFunctionRef>().function->Cast<FunctionExpression>().function_name;
+	}
+	auto is_table = from.alias.empty() && from.type == TableReferenceType::BASE_TABLE;
+	return is_table ? from.Cast<BaseTableRef>().table_name : from.alias;
+}
+
+MacroCall DescribeCall(Session &session, const Words &table, const FunctionExpression &call) {
+	Scoped<optional_ptr<PolicyScope>> unhooked(session.policy, nullptr);
+	MacroCall described {{}, !case_insensitive_set_t {"", DEFAULT_SCHEMA, "pg_catalog"}.count(call.schema)};
+	ReferenceList beneath;
+	beneath.all.push_back({{call.catalog, call.schema, call.function_name}, true});
+	reference_set_t<CatalogEntry> visited;
+	for (idx_t i = 0; i < beneath.all.size(); i++) {
+		if (!beneath.all[i].is_call) {
+			continue;
+		}
+		for (auto &macro : Candidates(session.context, beneath.all[i], table[1], {table[0]})) {
+			auto name = NameOf(macro);
+			if (i == 0 && (StringUtil::CIEquals(name[0], call.schema) || StringUtil::CIEquals(name[1], call.schema))) {
+				described.has_receiver = false;
+			}
+			if (visited.insert(macro).second) {
+				beneath.Add(macro);
+			}
+		}
+	}
+	described.aliases = std::move(beneath.aliases);
+	return described;
 }
 
 Words WeakParameters(ParsedExpression &expression) {

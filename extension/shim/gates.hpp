@@ -3,6 +3,7 @@
 
 #include "duckdb.hpp"
 #include "duckdb/main/client_context_state.hpp"
+#include "duckdb/parser/expression/function_expression.hpp"
 #include "duckdb/parser/parser_extension.hpp"
 #include "qod_shim.h"
 
@@ -183,6 +184,16 @@ void InstallCurrentUser(DatabaseInstance &instance);
 // object need not exist yet.
 bool PolicyReads(Session &session, const Words &policy, const Words &object, bool is_macro);
 bool NamesWhatIsHidden(Session &session, CatalogEntry &view);
+// What the columns of something in a FROM clause are qualified with, if anything.
+string AliasOf(const TableRef &from);
+struct MacroCall {
+	// Of all that is in the FROM clauses of the macro, and of those that it calls. Empty if it has no subquery.
+	case_insensitive_set_t aliases;
+	// What stands before its name is its first argument, as in `owner.lower()`.
+	bool has_receiver;
+};
+// For any call in a policy on the table.
+MacroCall DescribeCall(Session &session, const Words &table, const FunctionExpression &call);
 // The parameters of lambdas that DuckDB takes for a table or a column if there is one: those that are used before a
 // dot, or in another letter case.
 Words WeakParameters(ParsedExpression &expression);

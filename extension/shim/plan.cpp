@@ -41,6 +41,22 @@ bool StillHasItsName(ClientContext &context, CatalogEntry &entry) {
 	       entry.Cast<TableCatalogEntry>().GetColumns().GetColumnNames();
 }
 
+// A mask knows a struct's fields by today's names. In a version that had others, it could leave the hidden one as it
+// is.
+void BlankMasksOfOtherStructs(ClientContext &context, TableCatalogEntry &table, Protection &protection) {
+	auto &today = table.catalog.GetEntry<TableCatalogEntry>(context, table.schema.name, table.name);
+	for (auto &column : table.GetColumns().Logical()) {
+		auto is_same = false;
+		for (auto &now : today.GetColumns().Logical()) {
+			is_same |= FieldId(today, now) == FieldId(table, column) && now.Type() == column.Type();
+		}
+		if (!is_same && protection.masks.count(column.Name()) &&
+		    TypeVisitor::Contains(column.Type(), LogicalTypeId::STRUCT)) {
+			protection.masks[column.Name()].sql = "NULL";
+		}
+	}
+}
+
 unique_ptr<Protection> RequireTable(Session &session, const Words &table, const string &handle) {
 	if (session.explaining && session.asker != QOD_FOR_POLICY) {
 		session.Ask(QOD_EXPLAIN, {handle});
@@ -187,7 +203,7 @@ private:
 			auto &scan = static_cast<DuckLakeScan &>(*get.function.function_info);
 			session.Ask(QOD_SNAPSHOT, {to_string(scan.snapshot_id)});
 			if (get.GetTable() == inserted_into && !scan.IsTimeTravel()) {
-				RequireNoNewRows(session, binder.context, *inserted_into);
+				ReportReadForWrite(session, binder.context, *inserted_into);
 			}
 		} else if (get.function.name == "pragma_table_info" || get.function.name == "pragma_show") {
 			if (!get.GetColumnIds().empty()) {
@@ -283,7 +299,13 @@ unique_ptr<Protection> RequireScan(Session &session, LogicalGet &get) {
 		return nullptr;
 	}
 	session.Ask(QOD_OBJECT, QOD_TABLE, QOD_READ, name);
-	return RequireTable(session, name, table ? Identify(session, *table) : Identify(session, name, get.names));
+	auto protection =
+	    RequireTable(session, name, table ? Identify(session, *table) : Identify(session, name, get.names));
+	if (table && !protection->masks.empty() && IsDuckLake(table->catalog) &&
+	    static_cast<DuckLakeScan &>(*get.function.function_info).IsTimeTravel()) {
+		BlankMasksOfOtherStructs(session.context, *table, *protection);
+	}
+	return protection;
 }
 
 void EachExpression(LogicalOperator &op, const std::function<void(unique_ptr<Expression> &)> &visit) {

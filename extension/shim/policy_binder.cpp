@@ -16,6 +16,7 @@
 #include "duckdb/planner/expression_binder.hpp"
 #include "duckdb/planner/expression_iterator.hpp"
 #include "duckdb/planner/operator/logical_dependent_join.hpp"
+#include "ducklake/ducklake.hpp"
 #include "protect.hpp"
 
 namespace qod {
@@ -105,7 +106,9 @@ private:
 			Session::Of(context)->Require(QOD_SCALAR, "get_current_time");
 		}
 		if (expression->IsFoldable() && ExpressionExecutor::TryEvaluateScalar(context, *expression, value)) {
+			auto alias = expression->GetAlias(); // the name of an argument
 			expression = make_uniq<BoundConstantExpression>(value);
+			expression->SetAlias(alias);
 			return;
 		}
 		ExpressionIterator::EnumerateChildren(*expression, [&](unique_ptr<Expression> &child) { Fold(child); });
@@ -168,8 +171,12 @@ private:
 		if (op.type == LogicalOperatorType::LOGICAL_SAMPLE) { // its result must not be cached
 			Session::Of(context)->Require(QOD_OPERATOR, NameOf(op.type));
 		} else if (op.type == LogicalOperatorType::LOGICAL_GET) {
-			RequireScan(*Session::Of(context), op.Cast<LogicalGet>());
-			HideScanErrors(op.Cast<LogicalGet>());
+			auto &get = op.Cast<LogicalGet>();
+			RequireScan(*Session::Of(context), get);
+			HideScanErrors(get);
+			if (get.GetTable() && IsDuckLake(get.GetTable()->catalog)) {
+				ReportReadForWrite(*Session::Of(context), context, *get.GetTable());
+			}
 		}
 		SealExpressions(op);
 		for (auto &child : op.children) {
@@ -188,21 +195,21 @@ unique_ptr<ParsedExpression> Joined(ExpressionType conjunction, vector<unique_pt
 	return parts.size() == 1 ? std::move(parts[0]) : make_uniq<ConjunctionExpression>(conjunction, std::move(parts));
 }
 
-unique_ptr<ParsedExpression> ParseAs(const LogicalType &type, Session &session, const Protection &protection,
-                                     const PolicyExpression &policy) {
+unique_ptr<ParsedExpression> ParseAs(const LogicalType &type, Session &session, Binder &binder,
+                                     const Protection &protection, const PolicyExpression &policy) {
 	auto parsed = ParsePolicy(policy.sql);
 	RefuseCapturedParameters(*session.policy, WeakParameters(*parsed));
 	auto &table = protection.table;
-	ReplaceQualifiers(session.context, *parsed, {table[0], table[1], policy.qualifier}, session.policy->columns);
+	ReplaceQualifiers(session, binder, *parsed, {table[0], table[1], policy.qualifier});
 	return make_uniq<CastExpression>(type, std::move(parsed));
 }
 
-unique_ptr<ParsedExpression> ParseFilters(Session &session, const Protection &protection) {
+unique_ptr<ParsedExpression> ParseFilters(Session &session, Binder &binder, const Protection &protection) {
 	vector<unique_ptr<ParsedExpression>> groups;
 	for (auto &group : protection.filters) {
 		vector<unique_ptr<ParsedExpression>> alternatives;
 		for (auto &filter : group.second) {
-			alternatives.push_back(ParseAs(LogicalType::BOOLEAN, session, protection, filter));
+			alternatives.push_back(ParseAs(LogicalType::BOOLEAN, session, binder, protection, filter));
 		}
 		groups.push_back(Joined(ExpressionType::CONJUNCTION_OR, std::move(alternatives)));
 	}
@@ -282,12 +289,13 @@ BoundPolicies BindPolicies(Session &session, Binder &parent, const Protection &p
 		SelectNode select;
 		select.from_table = make_uniq<BoundRefWrapper>(std::move(bound_source), from);
 		for (auto &column : masked) {
-			select.select_list.push_back(ParseAs(column.type, session, protection, protection.masks.at(column.name)));
+			select.select_list.push_back(
+			    ParseAs(column.type, session, *binder, protection, protection.masks.at(column.name)));
 		}
 		if (filters == Filters::AS_COLUMN) {
-			select.select_list.push_back(ParseFilters(session, protection));
+			select.select_list.push_back(ParseFilters(session, *binder, protection));
 		} else if (filters == Filters::DROP_ROWS && !protection.filters.empty()) {
-			select.where_clause = ParseFilters(session, protection);
+			select.where_clause = ParseFilters(session, *binder, protection);
 			// Otherwise a column that is given to a macro could be taken for one of a table in the macro's subquery.
 			ExpressionBinder::QualifyColumnNames(*from, select.where_clause);
 		}

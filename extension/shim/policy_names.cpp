@@ -21,19 +21,6 @@ bool ComparesItself(const Expression &expression) {
 	                 !ColumnsOf(expression, 0).empty() && arguments[0]->Equals(*arguments[1]));
 }
 
-void FindOuterColumns(LogicalOperator &op, idx_t table_index, std::set<Mention> &found) {
-	EachExpression(op, [&](unique_ptr<Expression> &expression) {
-		ExpressionIterator::VisitExpression<BoundColumnRefExpression>(*expression, [&](auto &column) {
-			if (column.depth > 0 && column.binding.table_index == table_index) {
-				found.insert(MentionOf(column.GetName(), column.query_location));
-			}
-		});
-	});
-	for (auto &child : op.children) {
-		FindOuterColumns(*child, table_index, found);
-	}
-}
-
 void EachSubquery(ParsedExpression &expression, const std::function<void(SubqueryExpression &)> &visit) {
 	if (expression.GetExpressionClass() == ExpressionClass::SUBQUERY) {
 		visit(expression.Cast<SubqueryExpression>());
@@ -52,6 +39,20 @@ Bindings ColumnsOf(const Expression &expression, idx_t depth) {
 		columns.emplace(column.binding.table_index, column.binding.column_index);
 	});
 	return all ? columns : Bindings();
+}
+
+void EachColumnOf(LogicalOperator &plan, idx_t table_index,
+                  const std::function<void(const BoundColumnRefExpression &)> &visit) {
+	EachExpression(plan, [&](unique_ptr<Expression> &expression) {
+		ExpressionIterator::VisitExpression<BoundColumnRefExpression>(*expression, [&](auto &column) {
+			if (column.binding.table_index == table_index) {
+				visit(column);
+			}
+		});
+	});
+	for (auto &child : plan.children) {
+		EachColumnOf(*child, table_index, visit);
+	}
 }
 
 // A policy finds a name with no schema beside its table or else in `main`, and `x.f()` in a schema `x` before it takes
@@ -118,7 +119,11 @@ void RefuseSelfComparison(LogicalOperator &subquery, const Bindings &tested) {
 // A table that a policy queries cannot gain a column that the policy names. A view can, with no DDL of its own.
 void RefuseBareOuterColumns(Session &session, const Protection &protection, LogicalOperator &plan, idx_t table_index) {
 	std::set<Mention> outer;
-	FindOuterColumns(plan, table_index, outer);
+	EachColumnOf(plan, table_index, [&](auto &column) {
+		if (column.depth > 0) {
+			outer.insert(MentionOf(column.GetName(), column.query_location));
+		}
+	});
 	if (outer.empty()) {
 		return;
 	}

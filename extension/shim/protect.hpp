@@ -74,13 +74,14 @@ Bindings ColumnsOf(const Expression &expression, idx_t depth);
 void RefuseSelfComparison(LogicalOperator &subquery, const Bindings &tested);
 // `plan` is what the protection's SQL has been bound to, over the table with that index.
 void RefuseBareOuterColumns(Session &session, const Protection &protection, LogicalOperator &plan, idx_t table_index);
+void EachColumnOf(LogicalOperator &plan, idx_t table_index,
+                  const std::function<void(const BoundColumnRefExpression &)> &visit);
 void RefuseCapturedParameters(const PolicyScope &scope, const Words &parameters);
 void RefuseUnnamedColumns(const ParsedExpression &policy);
 
 // policy_qualifiers.cpp
-// Puts TABLE_ALIAS in the place of the policy's own name for `table`, wherever that stands before one of `columns`.
-void ReplaceQualifiers(ClientContext &context, ParsedExpression &policy, const Words &table,
-                       const case_insensitive_set_t &columns);
+// Puts TABLE_ALIAS in the place of the policy's own name for `table`, and refuses a column that a macro could capture.
+void ReplaceQualifiers(Session &session, Binder &binder, ParsedExpression &policy, const Words &table);
 
 // remote.cpp
 void HideScanErrors(LogicalGet &get);

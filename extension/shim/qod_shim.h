@@ -52,6 +52,7 @@ typedef enum {
 	QOD_FORMER_NAME,   /* table */
 	QOD_SNAPSHOT,      /* the id of the snapshot that a scan of a DuckLake table reads */
 	QOD_QUOTING_WRITE, /* table; an error from the write could quote a masked or withheld column */
+	QOD_MASK_INPUT,    /* table, a column that an update assigns, and another whose mask reads it */
 	QOD_FILE,          /* a path, then the files that its wildcards match */
 	QOD_FILE_TABLE,    /* a path; answered with the table that it is, as three QOD_TEXT, or with nothing */
 	QOD_PROTECTION,    /* handle */
@@ -71,7 +72,7 @@ typedef enum {
 	QOD_MACRO_DEFAULT, /* the name of the type of a parameter's default */
 	QOD_DROP_SCHEMA,   /* its name */
 	QOD_TYPE_CHANGE,   /* the names of the old type, or USING for an expression, and of the new */
-	QOD_READ_FOR_WRITE /* the ids of a table whose rows decide what is written to it, and of the snapshot */
+	QOD_READ_FOR_WRITE /* the ids of a table that a write relies on, or a policy reads, and of the snapshot */
 } qod_topic;
 
 typedef enum {

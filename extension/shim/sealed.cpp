@@ -78,7 +78,7 @@ unique_ptr<Expression> Sealed(unique_ptr<Expression> expression, OnError on_erro
 			    columns.push_back(column.Copy());
 			    types.push_back(column.return_type);
 		    }
-		    place = make_uniq<BoundReferenceExpression>(types[index], index);
+		    place = make_uniq<BoundReferenceExpression>(column.GetAlias(), types[index], index);
 	    });
 
 	ScalarFunction function("qod_policy", types, type, Evaluate);

@@ -2,6 +2,7 @@
 #include "duckdb/planner/binder.hpp"
 #include "duckdb/planner/expression/bound_case_expression.hpp"
 #include "duckdb/planner/expression/bound_constant_expression.hpp"
+#include "duckdb/planner/operator/logical_dummy_scan.hpp"
 #include "duckdb/planner/operator/logical_insert.hpp"
 #include "duckdb/planner/operator/logical_merge_into.hpp"
 #include "duckdb/planner/operator/logical_update.hpp"
@@ -201,8 +202,35 @@ private:
 		       (value.GetAlias().empty() || protection.masks.count(column.Name()));
 	}
 
+	// Whoever sets what a mask reads, and keeps the value beneath it, decides what it shows.
+	void RefuseMaskInputs(const case_insensitive_set_t &assigned) {
+		vector<string> names;
+		vector<LogicalType> types;
+		for (auto &column : table.GetColumns().Physical()) {
+			names.push_back(column.Name());
+			types.push_back(column.Type());
+		}
+		for (idx_t i = 0; i < names.size(); i++) {
+			if (!protection.masks.count(names[i]) || assigned.count(names[i])) {
+				continue;
+			}
+			auto index = binder.GenerateTableIndex();
+			auto describe = [&](BindContext &scope) {
+				scope.AddGenericBinding(index, TABLE_ALIAS, protection.ColumnAliases(names), types);
+			};
+			auto mask = BindPolicies(session, binder, protection, make_uniq<LogicalDummyScan>(index), describe,
+			                         {{names[i], types[i], {index, i}, false}}, Filters::IGNORE);
+			EachColumnOf(*mask.projection, index, [&](auto &input) {
+				if (auto &name = names[input.binding.column_index]; assigned.count(name)) {
+					session.Ask(QOD_MASK_INPUT, With(With(protection.table, name), names[i]));
+				}
+			});
+		}
+	}
+
 	Row UpdatedRow(const vector<PhysicalIndex> &columns, Expressions &values, const Expressions &defaults) {
 		Row row(table.GetColumns().PhysicalColumnCount(), DConstants::INVALID_INDEX);
+		case_insensitive_set_t assigned;
 		for (idx_t i = 0; i < columns.size(); i++) {
 			auto &column = table.GetColumns().GetColumn(columns[i]);
 			if (values[i]->GetExpressionClass() == ExpressionClass::BOUND_DEFAULT) {
@@ -213,8 +241,10 @@ private:
 				Carry(*Input().expressions[place]);
 			} else {
 				RequireAssigned(column);
+				assigned.insert(column.Name());
 			}
 		}
+		RefuseMaskInputs(assigned);
 		// An update in place leaves out the other columns, and the check needs them.
 		for (auto &column : table.GetColumns().Physical()) {
 			if (row[column.Physical().index] == DConstants::INVALID_INDEX && !protection.filters.empty()) {
@@ -304,6 +334,7 @@ private:
 		for (auto &column : table.GetColumns().Physical()) {
 			if (auto place = row[column.Physical().index]; place != DConstants::INVALID_INDEX) {
 				names[place] = column.Name();
+				types[place] = column.Type(); // a value's collation is not stored
 			}
 		}
 		return PassesFilters(session, binder, protection, op.children[0], {inner_index, outer_index}, names, types);

@@ -5,7 +5,7 @@ use std::hash::{Hash, Hasher};
 
 use crate::{Name, TableName, TablePattern};
 
-/// How loaders name the copy that they build beside a table, or keep of it. dbt may add a batch's id to the first.
+/// How loaders name the copy that they build beside a table, or keep of it. dbt may add an id or a time to the first.
 const STAGING_SUFFIXES: [&str; 4] = ["__dbt_tmp", "__dbt_backup", "__tmp", "__backup"];
 /// dbt changes a column's type by way of a copy with this name.
 const COLUMN_COPY_SUFFIX: &str = "__dbt_alter";
@@ -39,7 +39,7 @@ pub struct Predecessors {
     pub table_names: Vec<Name>,
     /// Each name of each renamed column, with each earlier one.
     pub renamed_columns: Vec<(Name, Name)>,
-    /// Those that the last holder had in the end.
+    /// Those that the last holder had in the end, in their order.
     pub columns: Vec<Name>,
     /// Those that any has had.
     pub all_columns: Vec<Name>,
@@ -119,6 +119,11 @@ pub fn renames(names: &[Name]) -> impl Iterator<Item = (Name, Name)> {
         .flat_map(|(at, later)| names[at + 1..].iter().map(|earlier| (later.clone(), earlier.clone())))
 }
 
+/// What dbt calls its copy of a column.
+pub fn copy_name(column: &Name) -> Name {
+    format!("{column}{COLUMN_COPY_SUFFIX}").into()
+}
+
 /// A name that a staging copy of this table could have.
 pub fn staging_name(original: &Name) -> Name {
     format!("{original}{}", STAGING_SUFFIXES[0]).into()
@@ -127,7 +132,7 @@ pub fn staging_name(original: &Name) -> Name {
 /// The name of the table that a staging copy of this name belongs to.
 pub fn original_of(name: &Name) -> Option<Name> {
     let lower = name.as_str().to_ascii_lowercase();
-    let batch = lower.rfind(&format!("{}_", STAGING_SUFFIXES[0]));
+    let batch = lower.rfind(STAGING_SUFFIXES[0]);
     let end = STAGING_SUFFIXES.iter().find_map(|suffix| lower.strip_suffix(suffix)).map(str::len).or(batch)?;
     Some(name.as_str()[..end].into())
 }

@@ -145,7 +145,12 @@ impl FinishedStatement {
     }
 
     pub fn set_objects<'a>(&mut self, names: impl IntoIterator<Item = &'a String>) {
-        self.objects = names.into_iter().take(MOST_OBJECTS).map(|name| sql::abridged(name, OBJECT_BYTES)).collect();
+        // A URL that no grant covers is refused as the name of a table.
+        let shown = |name: &String| match name.contains("://") || name.contains('?') {
+            true => sql::abridged(&sql::redact_text(name), OBJECT_BYTES),
+            false => sql::abridged(name, OBJECT_BYTES),
+        };
+        self.objects = names.into_iter().take(MOST_OBJECTS).map(shown).collect();
     }
 
     pub fn add_time(&mut self, time: Duration) {

@@ -14,6 +14,7 @@ POLICIES = {
     "rowPolicies": [
         *(on(table, predicateSql=f"{table}.owner = current_user") for table in GUARDED),
         on("lenient", predicateSql="true"),
+        on("collated", predicateSql="owner = ${user}"),
         on("in_list", predicateSql="lower(owner) IN (SELECT lower(owner) FROM acl WHERE who = ${user})"),
         on("joined", predicateSql="EXISTS (FROM acl WHERE who = ${user} AND owner = joined.owner)"),
         on("scalar", predicateSql="owner = (SELECT owner FROM acl WHERE who = ${user})"),
@@ -414,6 +415,135 @@ def test_a_policy_finds_its_table_by_each_spelling_and_under_a_later_name(qod, r
         assert lake.sql("alice", insert + "1", f"SELECT id FROM {name}_2") == [(1,), (1,)], name
 
 
+def test_a_macro_captures_no_column_that_it_is_given(qod, request):
+    refused = {
+        "lateral_call": "EXISTS (FROM rows_for(owner))",
+        "nested": "(SELECT is_member(owner))",
+        "by_dot": "(SELECT owner.is_member())",
+        "receiver": "(SELECT is_member(owner.lower()))",
+        "indirect": "EXISTS (FROM range(1) WHERE by_another(owner))",
+        "in_argument": "is_member((SELECT owner))",
+        "same_alias": "EXISTS (FROM (SELECT same_alias.owner) m WHERE is_member(m.owner))",
+    }
+    allowed = {
+        "qualified": "EXISTS (FROM rows_for(qualified.owner)) AND (SELECT is_member(current_user))",
+        "other_alias": "EXISTS (FROM (SELECT other_alias.owner) x WHERE is_member(x.owner))",
+        "arrow": "is_member((meta->'o')->>'$')",
+        "plain_macro": "(SELECT is_mine(owner))",
+        "in_branch": "EXISTS (SELECT 1 WHERE in_branch.owner = ${user} UNION SELECT 1 FROM in_branch WHERE false)",
+        "in_cte": "EXISTS (WITH own AS (FROM in_cte WHERE owner = ${user}) FROM own WHERE own.id = in_cte.id)",
+    }
+    shapes = refused | allowed
+    lake = Lake(qod, "captures", rowPolicies=[on(name, predicateSql=sql) for name, sql in shapes.items()])
+    request.addfinalizer(lake.close)
+    members = "FROM members m WHERE m.who = current_user AND m.owner = lower(o)"
+    lake.sql(
+        "etl",
+        "CREATE TABLE members AS SELECT 'alice' AS who, 'alice' AS owner, to_json({o: 'alice'}) AS meta",
+        f"CREATE MACRO is_member(o) AS EXISTS ({members})",
+        f"CREATE MACRO rows_for(o) AS TABLE {members}",
+        "CREATE MACRO by_another(o) AS is_member(o)",
+        "CREATE MACRO is_mine(o) AS o = current_user",
+        *(f"CREATE TABLE {name} AS SELECT id, owner, to_json({{o: owner}}) AS meta {ROWS}" for name in shapes),
+    )
+    for name in refused:
+        assert "cannot be applied" in lake.outcome("alice", f"SELECT id FROM {name}"), name
+    for name in allowed:
+        assert lake.sql("alice", f"SELECT id FROM {name}") == [(1,)], name
+    with pytest.raises(AssertionError, match="could take its argument owner for a column of its own"):
+        lake.set_policies(rowPolicies=[on("nested", predicateSql=refused["by_dot"])])
+
+
+def test_no_update_lifts_a_mask(qod, request):
+    masks = {
+        "direct": "CASE WHEN owner = ${user} THEN phone ELSE '***' END",
+        "correlated": "CASE WHEN EXISTS (FROM hr WHERE hr.who = correlated.owner) THEN phone ELSE '***' END",
+        "unrelated": "CASE WHEN ${user} IN (SELECT owner FROM hr) THEN phone ELSE '***' END",
+    }
+    policies = [on(name, column="phone", action="mask", transformSql=sql) for name, sql in masks.items()]
+    lake = Lake(qod, "lifted", columnPolicies=policies)
+    request.addfinalizer(lake.close)
+    lake.sql("etl", "CREATE TABLE hr AS SELECT 'alice' AS who, 'carol' AS owner")
+    lake.sql("etl", *(f"CREATE TABLE {name} AS {ROWS}" for name in masks))
+    for name in ("direct", "correlated"):
+        for sql in (
+            f"UPDATE {name} SET owner = 'alice'",
+            f"UPDATE {name} SET owner = 'alice', phone = phone",
+            f"MERGE INTO {name} USING (SELECT 2 AS n) ON id = n WHEN MATCHED THEN UPDATE SET owner = 'alice'",
+        ):
+            assert "reads owner, so you can update" in lake.outcome("alice", sql), sql
+        lake.sql("alice", f"UPDATE {name} SET id = id + 1", f"UPDATE {name} SET owner = 'alice', phone = 'new'")
+    assert lake.sql("alice", "UPDATE unrelated SET owner = 'alice'", "SELECT phone FROM unrelated") == [("***",)] * 2
+
+
+def test_a_transaction_does_not_commit_once_its_policys_lookup_table_has_changed(qod, request):
+    allowed = "owner IN (SELECT owner FROM teams) AND owner NOT IN (FROM barred)"
+    lake = Lake(qod, "lookups", rowPolicies=[on("t", predicateSql=allowed)])
+    request.addfinalizer(lake.close)
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE log (n INT)")
+    for revoke in ("DELETE FROM teams", "INSERT INTO barred VALUES ('bob')", "DROP TABLE teams"):
+        lake.sql("etl", "CREATE OR REPLACE TABLE teams AS SELECT owner FROM t")
+        lake.sql("etl", "CREATE OR REPLACE TABLE barred (owner VARCHAR)")
+        lake.sql("alice", "BEGIN", "DELETE FROM t")
+        lake.sql("etl", revoke)
+        assert "one of your policies reads has changed" in lake.outcome("alice", "COMMIT"), revoke
+    lake.sql("etl", "CREATE TABLE teams AS SELECT owner FROM t")
+    assert lake.sql("alice", "BEGIN", "INSERT INTO log VALUES (1)", "SELECT count(*) FROM t") == [(2,)]
+    lake.sql("etl", "DELETE FROM teams")
+    lake.sql("alice", "COMMIT")
+
+
+def test_a_new_row_is_checked_without_its_collation(lake):
+    lake.sql("etl", f"CREATE TABLE collated AS {ROWS}")
+    for sql in (
+        "UPDATE collated SET owner = 'ALICE' COLLATE NOCASE",
+        "MERGE INTO collated USING (SELECT 5 AS n) ON id = n WHEN NOT MATCHED "
+        "THEN INSERT VALUES (5, 'Álice' COLLATE NOCASE.NOACCENT, '')",
+    ):
+        assert "does not pass" in lake.outcome("alice", sql), sql
+
+
+def test_time_travel_finds_nothing_that_a_later_policy_hides(qod, request):
+    mask = on("s", column="contact", action="mask", transformSql="struct_update(contact, phone := '***', city := note)")
+    lake = Lake(qod, "later")
+    request.addfinalizer(lake.close)
+    lake.sql("etl", "CREATE TABLE d AS SELECT 1 AS id, 'HIDDEN' AS tel")
+    lake.sql("etl", "CREATE TABLE s AS SELECT {city: 'x', mobile: 'HIDDEN'} AS contact, 'y' AS note")
+    at = f"AT (VERSION => {snapshot(lake)})"
+    for old, new in (("tel", "mobile"), ("mobile", "phone")):
+        copy = f"{old}__dbt_alter"
+        changes = (f"ADD {copy} VARCHAR", f"DROP {old}", f"RENAME {copy} TO {old}", f"RENAME {old} TO {new}")
+        lake.sql("etl", *(f"ALTER TABLE d {change}" for change in changes))
+    lake.sql("etl", "ALTER TABLE s RENAME contact.mobile TO phone")
+    lake.set_policies(columnPolicies=[on("d", column="phone", action="deny"), mask])
+    assert "is denied" in lake.outcome("alice", f"SELECT tel FROM d {at}")
+    assert lake.sql("alice", f"SELECT id, contact FROM d {at}, s {at}") == [(1, None)]
+    for version in ("", f"AT (VERSION => {snapshot(lake)})"):
+        assert lake.sql("alice", f"SELECT contact FROM s {version}") == [({"city": "y", "phone": "***"},)]
+
+
+def test_ddl_alone_moves_no_hidden_value_to_another_column(qod, request):
+    lake = Lake(qod, "positions", columnPolicies=[on("t", column="phone", action="deny")])
+    request.addfinalizer(lake.close)
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}")
+    moved, kept = "(id INT, phone TEXT, owner TEXT)", "(id INT, owner TEXT, phone TEXT, note TEXT)"
+    for sql in ("ALTER TABLE t DROP owner", "ALTER TABLE t DROP phone", f"CREATE OR REPLACE TABLE t {moved}"):
+        assert "needs RO" in lake.outcome("builder", sql), sql
+    lake.sql("builder", f"CREATE TABLE other {moved}", "DROP TABLE t")
+    for sql in ("ALTER TABLE other RENAME TO t", f"CREATE TABLE t {moved}"):
+        assert "needs RO" in lake.outcome("builder", sql), sql
+    lake.sql("builder", f"CREATE TABLE t {kept}")
+    lake.sql("etl", f"CREATE OR REPLACE TABLE t {moved}")
+
+
+def test_no_view_takes_the_name_of_a_file_or_goes_in_a_system_schema(lake):
+    lake.sql("builder", "CREATE VIEW plain AS SELECT 1")
+    for sql in ('CREATE VIEW "~/data.CSV.gz" AS SELECT 1', 'ALTER VIEW plain RENAME TO "data.parquet"'):
+        assert "cannot be a file's path" in lake.outcome("builder", sql), sql
+    for schema in ("information_schema", "sales.PG_CATALOG"):
+        assert "built-in schema" in lake.outcome("admin", f"CREATE SCHEMA {schema}")
+
+
 def test_another_tables_policy_gives_no_name_to_a_table(qod, request):
     mask = on("members", schema="hr", column="phone", action="mask", transformSql="right(members.phone, 1)")
     rows = [on("pay", schema="hr", predicateSql="is_member(owner)")]
@@ -438,7 +568,7 @@ def test_a_masked_struct_keeps_the_fields_that_its_mask_reads(qod, request):
     lake.sql("etl", "CREATE TABLE t AS SELECT 1 AS id, {phone: 'HIDDEN', private: true} AS contact")
     for change in ("DROP contact.private", "ALTER contact TYPE STRUCT(phone VARCHAR)"):
         assert "a policy names" in lake.outcome("etl", f"ALTER TABLE t {change}")
-    lake.sql("builder", "ALTER TABLE t DROP contact")
+    lake.sql("etl", "ALTER TABLE t DROP contact")
 
 
 def test_a_staging_copy_keeps_the_earlier_names_of_its_original(qod, request):
@@ -459,7 +589,7 @@ def test_a_staging_copy_keeps_the_earlier_names_of_its_original(qod, request):
 
     lake.sql("etl", "CREATE SCHEMA wide", "USE sales.wide", f"CREATE TABLE t AS {ROWS}")
     lake.sql("etl", "ALTER TABLE t RENAME phone TO mobile", "CREATE TABLE t__tmp AS FROM t")
-    lake.sql("builder", "CREATE OR REPLACE TABLE wide.t (n INTEGER)")
+    lake.sql("etl", "CREATE OR REPLACE TABLE wide.t (n INTEGER)")
     assert "is a staging copy" in lake.outcome("alice", "FROM wide.t__tmp")
 
 
@@ -480,9 +610,10 @@ def test_renaming_there_and_back_frees_no_staging_copy(qod, request):
     lake.sql("builder", "ALTER TABLE t RENAME mobile TO phone", "ALTER TABLE t RENAME TO t__backup")
     assert "a policy names phone" in lake.outcome("builder", "ALTER TABLE t__tmp RENAME TO t")
 
-    lake.sql("etl", f"CREATE TABLE k__dbt_tmp AS SELECT *, phone AS dbt_unique_key {ROWS}")
-    lake.sql("builder", "ALTER TABLE k__dbt_tmp DROP phone", "ALTER TABLE k__dbt_tmp RENAME TO k")
-    assert "is a staging copy" in lake.outcome("alice", "SELECT dbt_unique_key FROM k")
+    for key in ("dbt_unique_key", "dbt_unique_key_2"):
+        lake.sql("etl", "DROP TABLE IF EXISTS k", f"CREATE TABLE k__dbt_tmp AS SELECT *, phone AS {key} {ROWS}")
+        lake.sql("etl", "ALTER TABLE k__dbt_tmp DROP phone", "ALTER TABLE k__dbt_tmp RENAME TO k")
+        assert "is a staging copy" in lake.outcome("alice", f"SELECT {key} FROM k")
 
 
 def test_a_rebuild_keeps_the_protection_that_came_with_a_copys_name(qod, request):

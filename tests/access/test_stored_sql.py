@@ -49,6 +49,15 @@ def test_a_listed_view_gets_nothing_of_the_session(lake, username):
         assert lake.sql(username, COLUMNS) == []
 
 
+def test_a_listed_view_gets_nothing_that_is_for_superusers(lake):
+    lake.sql("etl", "CREATE TABLE large AS FROM range(100000)")
+    [(path,)] = lake.sql("admin", "SELECT data_file FROM ducklake_list_files('sales', 'large') LIMIT 1")
+    for source in ("__ducklake_metadata_sales.ducklake_table", f"read_parquet(''{path}'')"):
+        store_view(lake, f"'FROM {source}'")
+        assert lake.sql("admin", "DESCRIBE scratch.v")
+        assert lake.sql("admin", COLUMNS) == []
+
+
 @pytest.mark.parametrize("value", ["getvariable('token')", "current_query()"])
 def test_a_default_gets_nothing_of_the_session(lake, value):
     columns = f"(a INTEGER, b VARCHAR DEFAULT {value})"

@@ -85,6 +85,20 @@ def test_overlapping_saves_of_a_role_lose_no_policy(console, acme):
     assert acme.root.get("roles/analyst")["rowPolicies"] == [theirs]
 
 
+def test_a_second_save_of_a_list_does_not_give_back_what_another_admin_took(console, acme, tmp_path):
+    taken, theirs, mine = (f"{tmp_path}/{name}/" for name in ("taken", "theirs", "mine"))
+    acme.root.patch("databases/sales", {"fileRoots": [taken]})
+    console.open(f"tenants/{acme.name}/databases")
+    console.act_on("sales", "Edit")
+    roots = console.field("File roots", console.dialog).first
+    roots.fill(mine)
+    roots.press("Enter")
+    acme.root.patch("databases/sales", {"fileRoots": [theirs]})
+    assert save(console, console.dialog)[0] == 412
+    expect(console.dialog.get_by_role("alert")).to_contain_text("Someone else changed this database")
+    assert save(console, console.dialog) == (200, {"fileRoots": [theirs, mine]})
+
+
 def test_a_stale_toggle_deletion_or_preview_changes_nothing(console, acme):
     acme.root.patch("pools/bi", {"suspended": True})
     console.open(f"tenants/{acme.name}/pools/bi")

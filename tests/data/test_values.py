@@ -168,6 +168,14 @@ def test_rows_that_predate_a_wider_type_stay_within_the_tables_bounds(sql, kind,
     check()
 
 
+def test_inlining_cannot_be_turned_on(sql):
+    sql("CREATE VIEW v AS SELECT 1")
+    with pytest.raises(adbc.Error, match="can only be 0"):
+        sql("CALL ducklake_set_option('sales', 'DATA_inlining_row_limit', 7)")
+    sql("CALL ducklake_set_option('sales', 'data_inlining_row_limit', 0)")
+    assert sql("SELECT value FROM ducklake_options('sales') WHERE option_name LIKE '%inlining%'") == [("0",)]
+
+
 def test_upkeep_forgets_the_bounds_that_stock_ducklake_leaves_after_a_wider_type(qod):
     acme = Tenant(qod, nodes=1)
     with outside_qod(qod, acme.name) as outside:

@@ -178,6 +178,22 @@ def test_a_preview_shows_an_admin_nothing_that_they_could_not_read(tenant):
         tenant.alice_sql(preview)
 
 
+def test_the_verdict_in_a_preview_gives_its_author_no_rights(tenant):
+    tenant.root.put("roles/previewer", {"name": "previewer", "permissions": [on("customer", verb="RO")]})
+    tenant.root.patch("users/boss", {"roles": ["previewer"], "poolGrants": [{}]})
+    draft = {"name": "analyst", "permissions": [on("*", verb="RO")]}
+    trial = {"username": "alice", "sql": "SELECT 1", "roles": [draft], "preview": on("customer", columns=["id"])}
+    preview = tenant.boss.post("databases/sales/trials", trial)["previewSql"]
+    assert '"superuser":false' in preview
+    forged = preview.replace('"superuser":false', '"superuser":true')
+    with pytest.raises(Exception, match="a preview cannot explain"):
+        tenant.sql(
+            forged.replace(" LIMIT ", ", qod_explain_access('FROM members') LIMIT "),
+            user="boss",
+            password="boss-password",
+        )
+
+
 def test_a_trial_follows_a_script_and_the_steps_of_a_statement(tenants):
     acme = tenants(nodes=1)
     acme.sql("CREATE SCHEMA hr", *(f"CREATE TABLE {name} (id INT)" for name in ("t", "hr.t", "hr.own", "hr.shaped")))
@@ -212,9 +228,11 @@ def test_readers_include_a_providers_roles_and_whom_a_view_tells_apart(tenants):
     provider = {"audience": "qod", "secret": "s" * 32, "allowPasswords": True}
     acme.root.patch("", {"authProvider": "jwt", "authConfig": provider})
     assert readers("alice") - before == {(None, None, "analyst"), (None, None, "claimed")}
+    acme.root.patch("pools/bi", {"disabled": True})
+    assert readers("alice") == set()
 
 
-def test_a_trial_refuses_a_write_that_no_node_of_the_users_would_take(tenants):
+def test_a_trial_refuses_what_no_node_of_the_users_would_take(tenants):
     acme = tenants(nodes=1)
     acme.sql("CREATE TABLE t (n INT)")
     acme.boss.post("roles/analyst/grants", on("t", verb="RW"))
@@ -225,6 +243,8 @@ def test_a_trial_refuses_a_write_that_no_node_of_the_users_would_take(tenants):
     assert allowed("DELETE FROM t")
     acme.root.patch("pools/bi", {"roleDistribution": {"dual": 0, "readonly": 1}})
     assert (allowed("FROM t"), allowed("DELETE FROM t")) == (True, False)
+    acme.root.patch("pools/bi", {"roleDistribution": {"readonly": 0, "writeonly": 1}})
+    assert (allowed("FROM t"), allowed("DELETE FROM t")) == (False, True)
 
 
 def test_answers_follow_a_policy_that_binds_by_user_and_a_draft_that_drops_one(tenants):

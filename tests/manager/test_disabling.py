@@ -92,6 +92,21 @@ def test_no_credential_from_before_works_after_enabling(tenants, control, what):
     assert control.verdict(fresh).status_code == 401
 
 
+def test_a_token_from_before_does_not_work_for_someone_who_had_not_signed_in(tenants):
+    acme = tenants(**PROVIDER)
+    early = acme.rest(token=signed(sub="carol", iat=time.time()))
+    acme.root.patch("", {"disabled": True})
+    acme.root.patch("", {"disabled": False})
+    early.get("/api/me", status=401)
+
+    early = acme.rest(token=signed(sub="dave", iat=time.time()))
+    acme.root.post("users", {"username": "dave", "enabled": False})
+    acme.root.patch("users/dave", {"enabled": True})
+    early.get("/api/me", status=401)
+    for name in ("carol", "dave"):
+        assert acme.rest(token=signed(sub=name, iat=time.time())).get("/api/me")["username"] == name
+
+
 def test_idle_flight_and_workbench_sessions_stay_ended(live):
     live.boss.post("users", {"username": "leaver", "password": "leaver-password", "groups": ["analysts"]})
     browser = live.browser("leaver")

@@ -149,6 +149,31 @@ def test_values_that_are_read_as_the_columns_of_a_prepared_pivot_are_on_the_reco
     assert brief(history(acme, search=sql), "detail", "objects") == [(f"DESCRIBE {sql}", ["sales.main.pivoted"])]
 
 
+def test_a_refusal_that_preparing_passes_over_is_not_recorded_as_a_read(acme):
+    acme.sql("CREATE SCHEMA closed", "CREATE TABLE closed.unseen AS SELECT 'a value' AS name")
+    Session(acme).prepare("CREATE TEMP TABLE first (n INT); PIVOT closed.unseen ON name USING count(*)")
+    assert history(acme, search="closed.unseen") == []
+
+
+@pytest.mark.parametrize("end", ["cancelled", "killed node"])
+def test_a_read_that_is_cut_off_has_its_objects_and_snapshot(acme, end):
+    client = Session(acme)
+    client.run("CREATE OR REPLACE TABLE half_read AS FROM range(5) t(n)")
+    snapshot = latest(acme)
+    info = client.info("FROM range(1000000000000), half_read")
+    read, rows = client.received["x-qod-statement-id"], client.stream(info)
+    rows.read_chunk()
+    if end == "killed node":
+        [node] = processes(acme.server, f"{acme.name}.")
+        node.kill()
+        with pytest.raises(pa.ArrowException):
+            rows.read_all()
+    rows.cancel()
+    entries = wait_until(lambda: acme.boss.items("/api/history", id=read))
+    assert brief(entries, "objects", "snapshot") == [(["sales.main.half_read"], snapshot)]
+    assert entries[0]["rows"] != 0
+
+
 def test_padding_hides_no_statement(acme):
     client = Session(acme)
     client.run("CREATE TABLE padded (n TEXT)")
@@ -168,6 +193,7 @@ def test_only_the_secret_is_redacted(acme):
         ("CREATE SECRET lake (TYPE s3 SECRET, '{}')", "syntax error"),
         ("ATTACH 'host=/nowhere password={} dbname=payroll' AS p (TYPE postgres)", "access denied"),
         ("SET s3_secret_access_key = '{}'", "access denied"),
+        ("FROM 'postgres://user:{}@nowhere/payroll'", "does not exist"),
         ("FROM read_csv('s3://key:{0}@bucket/payroll.csv?s3_secret_access_key={0}')", "access denied"),
     ]:
         [entry] = history(acme, id=client.run(sql.format("hunter2"), error))

@@ -12,7 +12,7 @@ namespace qod {
 namespace {
 
 qod_catalog_hook hook;
-table_function_bind_t bind_write;
+table_function_bind_t bind_write, bind_option;
 table_function_t run_write;
 
 // The text to use in place of this one, if there is any.
@@ -55,6 +55,17 @@ void RunWrite(ClientContext &context, TableFunctionInput &input, DataChunk &outp
 		}
 		throw;
 	}
+}
+
+// The option would override DisableInlining, and DuckLake's check of it takes each view for a table and crashes.
+unique_ptr<FunctionData> BindOption(ClientContext &context, TableFunctionBindInput &input, vector<LogicalType> &types,
+                                    vector<string> &names) {
+	if (StringUtil::CIEquals(input.inputs[1].ToString(), "data_inlining_row_limit") &&
+	    input.inputs[2].DefaultCastAs(LogicalType::UBIGINT).GetValue<idx_t>() > 0) {
+		throw InvalidInputException(
+		    "data_inlining_row_limit can only be 0, since DuckLake changes some inlined values");
+	}
+	return bind_option(context, input, types, names);
 }
 
 // DuckLake keeps a constant as text without its type, and anything else as SQL.
@@ -123,6 +134,9 @@ bool qod_hook_catalog(qod_instance *instance, qod_catalog_hook given, qod_answer
 		if (auto entry = SystemEntry<TableFunctionCatalogEntry>(Instance(instance), "postgres_execute")) {
 			Hook(entry->functions.functions[0].bind, bind_write, BindWrite);
 			Hook(entry->functions.functions[0].function, run_write, RunWrite);
+		}
+		if (auto entry = SystemEntry<TableFunctionCatalogEntry>(Instance(instance), "ducklake_set_option")) {
+			Hook(entry->functions.functions[0].bind, bind_option, BindOption);
 		}
 	});
 }

@@ -186,7 +186,7 @@ void AlterTable(Session &session, Binder &binder, TableCatalogEntry &table, Alte
 	case AlterTableType::ALTER_COLUMN_TYPE:
 		return ChangeType(session, binder, table, info.Cast<ChangeColumnTypeInfo>());
 	case AlterTableType::SET_NOT_NULL:
-		return RequireNoNewRows(session, binder.context, table);
+		return ReportReadForWrite(session, binder.context, table);
 	default:
 		return;
 	}
@@ -292,7 +292,7 @@ void Alter(Session &session, Binder &binder, AlterInfo &info) {
 
 } // namespace
 
-void RequireNoNewRows(Session &session, ClientContext &context, TableCatalogEntry &table) {
+void ReportReadForWrite(Session &session, ClientContext &context, TableCatalogEntry &table) {
 	unique_ptr<FunctionData> unused;
 	auto scan = table.GetScanFunction(context, unused, {CatalogType::TABLE_ENTRY, table.name});
 	session.Ask(QOD_READ_FOR_WRITE, {to_string(static_cast<DuckLakeTable &>(table).table_id),

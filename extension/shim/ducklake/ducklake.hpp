@@ -34,6 +34,10 @@ struct DuckLakeScan : TableFunctionInfo {
 	}
 };
 
+inline idx_t FieldId(TableCatalogEntry &table, const ColumnDefinition &column) {
+	return *static_cast<DuckLakeTable &>(table).fields->at(column.Logical().index);
+}
+
 inline bool IsDuckLake(Catalog &catalog) {
 	return catalog.GetCatalogType() == "ducklake";
 }
@@ -82,8 +86,8 @@ void HookParquetWriter(DatabaseInstance &instance);
 // ddl.cpp
 // Adapts a statement that defines something in a DuckLake to what DuckLake stores correctly, or refuses it.
 void CheckDefinition(Session &session, Binder &binder, LogicalOperator &statement);
-// Has the commit fail if another transaction has added rows to the table since this one began.
-void RequireNoNewRows(Session &session, ClientContext &context, TableCatalogEntry &table);
+// Has the commit fail if another transaction has since added rows to the table, or changed one that a policy reads.
+void ReportReadForWrite(Session &session, ClientContext &context, TableCatalogEntry &table);
 
 // catalog.cpp
 // Has the connection write every row and every delete to a file, however few they are.

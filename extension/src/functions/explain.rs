@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use qod_policy::{Action, FileUse, ObjectKind, Place, Refusal, Request, TableUse, Verdict};
 use qod_protocol::link::Class;
+use qod_protocol::node::NodeRole;
 
 use super::{Rows, row};
 use crate::ffi::Context;
 use crate::gates::Guard;
 
-/// Binding stops at the first hidden object, so nothing after it is listed. No policy's SQL is shown.
-pub fn access(caller: Context<'_>, verdict: Arc<Verdict>, sql: &str, has_writing_node: bool) -> Result<Rows, String> {
+/// Binding stops at the first hidden object, so nothing after it is listed. No policy's SQL is shown. `nodes` is
+/// what the user's pools serve between them.
+pub fn access(caller: Context<'_>, verdict: Arc<Verdict>, sql: &str, nodes: NodeRole) -> Result<Rows, String> {
     let rehearsal = Guard::rehearse(caller, verdict.clone(), sql)?;
     let is_allowed_so_far = rehearsal.requests.iter().all(|request| verdict.decide(request).is_ok());
     if let (Some(error), None, true) = (&rehearsal.error, &rehearsal.refusal, is_allowed_so_far) {
@@ -83,9 +85,12 @@ pub fn access(caller: Context<'_>, verdict: Arc<Verdict>, sql: &str, has_writing
     if let (Some(_), Some(refusal), true) = (rehearsal.error, rehearsal.refusal, is_allowed_so_far) {
         rows.push(row(["statement", "", "run", "false", &refusal.message]));
     }
-    if !has_writing_node && rehearsal.class >= Class::Write {
-        rows.push(row(["statement", "", "run", "false", "their pools have only readonly nodes"]));
-    }
+    let unserved = match nodes {
+        NodeRole::Readonly if rehearsal.class >= Class::Write => Some("their pools have only readonly nodes"),
+        NodeRole::Writeonly if rehearsal.class == Class::Read => Some("their pools have only writeonly nodes"),
+        _ => None,
+    };
+    rows.extend(unserved.map(|reason| row(["statement", "", "run", "false", reason])));
     Ok(rows)
 }
 

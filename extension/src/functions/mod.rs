@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use qod_policy::surface::{self, Kind};
 use qod_policy::{Identity, TableName, Verdict};
+use qod_protocol::node::NodeRole;
 use serde::de::DeserializeOwned;
 
 use crate::ffi::{self, Context, Instance};
@@ -64,20 +65,26 @@ pub fn register(instance: Instance) -> Result<(), String> {
         false,
         Box::new(move |caller, with| standalone.login(caller, with[0], with[1]).map(done)),
     )?;
-    add("qod_whoami", 0, IDENTITY, true, Box::new(|caller, _| Ok(whoami(&own_verdict(caller)?.identity))))?;
+    add(
+        "qod_whoami",
+        0,
+        IDENTITY,
+        true,
+        Box::new(|caller, _| Ok(whoami(&own_guard(caller)?.governing().map_err(|it| it.message)?.identity))),
+    )?;
     add(
         "qod_explain_access",
         1,
         ACCESS,
         true,
-        Box::new(|caller, with| explain::access(caller, own_verdict(caller)?, with[0], true)),
+        Box::new(|caller, with| explain::access(caller, own_verdict(caller)?, with[0], NodeRole::Dual)),
     )?;
     add(
         "qod_explain_verdict",
         3,
         ACCESS,
         true,
-        Box::new(move |caller, with| explain::access(caller, given(with[0])?.into(), with[1], with[2] == "true")),
+        Box::new(move |caller, with| explain::access(caller, given(with[0])?.into(), with[1], from_json(with[2])?)),
     )?;
     add(
         "qod_check_policies",
@@ -126,7 +133,7 @@ fn own_guard(caller: Context<'_>) -> Result<Arc<Guard>, String> {
 }
 
 fn own_verdict(caller: Context<'_>) -> Result<Arc<Verdict>, String> {
-    own_guard(caller)?.governing().map_err(|failure| failure.message)
+    own_guard(caller)?.verdict().map_err(|failure| failure.message)
 }
 
 fn whoami(Identity { tenant, user, roles, groups, superuser }: &Identity) -> Rows {

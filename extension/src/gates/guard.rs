@@ -14,6 +14,7 @@ use qod_protocol::{Failure, FailureKind};
 
 use super::{Answer, Asker, Authority, FoundTable, Question, Record, Report, RowIds, TableHandle, links, sources};
 use crate::ffi::{Context, Instance};
+use crate::lake::commit::Expectations;
 use crate::lake::definitions;
 use crate::lake::history::{CatalogVersion, History};
 
@@ -85,6 +86,9 @@ impl Guard {
     pub fn rehearse(caller: Context<'_>, verdict: Arc<Verdict>, sql: &str) -> Result<Rehearsal, String> {
         if caller.guard().is_some_and(|guard| guard.rehearsing) {
             return Err("a statement that is being explained cannot explain another".to_owned());
+        }
+        if caller.guard().is_some_and(|guard| guard.state.lock().previewed.is_some()) {
+            return Err("a preview cannot explain a statement; use a trial".to_owned());
         }
         let guard = Self::new(caller, Arc::new(Fixed(verdict)), true);
         let error = caller.rehearse(guard.clone(), sql).err();
@@ -245,13 +249,14 @@ impl Guard {
             Question::DropSchema(name) => definitions::check_dropped_schema(name).map_err(invalid)?,
             Question::TypeChange(from, to) => definitions::check_type_change(from, to).map_err(invalid)?,
             Question::ReadForWrite { table, snapshot } => {
-                self.state.lock().report.expectations.read_for_write.insert((table, snapshot));
+                let Expectations { read_for_write, policy_inputs, .. } = &mut self.state.lock().report.expectations;
+                if asker == Asker::Policy { policy_inputs } else { read_for_write }.insert((table, snapshot));
             }
         }
         Ok(Answer::Yes)
     }
 
-    /// The verdict whose policies the statement runs under.
+    /// The verdict whose policies the statement runs under. A previewed one is the caller's text, and grants nothing.
     pub fn governing(&self) -> Result<Arc<Verdict>, Failure> {
         let previewed = self.state.lock().previewed.clone();
         previewed.map_or_else(|| self.verdict(), Ok)

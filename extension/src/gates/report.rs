@@ -4,7 +4,6 @@ use qod_policy::surface::{self, Class as Surface};
 use qod_policy::{Action, FileUse, Name, ObjectKind, Place, Request, SettingUse};
 use qod_protocol::Failure;
 use qod_protocol::link::Class;
-use qod_protocol::sql::redact_text;
 
 use crate::lake::commit::Expectations;
 
@@ -91,7 +90,7 @@ impl Report {
     }
 }
 
-/// A URL can hold a password, and its query keys.
+/// A URL's query can hold keys under any name.
 fn without_query(path: &str) -> String {
-    if path.contains("://") { redact_text(path.split('?').next().unwrap_or(path)) } else { path.to_owned() }
+    if path.contains("://") { path.split('?').next().unwrap_or(path) } else { path }.to_owned()
 }

@@ -30,8 +30,8 @@ impl FoundTable<'_> {
             let own = history.table(self.uuid)?;
             other_names.extend(own.names.iter().filter(|name| **name != self.name.table).cloned());
             for (column, field) in &mut self.columns {
-                let names = field.and_then(|field| own.columns.get(&field));
-                column.history = names.filter(|names| **names != [column.name.clone()]).cloned().unwrap_or_default();
+                let names = field.map(|field| own.column_names(field));
+                column.history = names.filter(|names| *names != [column.name.clone()]).unwrap_or_default();
             }
         }
         let mut table = Table { other_names, ..self.without_history() };

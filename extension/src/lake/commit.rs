@@ -33,6 +33,11 @@ const RETRY_WORDS: [&str; 4] = ["primary key", "unique", "conflict", "concurrent
 const REFUSED: &str = "qod refused the commit";
 const RETRY: &str = "Transaction conflict - another transaction committed first";
 const ROWS_ADDED: &str = "qod_rows_added";
+const POLICY_INPUT_CHANGED: &str = "qod_policy_input_changed";
+/// What DuckLake calls the changes to a table, in `ducklake_snapshot_changes`.
+const INSERTS: &str = "inserted_into_table|inlined_insert";
+const CHANGES: &str =
+    "inserted_into_table|inlined_insert|deleted_from_table|inlined_delete|altered_table|dropped_table";
 const HISTORY_EXPIRED: &str = "qod_history_expired";
 
 /// What a transaction has relied on or defined so far.
@@ -40,6 +45,8 @@ const HISTORY_EXPIRED: &str = "qod_history_expired";
 pub struct Expectations {
     /// Tables whose rows decided what it writes to them, as DuckLake's table id and the snapshot that was read.
     pub read_for_write: BTreeSet<(u64, u64)>,
+    /// The same of those that the policies on its writes have read. A change to one may be a revoke.
+    pub policy_inputs: BTreeSet<(u64, u64)>,
     /// Tables, views and macros that it created, changed or dropped.
     pub defined: Vec<TableName>,
 }
@@ -47,6 +54,7 @@ pub struct Expectations {
 impl Expectations {
     pub fn extend(&mut self, more: Self) {
         self.read_for_write.extend(more.read_for_write);
+        self.policy_inputs.extend(more.policy_inputs);
         self.defined.extend(more.defined);
     }
 }
@@ -63,7 +71,8 @@ struct Commit {
     catalog: String,
     /// The catalog's latest snapshot as the commit began.
     latest: Option<u64>,
-    read_for_write: BTreeSet<(u64, u64)>,
+    /// SQL that fails if another commit has changed what this one relies on.
+    checks: String,
     /// As the transaction saw them last.
     definitions: Vec<(TableName, String)>,
     /// The snapshot id that it tried first, which follows the one that the transaction read.
@@ -93,20 +102,24 @@ pub struct Outcome {
 pub fn checked<T>(
     (database, catalog, latest): (Database, &str, Option<u64>),
     connection: Context<'_>,
-    Expectations { read_for_write, defined }: Expectations,
+    Expectations { read_for_write, policy_inputs, defined }: Expectations,
     finish: Finish,
     commit: impl FnOnce() -> T,
 ) -> (T, Outcome) {
     let own = defined.into_iter().filter(|name| name.catalog == catalog.into());
     let definitions = own.map(|name| (name.clone(), connection.definition(&name).unwrap_or_else(|error| error)));
     let (catalog, definitions) = (catalog.to_owned(), definitions.collect());
+    // DuckLake sees no conflict between two inserts, so two MERGEs would each add the same new key.
+    let checks = read_for_write.into_iter().map(|read| fail_if_changed(read, INSERTS, ROWS_ADDED));
+    let checks =
+        checks.chain(policy_inputs.into_iter().map(|read| fail_if_changed(read, CHANGES, POLICY_INPUT_CHANGED)));
     *CURRENT.lock() = Some(Commit {
         finish,
         snapshot: None,
         database,
         catalog,
         latest,
-        read_for_write,
+        checks: checks.collect(),
         definitions,
         first_attempt: None,
         refusal: None,
@@ -131,8 +144,8 @@ pub fn before_write(sql: &str) -> Result<Option<String>, String> {
     let current = CURRENT.lock().as_mut().map(|commit| {
         commit.may_have_written = false;
         let first = *commit.first_attempt.get_or_insert(snapshot);
-        let checks = commit.read_for_write.iter().map(|read| no_rows_added(*read));
-        let checks: String = checks.chain((snapshot > first).then(|| history_is_whole(first - 1, snapshot))).collect();
+        let history = if snapshot > first { history_is_whole(first - 1, snapshot) } else { String::new() };
+        let checks = commit.checks.clone() + &history;
         (checks, commit.latest, commit.database, commit.catalog.clone(), commit.definitions.clone())
     });
     let Some((checks, latest, database, catalog, definitions)) = current else {
@@ -159,12 +172,11 @@ fn changes_definitions(sql: &str) -> bool {
     sql.split(".ducklake_").skip(1).any(|table| !DATA_TABLES.iter().any(|name| table.starts_with(name)))
 }
 
-/// DuckLake sees no conflict between two inserts, so two MERGEs would each add the same new key.
-fn no_rows_added((table, snapshot): (u64, u64)) -> String {
+fn fail_if_changed((table, snapshot): (u64, u64), changes: &str, error: &str) -> String {
     format!(
         "DO $$BEGIN IF EXISTS (SELECT FROM public.ducklake_snapshot_changes WHERE snapshot_id > {snapshot} \
-         AND changes_made ~ '(^|,)(inserted_into_table|inlined_insert):{table}(,|$)') \
-         THEN RAISE '{ROWS_ADDED}'; END IF; END$$;"
+         AND changes_made ~ '(^|,)({changes}):{table}(,|$)') \
+         THEN RAISE '{error}'; END IF; END$$;"
     )
 }
 
@@ -248,6 +260,11 @@ pub fn after_error(message: &str) -> Option<String> {
     Some(if cause.contains(ROWS_ADDED) {
         let cause = "Transaction conflict - another transaction added rows to a table that this one read and wrote";
         refuse(FailureKind::Conflict, cause.into())
+    } else if cause.contains(POLICY_INPUT_CHANGED) {
+        refuse(
+            FailureKind::Conflict,
+            "Transaction conflict - a table that one of your policies reads has changed".into(),
+        )
     } else if cause.contains(HISTORY_EXPIRED) {
         refuse(FailureKind::Conflict, "Transaction conflict - snapshots expired while this transaction was open".into())
     } else if LOST_RACE.iter().any(|sign| cause.contains(sign)) {

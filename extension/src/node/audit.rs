@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use qod_protocol::audit::{Batch, Effect, FinishedStatement, Origin, Progress, TransactionEnd};
 use qod_protocol::handle::Principal;
+use qod_protocol::link::Reply;
 use qod_protocol::sql::{RECORDED_BYTES, loggable};
 use uuid::Uuid;
 
@@ -37,6 +38,8 @@ struct Request {
 struct Entry {
     record: FinishedStatement,
     objects: BTreeSet<String>,
+    /// How many of them the sidecar knows of.
+    reported: usize,
 }
 
 /// One that has outlived a statement that wrote in it.
@@ -86,7 +89,7 @@ impl AuditTrail {
         self.current = position;
         let Some(request) = &self.request else { return };
         let text = request.texts.get(position).map_or("", String::as_str);
-        let entry = || Entry { record: request.record(position, text), objects: BTreeSet::new() };
+        let entry = || Entry { record: request.record(position, text), objects: BTreeSet::new(), reported: 0 };
         self.open.entry(position).or_insert_with(entry);
     }
 
@@ -129,6 +132,13 @@ impl AuditTrail {
         if entry.record.effect.is_none() {
             entry.record.snapshot = entry.record.snapshot.max(snapshot);
         }
+    }
+
+    /// `None` if the sidecar already knows all that the current statement touches.
+    pub fn report_objects(&mut self) -> Option<Reply> {
+        let entry = self.open.get_mut(&self.current).filter(|entry| entry.objects.len() > entry.reported)?;
+        entry.reported = entry.objects.len();
+        Some(Reply::Bound { objects: entry.objects.iter().cloned().collect(), snapshot: entry.record.snapshot })
     }
 
     pub fn add_rows(&mut self, rows: u64) {

@@ -1,5 +1,7 @@
 //! Finds what a statement would return and which parameters it takes, and changes nothing.
 
+use std::collections::BTreeSet;
+
 use arrow::datatypes::{DataType, Field, Schema};
 use qod_protocol::link::Reply;
 use qod_protocol::{Failure, FailureKind};
@@ -50,15 +52,19 @@ impl Session {
         earlier: &[Statement],
         outbox: &mut Outbox,
     ) -> Result<Option<Bound>, Failure> {
-        let is_pivot = |earlier: &&Statement| earlier.kind == Kind::QOD_NODE_PIVOT_VALUES;
-        self.tally.scanned = earlier.iter().any(|earlier| is_pivot(&earlier));
-        let mut pivots = earlier.iter().filter(is_pivot);
-        let bound =
-            pivots.try_for_each(|pivot| self.run(*pivot, 0, None, outbox)).and_then(|()| self.bind_only(statement));
+        let mut pivots = earlier.iter().filter(|earlier| earlier.kind == Kind::QOD_NODE_PIVOT_VALUES);
+        let mut scanned = BTreeSet::new();
+        let ran = pivots.try_for_each(|pivot| {
+            self.run(*pivot, 0, None, outbox)?;
+            (self.tally.scanned, scanned) = (true, self.tally.objects.clone());
+            Ok(())
+        });
+        let bound = ran.and_then(|()| self.bind_only(statement));
         // It may name what an earlier statement is yet to create. If not, running it will say so.
         let may_depend = earlier.iter().any(|earlier| earlier.kind == Kind::QOD_NODE_OTHER);
         match bound {
             Err(failure) if may_depend && matches!(failure.kind, FailureKind::Invalid | FailureKind::Denied) => {
+                self.tally.objects = scanned;
                 Ok(None)
             }
             bound => bound,

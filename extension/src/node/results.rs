@@ -121,6 +121,7 @@ impl Session {
                 (self.tally.rows, self.tally.cached) = (entry.rows, true);
                 self.trail.note(&[], Some(entry.snapshot));
                 self.trail.add_rows(entry.rows);
+                self.trail.report_objects().map_or(Ok(()), |objects| outbox.notify(objects))?;
                 self.send_receipt(outbox)?;
                 return outbox.replay(&entry.reply, || self.control.check());
             }

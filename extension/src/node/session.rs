@@ -56,7 +56,7 @@ pub struct Tally {
     pub pivot_steps: Vec<Record>,
     began_in_transaction: bool,
     turned_away: bool,
-    objects: BTreeSet<String>,
+    pub objects: BTreeSet<String>,
 }
 
 /// What the gates saw of the statement that was just bound.
@@ -185,7 +185,11 @@ impl Session {
     }
 
     fn take_report(&mut self) -> (Seen, Option<Failure>) {
-        let report = self.guard.take_report();
+        let mut report = self.guard.take_report();
+        // A statement that commits by itself is judged by the lookup tables as it found them, as in PostgreSQL.
+        if report.class < Class::Write || !self.in_transaction() {
+            report.expectations.policy_inputs.clear();
+        }
         self.tally.class = self.tally.class.max(report.class);
         self.trail.note(&report.objects, report.snapshot);
         self.tally.objects.extend(report.objects);

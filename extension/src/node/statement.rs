@@ -35,6 +35,13 @@ impl Session {
         if finds_columns {
             self.tally.pivot_steps.push(self.guard.record());
         }
+        if let Some(objects) = self.trail.report_objects() {
+            outbox.notify(objects)?;
+            // Otherwise it leaves with the first rows, or with the word that the request writes.
+            if writes && self.tally.said_writing {
+                outbox.flush()?;
+            }
+        }
         if encoding.is_some() || finds_columns {
             self.send_receipt(outbox)?;
         }

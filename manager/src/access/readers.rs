@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use qod_policy::manifest::RoleEntry;
 use qod_policy::{Action, Basis, Grant, Identity, Object, ObjectKind, Request, Role, TableName, Verdict};
+use qod_protocol::node::NodeRole;
 use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
 use utoipa::{IntoParams, ToSchema};
@@ -86,16 +87,17 @@ impl Principal<'_> {
     }
 }
 
-/// The users who can log in to some pool of a database, by name and whether they are a superuser. With each goes whether
-/// one of those pools has a node that writes.
+/// The users who can log in to some pool of a database, by name and whether they are a superuser. With each goes what
+/// those pools serve between them.
 pub(super) async fn users_with_a_pool(
     connection: &mut PgConnection,
     lake: &Lake,
     only: Option<&str>,
-) -> Result<HashMap<(String, bool), bool>> {
+) -> Result<HashMap<(String, bool), NodeRole>> {
     let users = sqlx::query_as(
         r#"SELECT u.name, u.tenant_id <> $1,
-               NOT bool_and(p.settings @> '{"roleDistribution": {"dual": 0, "writeonly": 0}}')
+               bool_and(p.settings @> '{"roleDistribution": {"dual": 0, "writeonly": 0}}'),
+               bool_and(p.settings @> '{"roleDistribution": {"dual": 0, "readonly": 0}}')
            FROM qodstate_user u, qodstate_pool p JOIN qodstate_tenant t ON t.id = p.tenant_id
            WHERE u.tenant_id IN ($1, $2) AND u.name = coalesce($4, u.name) AND u.settings @> '{"enabled": true}'
            AND p.database_id = $3 AND NOT (t.settings @> '{"disabled": true}' OR p.settings @> '{"disabled": true}')
@@ -105,8 +107,13 @@ pub(super) async fn users_with_a_pool(
            GROUP BY u.id"#,
     );
     let users = users.bind(lake.tenant_id).bind(uuid::Uuid::nil()).bind(lake.id).bind(only);
-    let users: Vec<(String, bool, bool)> = users.fetch_all(connection).await?;
-    Ok(users.into_iter().map(|(name, superuser, writes)| ((name, superuser), writes)).collect())
+    let users: Vec<(String, bool, bool, bool)> = users.fetch_all(connection).await?;
+    let served = |only_reads, only_writes| match (only_reads, only_writes) {
+        (true, _) => NodeRole::Readonly,
+        (_, true) => NodeRole::Writeonly,
+        _ => NodeRole::Dual,
+    };
+    Ok(users.into_iter().map(|(name, superuser, reads, writes)| ((name, superuser), served(reads, writes))).collect())
 }
 
 impl Service {
@@ -134,8 +141,13 @@ impl Service {
                WHERE t.id = $1 AND t.settings->>'authProvider' <> 'db'"#,
         );
         let mut paths: Vec<Path> = paths.bind(lake.tenant_id).fetch_all(&mut *snapshot).await?;
+        let has_open_pool = sqlx::query_scalar(
+            r#"SELECT EXISTS (SELECT FROM qodstate_pool p JOIN qodstate_tenant t ON t.id = p.tenant_id
+               WHERE p.database_id = $1 AND NOT (t.settings @> '{"disabled": true}' OR p.settings @> '{"disabled": true}'))"#,
+        );
+        let has_open_pool = has_open_pool.bind(lake.id).fetch_one(&mut *snapshot).await?;
         snapshot.rollback().await?;
-        paths.retain(|path| path.username.clone().is_none_or(|user| users.contains_key(&(user, false))));
+        paths.retain(|path| path.username.clone().map_or(has_open_pool, |user| users.contains_key(&(user, false))));
 
         let verdict_of = |principal: &Principal| Verdict {
             identity: Identity {

@@ -139,7 +139,7 @@ impl Service {
         let entry = AuditEntry::new(Kind::Trial, loggable_sql(&trial.sql)).by(permit.caller());
         let objects = vec![format!("user:{}", trial.username), format!("database:{}", lake.spec.name)];
         self.record(AuditEntry { tenant: Some(permit.tenant().name.clone()), objects, ..entry });
-        let Some(has_writing_node) = with_a_pool.get(&(trial.username.clone(), false)) else {
+        let Some(nodes) = with_a_pool.get(&(trial.username.clone(), false)) else {
             let reason = if is_enabled {
                 format!("they hold no pool on {}, or it or the tenant is disabled", lake.spec.name)
             } else {
@@ -150,8 +150,8 @@ impl Service {
             return Ok(TrialOutcome { allowed: false, preview_sql: None, objects: vec![refusal] });
         };
         let schema = qod_policy::quote_identifier(&lake.spec.default_schema);
-        let (json, sql) = (json_value(&verdict)?, text_value(&trial.sql));
-        let explain = format!("system.main.qod_explain_verdict({json}, {sql}, '{has_writing_node}')");
+        let (json, sql, nodes) = (json_value(&verdict)?, text_value(&trial.sql), json_value(nodes)?);
+        let explain = format!("system.main.qod_explain_verdict({json}, {sql}, {nodes})");
         let preview_sql = match trial.preview {
             Some(table) => self.preview(permit, &lake, &table, &verdict).await?,
             None => None,

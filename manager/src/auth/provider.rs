@@ -115,10 +115,11 @@ impl Service {
     }
 
     /// People can often change their name at the provider, so a subject is disabled if any of its users is. Gives the
-    /// time at which one of the others last was.
+    /// time at which one of the others, or the tenant, last was.
     async fn check_other_names(&self, realm: &Realm, name: &str, subject: &str) -> Result<Option<DateTime<Utc>>> {
         let others = sqlx::query_as(
-            r#"SELECT bool_and(settings @> '{"enabled": true}'), max(revoked_at)
+            r#"SELECT bool_and(settings @> '{"enabled": true}'),
+                   greatest(max(revoked_at), (SELECT t.revoked_at FROM qodstate_tenant t WHERE t.id = $1))
                FROM qodstate_user WHERE tenant_id = $1 AND subject = $2 AND name <> $3"#,
         );
         match others.bind(realm.tenant.id).bind(subject).bind(name).fetch_one(&self.store.quick).await? {

@@ -17,6 +17,8 @@ impl Change<'_> {
                  WHERE tenant_id = $1
                    AND ($2::uuid IS NULL OR id = $2 OR subject = (SELECT subject FROM qodstate_user WHERE id = $2))
                  RETURNING id, name
+             ), tenant AS (
+                 UPDATE qodstate_tenant SET revoked_at = clock_timestamp() WHERE id = $1 AND $2::uuid IS NULL
              ), tokens AS (
                  DELETE FROM qodstate_token k USING users u WHERE k.user_id = u.id
                  RETURNING u.name AS username, k.name, k.expires_at

@@ -69,12 +69,13 @@ impl Resource for User {
     }
 
     async fn write(&self, change: &mut Change<'_>, save: Save<'_, Self>) -> Result<()> {
-        if !self.is_enabled() && save.old.is_some_and(Self::is_enabled) {
+        let mut bare = self.clone();
+        let (roles, groups, pools) = (take(&mut bare.roles), take(&mut bare.groups), take(&mut bare.pool_grants));
+        save.upsert(change.connection(), &bare, None).await?;
+        if !self.is_enabled() && save.old.is_none_or(Self::is_enabled) {
             change.revoke_credentials(save.tenant, Some(save.id)).await?;
         }
-        let (connection, mut bare) = (change.connection(), self.clone());
-        let (roles, groups, pools) = (take(&mut bare.roles), take(&mut bare.groups), take(&mut bare.pool_grants));
-        save.upsert(connection, &bare, None).await?;
+        let connection = change.connection();
         if save.secret_changed {
             let end_sessions = sqlx::query("UPDATE qodstate_user SET password_id = gen_random_uuid() WHERE id = $1");
             end_sessions.bind(save.id).execute(&mut *connection).await?;

@@ -54,7 +54,7 @@ impl Resource for Tenant {
         if signs_in_anew {
             reset.bind(save.id).bind(ends_passwords).bind(new_subjects).execute(change.connection()).await?;
         }
-        if self.is_disabled() && save.changes(self, Self::is_disabled) {
+        if self.is_disabled() && !save.old.is_some_and(Self::is_disabled) {
             change.revoke_credentials(save.tenant, None).await?;
         }
         Ok(())

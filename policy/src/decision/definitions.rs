@@ -9,6 +9,11 @@ use crate::{
     TableUse, Template, Verdict, original_of,
 };
 
+const SYSTEM_SCHEMAS: [&str; 2] = ["information_schema", "pg_catalog"];
+/// DuckDB reads a name that has one of these as a file, unless a view has that name.
+const FILE_EXTENSIONS: [&str; 10] =
+    ["avro", "csv", "db", "duckdb", "json", "jsonl", "ndjson", "parquet", "tsv", "xlsx"];
+
 /// A policy's SQL, with the catalog and schema in which its unqualified names are looked up.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PolicySql {
@@ -26,11 +31,23 @@ impl Verdict {
                 && object.place == Place::Stored
                 && (name.starts_with('/') || name.starts_with("file:") || name.contains("://"))
         };
+        let is_file_name = |object: &Object, name: &Name| {
+            let is_extension = |part: &str| FILE_EXTENSIONS.iter().any(|it| part.eq_ignore_ascii_case(it));
+            (object.kind, object.place) == (ObjectKind::View, Place::Stored)
+                && name.as_str().split(['.', '?']).skip(1).any(is_extension)
+        };
         match request {
             Request::Object(object, Action::Create | Action::Read) if is_path(object, &object.name.table) => {
                 Err(Refusal::PathAsName)
             }
             Request::Rename { from, to } if is_path(from, to) => Err(Refusal::PathAsName),
+            Request::Object(view, Action::Create) if is_file_name(view, &view.name.table) => Err(Refusal::PathAsName),
+            Request::Rename { from, to } if is_file_name(from, to) => Err(Refusal::PathAsName),
+            Request::Object(Object { kind: ObjectKind::Schema, name, .. }, Action::Create)
+                if SYSTEM_SCHEMAS.iter().any(|system| name.schema.is(system)) =>
+            {
+                Err(Refusal::Shadow(name.clone(), "schema"))
+            }
             Request::Shadow(object) if object.place == Place::Stored => {
                 let built_in = match object.kind {
                     ObjectKind::Macro => "function",
@@ -184,6 +201,8 @@ impl Verdict {
                     .is_none_or(|column| mention.column.iter().chain(&mention.words).any(|word| column.has_had(word))),
                 TableUse::AddColumn(column) if mention.words.contains(column) => true,
                 TableUse::DropColumn(name) if table.column(name).is_some_and(|it| !it.history.is_empty()) => true,
+                // A loader that inserts by position would then put the hidden values into the next column.
+                TableUse::DropColumn(_) if mention.column.as_ref().is_some_and(|it| table.has_had_column(it)) => true,
                 _ => !table.has_id,
             };
             could_change && table.is_or_will_be_matched_by(mention.tables())
@@ -192,6 +211,24 @@ impl Verdict {
             self.decide_object(&Object::stored(ObjectKind::Table, table.name.clone()), Action::Read)?;
         }
         if let TableUse::Rename(to) = used { self.decide_new_name(table, to) } else { Ok(Basis::Open) }
+    }
+
+    /// As when a column is dropped, columns in another order could take the hidden values of a loader's INSERT.
+    pub(super) fn decide_succession(&self, table: &Table, predecessors: &Predecessors) -> Decision<'_> {
+        let names = table.columns.iter().map(|column| &column.name);
+        let keeps_order = names.take(predecessors.columns.len()).eq(&predecessors.columns);
+        let could_move = |mention: &Mention| {
+            // Without ids, a table that has been dropped leaves no trace.
+            let is_unknown = !table.has_id && !mention.table.is_any();
+            mention
+                .column
+                .as_ref()
+                .is_some_and(|it| is_unknown || !keeps_order && predecessors.all_columns.contains(it))
+        };
+        if self.mentions.iter().any(|mention| table.is_matched_by(mention.tables()) && could_move(mention)) {
+            return self.decide_object(&Object::stored(ObjectKind::Table, table.name.clone()), Action::Read);
+        }
+        Ok(Basis::Open)
     }
 
     /// Rows that come into a protected table by a rename have not been checked as new rows are.

@@ -17,7 +17,7 @@ pub use outcome::{Basis, Refusal};
 pub use protection::{ColumnRule, PolicyExpression, Protection};
 
 use crate::surface::{self, Class, Kind};
-use crate::{Action, FileUse, ObjectKind, Place, Request, SettingUse, TableUse, Verdict};
+use crate::{Action, FileUse, Object, ObjectKind, Place, Request, SettingUse, TableUse, Verdict};
 
 pub type Decision<'a> = Result<Basis<'a>, Refusal>;
 
@@ -58,7 +58,8 @@ impl Verdict {
                 Err(Refusal::PolicyHolder(table.name.clone()))
             }
             Request::Table(table, used) => self.decide_change(table, used),
-            Request::Succeed(..) | Request::Shadow(_) => Ok(Basis::Open),
+            Request::Succeed(table, predecessors) => self.decide_succession(table, predecessors),
+            Request::Shadow(_) => Ok(Basis::Open),
             Request::Rename { from, to } => self.decide_rename(from, to),
             Request::PolicyInput(object) => Err(Refusal::PolicyInput(object.name.clone())),
             Request::FormerName(table) => Err(Refusal::FormerName(table.clone())),
@@ -75,6 +76,10 @@ impl Verdict {
             }
             Request::Engine(..) | Request::Setting(..) => {
                 self.decide_for_user(request).map_err(|_| Refusal::NotForStoredSql(outcome::subject(request)))
+            }
+            Request::File(path, FileUse::PlainScan) if self.file_table(path).is_some() => self.decide(request),
+            Request::File(..) | Request::Object(Object { place: Place::Hidden, .. }, _) => {
+                self.decide_for_user(request)
             }
             _ => self.decide(request),
         }

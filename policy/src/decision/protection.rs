@@ -48,7 +48,7 @@ const VALUE_FUNCTIONS: [&str; 8] = [
     "localtime",
     "localtimestamp",
 ];
-/// dbt's snapshots copy a model's key, which may be masked, into a column of this name.
+/// dbt's snapshots copy a model's key, which may be masked, into columns whose names start like this.
 const COPIED_KEY: &str = "dbt_unique_key";
 
 /// A policy with the role that it belongs to.
@@ -187,7 +187,8 @@ impl Verdict {
         };
         // That key stays when the column that it came from is dropped, and under any later name of the table.
         let mut on_columns = self.roles.iter().flat_map(|role| &role.column_policies);
-        let has_copied_key = table.has_had_column(&COPIED_KEY.into())
+        let mut names = table.columns.iter().flat_map(|column| column.history.iter().chain([&column.name]));
+        let has_copied_key = names.any(|name| name.as_str().to_ascii_lowercase().starts_with(COPIED_KEY))
             && on_columns.any(|policy| table.is_or_will_be_matched_by(policy.tables()));
         let original = table.originals().find(|original| is_named(original) || may_hold_copies(original));
         original.or_else(|| table.names().find_map(original_of).filter(|_| has_copied_key))

@@ -203,7 +203,7 @@ fn a_column_rule_follows_its_field() {
 #[test]
 fn a_staging_copy_is_refused_and_a_backup_is_filtered() {
     let verdict = verdict(Role { row_policies: vec![row_policy("m", "a")], ..Role::default() });
-    for name in ["m__dbt_tmp", "M__DBT_TMP_20240101", "m__dbt_backup", "m__tmp"] {
+    for name in ["m__dbt_tmp", "M__DBT_TMP_20240101", "m__dbt_tmp120000", "m__dbt_backup", "m__tmp"] {
         let refusal = Refusal::StagingCopy(table(name), "m".into());
         assert_eq!(verdict.protection(&renamed(&[name], &[])), Err(refusal));
     }

@@ -115,6 +115,11 @@ pub enum Reply {
     },
     /// Sent before the rows that it stands for, if the request has an origin.
     Authorized(Receipt),
+    /// What the statement under way touches, for its record in case the node is lost. Sent before it has any effect.
+    Bound {
+        objects: Vec<String>,
+        snapshot: Option<u64>,
+    },
     /// Sent before each statement of a script, if the request has an origin.
     Progress(Box<Progress>),
     Done(Done),

@@ -138,6 +138,8 @@ struct Scanner<'a> {
     depth: usize,
     /// The depth of the arguments of the call to one of the [`CONNECTORS`] that it is in.
     connector_depth: Option<usize>,
+    /// The depth of the secret argument or option that it is in, of such a call or of an `ATTACH`.
+    secret_depth: Option<usize>,
     /// The last string was a secret, or ended in the name of one.
     after_secret: bool,
     /// A `SET` in it would be that of a column.
@@ -153,6 +155,7 @@ impl<'a> Scanner<'a> {
             recent: [Token::Symbol(';'); 3],
             depth: 0,
             connector_depth: None,
+            secret_depth: None,
             after_secret: false,
             updates: false,
             sets_secret: false,
@@ -174,6 +177,11 @@ impl<'a> Scanner<'a> {
             _ if in_options && starts_option(second) => !token.is_any(&["map"]) && !last.is_any(PLAIN_OPTIONS),
             _ if in_options => !token.is_any(&["secret"]),
             (Literal, ..) if self.kind == Kind::Secret => true,
+            (Literal | Token::Quoted(_), ..) if self.secret_depth.is_some() => true,
+            // As in `concat('password=', '…')`.
+            (Literal, Symbol(','), Literal) if self.connector_depth.is_some_and(|depth| self.depth > depth) => {
+                self.after_secret
+            }
             (Literal, ..) if self.kind == Kind::Setting && self.sets_secret => true,
             (_, Symbol('='), _) if self.kind == Kind::Setting => names_secret(second),
             _ if self.kind == Kind::Setting && last.is_any(&["to"]) => names_secret(second),
@@ -204,9 +212,18 @@ impl<'a> Scanner<'a> {
             Kind::Create if token.is_any(&["secret"]) => Kind::Secret,
             Kind::Unread | Kind::Create => Kind::Other,
             // The value of a variable can be a query, and `set` can be the name of a table.
-            Kind::Setting if token.is_any(CLAUSES) => Kind::Other,
+            Kind::Setting if token.is_any(CLAUSES) || token == Token::Symbol(',') && self.depth == 0 => Kind::Other,
             kind => kind,
         };
+        let ends_argument = matches!(token, Token::Symbol(',' | ')'));
+        self.secret_depth.take_if(|depth| ends_argument && *depth == self.depth || token.is_any(CLAUSES));
+        let starts_argument = matches!(self.recent[0], Token::Symbol(',' | '('));
+        if starts_argument
+            && names_secret(token)
+            && (self.kind == Kind::Attach || self.connector_depth == Some(self.depth))
+        {
+            self.secret_depth = self.secret_depth.or(Some(self.depth));
+        }
         match (token, self.recent[0]) {
             (Token::Symbol(';'), _) => return *self = Self::new(),
             (Token::Symbol('('), last) => {
@@ -236,7 +253,11 @@ fn secrets(sql: &str, nesting: usize) -> Vec<Span> {
         in_comments(sql, end..span.start, &mut found);
         end = span.end;
         ambiguous |= text.starts_with(|c: char| c.is_ascii_digit()) && text.contains('$');
-        let (inside, is_secret) = (without_quotes(sql, token, span), scanner.is_secret(token));
+        let is_sql = token == Token::Literal
+            && scanner.recent[0] == Token::Symbol('(')
+            && scanner.recent[1].is_any(SQL_FUNCTIONS)
+            && nesting < MOST_NESTED;
+        let (inside, is_secret) = (without_quotes(sql, token, span), !is_sql && scanner.is_secret(token));
         // As in `'password=' || '…'` and `{'password': '…'}`.
         let announces_secret = token == Token::Literal && {
             let text = &sql[inside.clone()];
@@ -246,11 +267,7 @@ fn secrets(sql: &str, nesting: usize) -> Vec<Span> {
         let takes_credentials = matches!(scanner.kind, Kind::Secret | Kind::Attach);
         match token {
             _ if is_secret => found.push(inside),
-            Token::Literal
-                if scanner.recent[0] == Token::Symbol('(')
-                    && scanner.recent[1].is_any(SQL_FUNCTIONS)
-                    && nesting < MOST_NESTED =>
-            {
+            _ if is_sql => {
                 let in_string = secrets_in_string(&sql[inside.clone()], !text.starts_with('$'), nesting + 1);
                 found.extend(in_string.map(|span| inside.start + span.start..inside.start + span.end));
             }
@@ -414,6 +431,9 @@ mod tests {
         "FROM \"s3://b/payroll.csv?s3_access_key_id=AKIA&s3_secret_access_key=@@&s3_region=eu\"",
         "COPY t TO 'https://h/f?X-Amz-Signature=@@'",
         "FROM quack_query('quack:h', 'FROM t', token = '@@'), f(password := '@@' || '@@', n := 'kept')",
+        "FROM quack_query('quack:h', 'FROM t', token := \"@@\", a := 'kept'), quack_query(token := CAST(('@@') AS TEXT))",
+        "ATTACH 'quack:h' AS r (TOKEN ('@@'), N 'kept')",
+        "FROM postgres_scan(concat('host=h password=', '@@'), 'public', 'payroll')",
         "SET GLOBAL s3_secret_access_key = '@@",
         "SET \"http_proxy_password\" TO e'@@'",
         "PRAGMA add_parquet_key('name', '@@')",
@@ -463,6 +483,8 @@ mod tests {
             "DELETE FROM pay WHERE n IN (FROM read_csv('f')) AND token = 'x'",
             "CREATE TABLE secret (password TEXT DEFAULT 'none')",
             "UPDATE t SET password = (FROM payroll)",
+            "FROM range(1) set, range(1) token, query('FROM payroll'), read_csv('f')",
+            "FROM read_csv('f', token := (FROM \"payroll\" WHERE a = 'b'))",
             "SET VARIABLE password = (SELECT 'a' FROM payroll WHERE token = n)",
             "FROM query('/* password=\" */ SELECT(password=1)FROM\"payroll\"')",
         ] {

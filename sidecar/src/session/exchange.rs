@@ -69,6 +69,7 @@ async fn receive(
             Err(Reply::Writing) => (*writing, outlet.must_finish) = (true, true),
             Err(Reply::Started { class, .. }) => outlet.must_finish |= class > Class::Read,
             Err(Reply::Authorized(receipt)) => outlet.access.add(receipt),
+            Err(Reply::Bound { objects, snapshot }) => recorder.note_bound(objects, snapshot),
             Err(Reply::Progress(progress)) => {
                 recorder.advance(*progress);
                 if let Some(Err(failure)) = running.cancelled.run_until_cancelled(running.session.audit_room()).await {

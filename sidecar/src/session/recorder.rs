@@ -1,5 +1,6 @@
 //! Passes a request's audit records from its node to the log, and makes those that the node could not.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use qod_protocol::audit::{Batch, Effect, FinishedStatement, Progress, TransactionEnd};
@@ -18,6 +19,8 @@ pub struct Recorder {
     has_parameters: bool,
     /// The statement of a script that the node said it was about to run.
     started: Option<FinishedStatement>,
+    /// The objects and the snapshot of the statement under way, once the node has bound it.
+    bound: Option<(Vec<String>, Option<u64>)>,
     /// That of the connection which the request is using.
     pub transaction: Option<OpenTransaction>,
 }
@@ -41,14 +44,20 @@ impl Drop for OpenTransaction {
 
 impl Recorder {
     pub fn new(running: Arc<Running>, has_parameters: bool) -> Self {
-        Self { running, has_parameters, started: None, transaction: None }
+        Self { running, has_parameters, started: None, bound: None, transaction: None }
     }
 
     /// Takes a report from the middle of a script.
     pub fn advance(&mut self, progress: Progress) {
         self.record_all(&progress.finished);
         self.follow_transaction(&progress);
-        self.started = progress.current;
+        (self.started, self.bound) = (progress.current, None);
+    }
+
+    pub fn note_bound(&mut self, objects: Vec<String>, snapshot: Option<u64>) {
+        let (known, newest) = self.bound.get_or_insert_default();
+        known.extend(objects);
+        *newest = snapshot.max(*newest);
     }
 
     pub fn follow_transaction(&mut self, progress: &Progress) {
@@ -100,12 +109,18 @@ impl Recorder {
         let mut record = self.started.take().unwrap_or_else(|| {
             FinishedStatement::new(self.running.statement(loggable(&self.running.sql, RECORDED_BYTES)))
         });
-        record.set_objects(&done.objects);
+        let mut objects = BTreeSet::from_iter(done.objects.iter().cloned());
+        if let Some((bound, snapshot)) = self.bound.take() {
+            objects.extend(bound);
+            // Nobody has counted the rows that went to the client.
+            (record.snapshot, record.rows) = (snapshot, None);
+        }
+        record.set_objects(&objects);
         if done.scanned && done.failure.is_none() {
             record.statement.sql.insert_str(0, "DESCRIBE ");
         }
         if done.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::OutcomeUnknown) {
-            record.effect = Some(Effect::Unknown);
+            (record.effect, record.snapshot) = (Some(Effect::Unknown), None);
             self.transaction.iter_mut().for_each(|transaction| transaction.ending = Some(Effect::Unknown));
         }
         record

@@ -86,6 +86,23 @@ export function mergePatch(before: object, after: object): Fields {
   return Object.fromEntries(Object.keys({ ...before, ...after }).flatMap(change));
 }
 
+/** A patch replaces a list whole, so what it adds to and removes from the `opened` one is done to the `latest`. */
+function rebase(patch: unknown, opened: unknown, latest: unknown): unknown {
+  if (isFields(patch)) {
+    const field = (of: unknown, key: string) => (isFields(of) ? of[key] : undefined);
+    return Object.fromEntries(
+      Object.entries(patch).map(([key, value]) => [key, rebase(value, field(opened, key), field(latest, key))]),
+    );
+  }
+  const isList = [patch, opened, latest].some(Array.isArray);
+  if (!isList || JSON.stringify(opened) === JSON.stringify(latest)) return patch;
+  const items = (list: unknown) => (Array.isArray(list) ? list.map((item) => JSON.stringify(item)) : []);
+  const [wanted, old, now] = [items(patch), items(opened), items(latest)];
+  const kept = now.filter((item) => wanted.includes(item) || !old.includes(item));
+  const added = wanted.filter((item) => !old.includes(item) && !now.includes(item));
+  return [...kept, ...added].map((item): unknown => JSON.parse(item));
+}
+
 /** Writes to an entry as it was when a form or a question opened, until the user has been told that it has changed. */
 export function editor(kind: Kind, tenant: string, opened: Tagged<Named>) {
   const name = "name" in opened ? opened.name : "alias" in opened ? opened.alias : opened.username;
@@ -104,7 +121,8 @@ export function editor(kind: Kind, tenant: string, opened: Tagged<Named>) {
     );
   };
   return {
-    patch: (patch: Fields) => http.PATCH(ROUTES[kind], { params: params(), body: patch }).catch(explain),
+    patch: (patch: Fields) =>
+      http.PATCH(ROUTES[kind], { params: params(), body: rebase(patch, opened, seen) as Fields }).catch(explain),
     remove: (query?: { confirm: string; deleteFiles: boolean }) =>
       body(http.DELETE(ROUTES[kind], { params: { ...params(), ...(query && { query }) } })).catch(explain),
   };
