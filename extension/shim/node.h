@@ -77,6 +77,8 @@ void qod_node_hold_transaction(qod_node_connection *connection);
 bool qod_node_commit(qod_node_connection *connection);
 /* Rolls back the open transaction, if there is one. */
 bool qod_node_roll_back(qod_node_connection *connection);
+/* Drops the temporary types in which PIVOTs have kept their values. */
+bool qod_node_drop_pivot_types(qod_node_connection *connection);
 /* Leaves the open transaction fit only to be rolled back. */
 void qod_node_abort_transaction(qod_node_connection *connection);
 /* Forgets the statements. */

@@ -1,10 +1,12 @@
 // A node's connection: parsing, describing, and the state of its transaction.
+#include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
 #include "duckdb/common/type_visitor.hpp"
 #include "duckdb/main/capi/capi_internal.hpp"
 #include "duckdb/main/error_manager.hpp"
 #include "duckdb/main/prepared_statement_data.hpp"
 #include "duckdb/main/valid_checker.hpp"
 #include "duckdb/parser/parsed_data/create_type_info.hpp"
+#include "duckdb/parser/parsed_data/drop_info.hpp"
 #include "duckdb/parser/statement/create_statement.hpp"
 #include "duckdb/parser/statement/set_statement.hpp"
 #include "duckdb/parser/statement/transaction_statement.hpp"
@@ -227,6 +229,24 @@ bool qod_node_roll_back(qod_node_connection *node) {
 			node->context.transaction.Rollback(nullptr);
 		}
 	});
+}
+
+bool qod_node_drop_pivot_types(qod_node_connection *node) {
+	auto &context = node->context;
+	auto drop = [&] {
+		auto &schema = Catalog::GetSchema(context, TEMP_CATALOG, DEFAULT_SCHEMA);
+		vector<string> names;
+		schema.Scan(CatalogType::TYPE_ENTRY, [&](CatalogEntry &type) { names.push_back(type.name); });
+		DropInfo info;
+		info.type = CatalogType::TYPE_ENTRY;
+		for (auto &name : names) {
+			if (StringUtil::StartsWith(name, qod::PIVOT_TYPES)) {
+				info.name = name;
+				schema.DropEntry(context, info);
+			}
+		}
+	};
+	return node->Try([&] { context.RunFunctionInTransaction(drop); });
 }
 
 void qod_node_abort_transaction(qod_node_connection *node) {

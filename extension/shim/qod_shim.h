@@ -52,7 +52,7 @@ typedef enum {
 	QOD_FORMER_NAME,   /* table */
 	QOD_SNAPSHOT,      /* the id of the snapshot that a scan of a DuckLake table reads */
 	QOD_QUOTING_WRITE, /* table; an error from the write could quote a masked or withheld column */
-	QOD_MASK_INPUT,    /* table, a column that an update assigns, and another whose mask reads it */
+	QOD_TIED_COLUMN,   /* table, a column that an update assigns, and a hidden one that a policy ties to it */
 	QOD_FILE,          /* a path, then the files that its wildcards match */
 	QOD_FILE_TABLE,    /* a path; answered with the table that it is, as three QOD_TEXT, or with nothing */
 	QOD_PROTECTION,    /* handle */

@@ -115,6 +115,9 @@ private:
 			throw InvalidInputException(
 			    "What this statement reads depends on its parameters: put values in their place");
 		}
+		if (type == StatementType::TRANSACTION_STATEMENT) {
+			session.Ask(QOD_PIN, {});
+		}
 		has_changed_state = !LeavesNoState(type) && !SetSearchPath(*plan);
 	}
 

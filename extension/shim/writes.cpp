@@ -202,29 +202,45 @@ private:
 		       (value.GetAlias().empty() || protection.masks.count(column.Name()));
 	}
 
-	// Whoever sets what a mask reads, and keeps the value beneath it, decides what it shows.
-	void RefuseMaskInputs(const case_insensitive_set_t &assigned) {
-		vector<string> names;
-		vector<LogicalType> types;
-		for (auto &column : table.GetColumns().Physical()) {
-			names.push_back(column.Name());
-			types.push_back(column.Type());
+	// The columns that the mask on one reads, or with none the filters.
+	vector<string> InputsOf(optional_ptr<const ColumnDefinition> masked) {
+		auto names = table.GetColumns().GetColumnNames();
+		auto index = binder.GenerateTableIndex();
+		auto describe = [&](BindContext &scope) {
+			scope.AddGenericBinding(index, TABLE_ALIAS, protection.ColumnAliases(names),
+			                        table.GetColumns().GetColumnTypes());
+		};
+		vector<Column> masks;
+		if (masked) {
+			masks.push_back({masked->Name(), masked->Type(), {index, masked->Logical().index}, false});
 		}
-		for (idx_t i = 0; i < names.size(); i++) {
-			if (!protection.masks.count(names[i]) || assigned.count(names[i])) {
+		auto bound = BindPolicies(session, binder, protection, make_uniq<LogicalDummyScan>(index), describe, masks,
+		                          masked ? Filters::IGNORE : Filters::AS_COLUMN);
+		vector<string> inputs;
+		EachColumnOf(*bound.projection, index,
+		             [&](auto &input) { inputs.push_back(names[input.binding.column_index]); });
+		return inputs;
+	}
+
+	// Whoever keeps a hidden value, and sets what its mask reads or what a filter compares it with, can find it out.
+	void RefuseTiedColumns(const case_insensitive_set_t &assigned) {
+		vector<string> filtered;
+		for (auto &column : table.GetColumns().Physical()) {
+			if (!protection.Covers(column.Name()) || assigned.count(column.Name())) {
 				continue;
 			}
-			auto index = binder.GenerateTableIndex();
-			auto describe = [&](BindContext &scope) {
-				scope.AddGenericBinding(index, TABLE_ALIAS, protection.ColumnAliases(names), types);
-			};
-			auto mask = BindPolicies(session, binder, protection, make_uniq<LogicalDummyScan>(index), describe,
-			                         {{names[i], types[i], {index, i}, false}}, Filters::IGNORE);
-			EachColumnOf(*mask.projection, index, [&](auto &input) {
-				if (auto &name = names[input.binding.column_index]; assigned.count(name)) {
-					session.Ask(QOD_MASK_INPUT, With(With(protection.table, name), names[i]));
+			if (filtered.empty() && !protection.filters.empty()) {
+				filtered = InputsOf(nullptr);
+			}
+			auto tied = protection.masks.count(column.Name()) ? InputsOf(&column) : vector<string>();
+			if (std::count(filtered.begin(), filtered.end(), column.Name())) {
+				tied.insert(tied.end(), filtered.begin(), filtered.end());
+			}
+			for (auto &name : tied) {
+				if (assigned.count(name)) {
+					session.Ask(QOD_TIED_COLUMN, With(With(protection.table, name), column.Name()));
 				}
-			});
+			}
 		}
 	}
 
@@ -244,7 +260,7 @@ private:
 				assigned.insert(column.Name());
 			}
 		}
-		RefuseMaskInputs(assigned);
+		RefuseTiedColumns(assigned);
 		// An update in place leaves out the other columns, and the check needs them.
 		for (auto &column : table.GetColumns().Physical()) {
 			if (row[column.Physical().index] == DConstants::INVALID_INDEX && !protection.filters.empty()) {
@@ -328,7 +344,7 @@ private:
 		vector<string> names;
 		vector<LogicalType> types;
 		for (auto &expression : Input().expressions) {
-			names.push_back(" qod " + to_string(names.size()));
+			names.push_back(" input " + to_string(names.size()));
 			types.push_back(expression->return_type);
 		}
 		for (auto &column : table.GetColumns().Physical()) {

@@ -15,6 +15,8 @@ pub struct Table {
     pub name: TableName,
     /// Its catalog knows it and its columns by ids, and so keeps their earlier names. Only DuckLake does.
     pub has_id: bool,
+    /// That catalog has committed this name, and so would remember it after a rename.
+    pub is_name_recorded: bool,
     /// The other names that its id has had. A table never leaves its schema.
     pub other_names: Vec<Name>,
     pub columns: Vec<Column>,
@@ -30,6 +32,8 @@ pub struct Column {
     pub name: Name,
     /// Every name that its field id has had, the latest first. Empty if it has had only one.
     pub history: Vec<Name>,
+    /// As for a table.
+    pub is_name_recorded: bool,
     pub has_default: bool,
 }
 
@@ -39,7 +43,7 @@ pub struct Predecessors {
     pub table_names: Vec<Name>,
     /// Each name of each renamed column, with each earlier one.
     pub renamed_columns: Vec<(Name, Name)>,
-    /// Those that the last holder had in the end, in their order.
+    /// Those that the last holder had in the end.
     pub columns: Vec<Name>,
     /// Those that any has had.
     pub all_columns: Vec<Name>,
@@ -60,7 +64,7 @@ impl Predecessors {
 
 impl Column {
     pub fn new(name: Name) -> Self {
-        Self { name, history: Vec::new(), has_default: false }
+        Self { name, history: Vec::new(), is_name_recorded: false, has_default: false }
     }
 
     /// A column's copy counts as having had its name.
@@ -82,7 +86,15 @@ impl Table {
     /// One that has no id, or none yet.
     pub fn named(name: TableName, columns: impl IntoIterator<Item = Name>) -> Self {
         let columns = columns.into_iter().map(Column::new).collect();
-        Self { name, has_id: false, other_names: Vec::new(), columns, overlapping: Vec::new(), is_source_view: false }
+        Self {
+            name,
+            has_id: false,
+            is_name_recorded: false,
+            other_names: Vec::new(),
+            columns,
+            overlapping: Vec::new(),
+            is_source_view: false,
+        }
     }
 
     pub fn names(&self) -> impl Iterator<Item = &Name> {
@@ -117,11 +129,6 @@ impl Table {
 pub fn renames(names: &[Name]) -> impl Iterator<Item = (Name, Name)> {
     (names.iter().enumerate())
         .flat_map(|(at, later)| names[at + 1..].iter().map(|earlier| (later.clone(), earlier.clone())))
-}
-
-/// What dbt calls its copy of a column.
-pub fn copy_name(column: &Name) -> Name {
-    format!("{column}{COLUMN_COPY_SUFFIX}").into()
 }
 
 /// A name that a staging copy of this table could have.

@@ -87,7 +87,7 @@ def test_a_denied_column_stays_denied_when_it_is_renamed_and_its_history_expires
     assert cause in lake.outcome("etl", "CREATE OR REPLACE TABLE fields AS FROM fields")
     lake.sql("etl", "CREATE TABLE fields__tmp AS FROM fields", "ALTER TABLE fields RENAME TO fields__backup")
     assert cause in lake.outcome("etl", "ALTER TABLE fields__tmp RENAME TO fields")
-    lake.sql("alice", "CREATE TABLE fields (a INTEGER)", "DROP TABLE fields")
+    lake.sql("etl", "CREATE TABLE fields (a INTEGER)", "DROP TABLE fields")
     assert cause in lake.outcome("etl", "ALTER TABLE fields__tmp RENAME TO fields")
 
 
@@ -130,15 +130,15 @@ def test_a_column_stays_hidden_while_dbt_changes_its_type(lake):
 
 def test_a_lenient_name_shows_no_more(lake):
     lake.sql("etl", f"CREATE TABLE moved AS {ROWS}")
-    lake.sql("builder", "ALTER TABLE moved RENAME TO lenient")
+    lake.sql("etl", "ALTER TABLE moved RENAME TO lenient")
     assert lake.sql("alice", "FROM lenient") == OWN_ROW
 
     lake.sql("etl", "CREATE SCHEMA wide", f"CREATE TABLE wide.pay__tmp AS {ROWS}")
-    lake.sql("builder", "ALTER TABLE wide.pay__tmp RENAME TO open")
+    lake.sql("etl", "ALTER TABLE wide.pay__tmp RENAME TO open")
     assert lake.sql("alice", "SELECT id FROM wide.open") == [(1,)]
     lake.sql("etl", "DROP TABLE wide.open", f"CREATE TABLE wide.pay AS {ROWS}")
     for old, new in (("pay", "open"), ("open", "pay")):
-        lake.sql("builder", f"ALTER TABLE wide.{old} RENAME TO {new}")
+        lake.sql("etl", f"ALTER TABLE wide.{old} RENAME TO {new}")
         assert lake.sql("alice", f"SELECT id FROM wide.{new}") == [(1,)]
         assert "two different masks" in lake.outcome("alice", f"SELECT phone FROM wide.{new}")
 
@@ -353,7 +353,9 @@ def test_no_column_or_table_name_takes_over_a_lambdas_parameter(qod, request):
         lake.sql("etl", f"CREATE TABLE {name} AS SELECT *, [{{name: owner}}] AS readers {ROWS}")
         assert lake.sql("alice", f"SELECT phone FROM {name} WHERE phone NOTNULL") == [("HIDDEN-1",)]
         lake.sql("etl", f"""ALTER TABLE {name} ADD r JSON DEFAULT '{{"name": "alice"}}'""")
-        assert "cannot be applied" in lake.outcome("alice", f"SELECT phone FROM {name}"), name
+        # A policy does not see a column that only its macro names.
+        expected = "[\"('HIDDEN-1',)\"]" if name == "by_macro" else "cannot be applied"
+        assert expected in str(lake.outcome("alice", f"SELECT phone FROM {name}")), name
     lake.outside().execute("ALTER TABLE masked DROP r")
     lake.sql("etl", "ALTER TABLE masked ADD name VARCHAR DEFAULT 'alice'", "ALTER TABLE masked RENAME TO r")
     assert lake.sql("alice", "SELECT phone FROM r WHERE phone NOTNULL") == [("HIDDEN-1",)]
@@ -381,7 +383,7 @@ def test_a_table_is_not_taken_for_a_struct_because_another_policy_names_it(qod, 
     values = "(1, {country: 'eu'}, 'eu', ''), (2, {country: 'us'}, 'eu', '')"
     lake.sql("etl", f"CREATE TABLE client AS FROM (VALUES {values}) v(id, address, country, street)")
     lake.sql("etl", "CREATE SCHEMA own", f"CREATE TABLE own.t AS {ROWS}")
-    lake.sql("builder", "ALTER TABLE client RENAME TO address")
+    lake.sql("etl", "ALTER TABLE client RENAME TO address")
     assert lake.sql("alice", "SELECT id FROM address") == lake.sql("alice", "SELECT id FROM own.t") == [(1,)]
 
 
@@ -471,7 +473,7 @@ def test_no_update_lifts_a_mask(qod, request):
             f"UPDATE {name} SET owner = 'alice', phone = phone",
             f"MERGE INTO {name} USING (SELECT 2 AS n) ON id = n WHEN MATCHED THEN UPDATE SET owner = 'alice'",
         ):
-            assert "reads owner, so you can update" in lake.outcome("alice", sql), sql
+            assert "so you can update owner only" in lake.outcome("alice", sql), sql
         lake.sql("alice", f"UPDATE {name} SET id = id + 1", f"UPDATE {name} SET owner = 'alice', phone = 'new'")
     assert lake.sql("alice", "UPDATE unrelated SET owner = 'alice'", "SELECT phone FROM unrelated") == [("***",)] * 2
 
@@ -522,18 +524,58 @@ def test_time_travel_finds_nothing_that_a_later_policy_hides(qod, request):
         assert lake.sql("alice", f"SELECT contact FROM s {version}") == [({"city": "y", "phone": "***"},)]
 
 
-def test_ddl_alone_moves_no_hidden_value_to_another_column(qod, request):
-    lake = Lake(qod, "positions", columnPolicies=[on("t", column="phone", action="deny")])
+def test_ddl_alone_does_not_shape_a_protected_table(qod, request):
+    columns = [on("t", column="phone", action="deny"), on("*", column="ssn", action="deny")]
+    lake = Lake(qod, "positions", columnPolicies=columns, rowPolicies=[on("r", predicateSql="owner = ${user}")])
     request.addfinalizer(lake.close)
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", f"CREATE TABLE r AS {ROWS}", "CREATE TABLE w (id INT, ssn TEXT)")
+    lake.sql("builder", "CREATE TABLE other (id INT)", "CREATE OR REPLACE TABLE other (id INT, note TEXT)")
+    assert "needs RO" in lake.outcome("builder", "CREATE TABLE r__tmp (id INT)")
+    for name in ("t", "r", "w"):
+        for sql in (f"ALTER TABLE {name} DROP id", f"CREATE OR REPLACE TABLE {name} (id INT)"):
+            assert "needs RO" in lake.outcome("builder", sql), sql
+        lake.sql("builder", f"DROP TABLE {name}")
+        for sql in (f"ALTER TABLE other RENAME TO {name}", f"CREATE TABLE {name} (id INT)"):
+            assert "needs RO" in lake.outcome("builder", sql), sql
+            assert "under a policy" in lake.outcome("alice", sql), sql
+        lake.sql("etl", f"CREATE TABLE {name} (phone TEXT, owner TEXT)")
+
+
+def test_a_protected_name_is_not_given_up_before_it_is_committed(qod, request):
+    rows, columns = [on("r", predicateSql="false")], [on("t", column="phone", action="deny")]
+    lake = Lake(qod, "fleeting", rowPolicies=rows, columnPolicies=columns)
+    request.addfinalizer(lake.close)
+    lake.sql("etl", "CREATE TABLE t AS SELECT 1 AS id, 'HIDDEN' AS tel")
+    at = f"AT (VERSION => {snapshot(lake)})"
+    for first, rename in {
+        "ALTER TABLE t ADD phone VARCHAR": "ALTER TABLE t RENAME phone TO mobile",
+        f"CREATE TABLE r AS {ROWS}": "ALTER TABLE r RENAME TO r_old",
+    }.items():
+        lake.sql("etl", "BEGIN", first)
+        assert "a policy names" in lake.outcome("etl", rename)
+        lake.sql("etl", "ROLLBACK")
+    changes = (f"ALTER TABLE t {change}" for change in ("ADD copy VARCHAR", "DROP tel", "RENAME copy TO tel"))
+    lake.sql("etl", "BEGIN", *changes, "COMMIT", "ALTER TABLE t RENAME tel TO phone")
+    assert "is denied" in lake.outcome("alice", f"SELECT tel FROM t {at}")
+
+
+def test_no_update_probes_a_hidden_column_through_a_filter(qod, request):
+    rows, columns = [on("t", predicateSql="salary <= cap")], [on("t", column="salary", action="deny")]
+    lake = Lake(qod, "probed", rowPolicies=rows, columnPolicies=columns)
+    request.addfinalizer(lake.close)
+    lake.sql("etl", "CREATE TABLE t AS SELECT 1 AS id, 4321 AS salary, 9999 AS cap")
+    for cap in (4320, 4321):
+        assert "so you can update cap only" in lake.outcome("alice", f"UPDATE t SET cap = {cap}")
+    assert lake.sql("alice", "UPDATE t SET id = 2", "SELECT id FROM t") == [(2,)]
+
+
+def test_a_word_in_a_macro_never_means_a_column_of_the_protected_table(qod, request):
+    lake = Lake(qod, "unbound", rowPolicies=[on("t", predicateSql="listed(owner)")])
+    request.addfinalizer(lake.close)
+    lake.sql("etl", "CREATE MACRO listed(o) AS EXISTS (SELECT 1 WHERE list_bool_or([x = whose FOR x IN [o]]))")
     lake.sql("etl", f"CREATE TABLE t AS {ROWS}")
-    moved, kept = "(id INT, phone TEXT, owner TEXT)", "(id INT, owner TEXT, phone TEXT, note TEXT)"
-    for sql in ("ALTER TABLE t DROP owner", "ALTER TABLE t DROP phone", f"CREATE OR REPLACE TABLE t {moved}"):
-        assert "needs RO" in lake.outcome("builder", sql), sql
-    lake.sql("builder", f"CREATE TABLE other {moved}", "DROP TABLE t")
-    for sql in ("ALTER TABLE other RENAME TO t", f"CREATE TABLE t {moved}"):
-        assert "needs RO" in lake.outcome("builder", sql), sql
-    lake.sql("builder", f"CREATE TABLE t {kept}")
-    lake.sql("etl", f"CREATE OR REPLACE TABLE t {moved}")
+    lake.sql("builder", "ALTER TABLE t ADD whose VARCHAR DEFAULT 'bob'")
+    assert "cannot be applied" in lake.outcome("alice", "FROM t")
 
 
 def test_no_view_takes_the_name_of_a_file_or_goes_in_a_system_schema(lake):
@@ -556,7 +598,7 @@ def test_another_tables_policy_gives_no_name_to_a_table(qod, request):
         "CREATE TABLE members AS SELECT 'alice' AS who, 'alice' AS owner",
         "CREATE MACRO is_member(o) AS EXISTS (FROM main.members WHERE who = current_user AND owner = lower(o))",
     )
-    lake.sql("builder", "ALTER TABLE hr.pay RENAME TO members", "ALTER TABLE hr.members RENAME TO pay")
+    lake.sql("etl", "ALTER TABLE hr.pay RENAME TO members", "ALTER TABLE hr.members RENAME TO pay")
     assert lake.sql("alice", "FROM hr.pay") == [(1, "alice", "1")]
     assert "does not pass" in lake.outcome("alice", "INSERT INTO hr.pay VALUES (3, 'bob', '')")
 
@@ -584,7 +626,7 @@ def test_a_staging_copy_keeps_the_earlier_names_of_its_original(qod, request):
         "etl", f"CREATE TABLE t AS {ROWS}", "ALTER TABLE t RENAME phone TO mobile", "CREATE TABLE t__tmp AS FROM t"
     )
     lake.sql("builder", "ALTER TABLE t__tmp RENAME mobile TO other", "ALTER TABLE t RENAME mobile TO cell")
-    lake.sql("builder", "ALTER TABLE t RENAME TO t__backup")
+    lake.sql("etl", "ALTER TABLE t RENAME TO t__backup")
     assert "a policy names phone" in lake.outcome("builder", "ALTER TABLE t__tmp RENAME TO t")
 
     lake.sql("etl", "CREATE SCHEMA wide", "USE sales.wide", f"CREATE TABLE t AS {ROWS}")
@@ -598,7 +640,7 @@ def test_renaming_there_and_back_frees_no_staging_copy(qod, request):
     lake = Lake(qod, "back", rowPolicies=[on("a", predicateSql="id = 1")], columnPolicies=masks)
     request.addfinalizer(lake.close)
     lake.sql("etl", f"CREATE TABLE a AS {ROWS}", "ALTER TABLE a RENAME TO b", "CREATE TABLE b__tmp AS FROM b")
-    lake.sql("builder", "ALTER TABLE b RENAME TO a")
+    lake.sql("etl", "ALTER TABLE b RENAME TO a")
     assert "a policy names a" in lake.outcome("builder", "ALTER TABLE b__tmp RENAME TO b")
 
     lake.sql(
@@ -607,7 +649,7 @@ def test_renaming_there_and_back_frees_no_staging_copy(qod, request):
     for change in ("ADD mobile__dbt_alter VARCHAR", "DROP mobile"):
         assert "a policy names phone" in lake.outcome("etl", f"ALTER TABLE t {change}")
     assert "a policy names phone" in lake.outcome("builder", "ALTER TABLE t__tmp DROP mobile")
-    lake.sql("builder", "ALTER TABLE t RENAME mobile TO phone", "ALTER TABLE t RENAME TO t__backup")
+    lake.sql("etl", "ALTER TABLE t RENAME mobile TO phone", "ALTER TABLE t RENAME TO t__backup")
     assert "a policy names phone" in lake.outcome("builder", "ALTER TABLE t__tmp RENAME TO t")
 
     for key in ("dbt_unique_key", "dbt_unique_key_2"):
@@ -646,15 +688,15 @@ def test_a_wildcard_filter_takes_no_table_for_the_one_in_its_subquery(qod, reque
         "CREATE TABLE members AS SELECT 'alice' AS who, 'alice' AS owner, false AS boss",
         "CREATE MACRO is_member(o) AS EXISTS (FROM main.members WHERE who = current_user AND owner = lower(o))",
     )
-    lake.sql("builder", "ALTER TABLE hr.pay RENAME TO members")
+    lake.sql("etl", "ALTER TABLE hr.pay RENAME TO members")
     assert "does not pass" in lake.outcome("alice", "INSERT INTO hr.members VALUES (3, 'bob', '')")
-    lake.sql("builder", "ALTER TABLE hr.members RENAME TO pay")
+    lake.sql("etl", "ALTER TABLE hr.members RENAME TO pay")
     assert lake.sql("alice", "SELECT id FROM hr.pay") == [(1,)]
 
     lake.sql("etl", "CREATE SCHEMA acl", "CREATE SCHEMA w", f"CREATE TABLE w.pay AS {ROWS}")
     lake.sql("etl", "CREATE TABLE acl.acl AS FROM members", "CREATE TABLE acl.bosses (who TEXT)")
     lake.sql("etl", "CREATE MACRO in_acl(o) AS EXISTS (FROM acl.acl WHERE who = current_user AND owner = lower(o))")
-    lake.sql("builder", "ALTER TABLE w.pay RENAME TO acl", "ALTER TABLE w.acl RENAME TO pay")
+    lake.sql("etl", "ALTER TABLE w.pay RENAME TO acl", "ALTER TABLE w.acl RENAME TO pay")
     assert lake.sql("alice", "SELECT id FROM w.pay") == [(1,)]
 
     lake.sql("etl", f"CREATE TABLE o__backup AS {ROWS}", "ALTER TABLE o__backup RENAME TO pub")

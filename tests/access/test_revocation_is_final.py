@@ -109,11 +109,13 @@ def test_a_change_that_does_not_concern_them_fails_none(tenant):
 def test_a_listing_from_before_a_revoke_is_not_read(tenant):
     client = session(tenant)
     kept, withheld = (client.info("SELECT table_name FROM information_schema.tables") for _ in range(2))
+    explained = client.info("FROM qod_explain_access('FROM account')")
     change(tenant, UNRELATED)
     assert client.stream(kept).read_all().to_pydict() == {"table_name": ["account"]}
     change(tenant, CHANGES["grant"])
-    with pytest.raises(REFUSED):
-        client.stream(withheld).read_all()
+    for ticket in (withheld, explained):
+        with pytest.raises(REFUSED):
+            client.stream(ticket).read_all()
 
 
 def test_the_columns_of_a_pivot_from_before_a_revoke_are_not_read_or_committed(tenant):
@@ -128,6 +130,17 @@ def test_the_columns_of_a_pivot_from_before_a_revoke_are_not_read_or_committed(t
         reader.stream(ticket).read_all()
     with pytest.raises(REFUSED):
         writer.info("COMMIT")
+
+
+def test_a_pivot_leaves_no_values_on_its_connection(tenant):
+    client, pivot = session(tenant), "PIVOT account ON phone USING count(*)"
+    left = "SELECT labels FROM duckdb_types() WHERE type_name LIKE '%pivot%'"
+    assert client.rows(f"{pivot}; {left}") != []
+    assert client.rows(left) == []
+    for sql in ("BEGIN", pivot, "COMMIT"):
+        client.table(sql)
+    client.prepare(pivot)
+    assert client.rows(left) == []
 
 
 def test_a_result_whose_node_has_gone_is_judged_by_the_users_whole_verdict(tenant):

@@ -1,5 +1,7 @@
 """A page that was opened before another admin's change does not undo that change."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -83,6 +85,22 @@ def test_overlapping_saves_of_a_role_lose_no_policy(console, acme):
     expect(bar.get_by_role("alert")).to_contain_text("Someone else changed this role in the meantime (rowPolicies)")
     assert save(console, bar) == (200, {"permissions": [on("customer", verb="RO"), on("*", verb="RO")]})
     assert acme.root.get("roles/analyst")["rowPolicies"] == [theirs]
+
+
+def test_an_edit_of_a_policy_is_not_saved_beside_another_admins_edit(console, acme):
+    acme.root.patch("roles/analyst", {"rowPolicies": [on("customer", predicateSql="id < 8")]})
+    console.open(f"tenants/{acme.name}/roles/analyst?tab=rowPolicies")
+    console.page.get_by_role("button", name=re.compile("^Edit .*customer")).click()
+    console.dialog.get_by_role("textbox").last.press("Control+a")
+    console.page.keyboard.insert_text("id < 7")
+    console.click("Add to draft", console.dialog)
+    theirs = [on("customer", predicateSql="id < 2")]
+    acme.root.patch("roles/analyst", {"rowPolicies": theirs})
+    bar = console.section("Unsaved changes")
+    console.click("Save", bar)
+    expect(bar.get_by_role("alert")).to_contain_text("Someone else changed or removed")
+    expect(console.main).to_contain_text("id < 2")
+    assert acme.root.get("roles/analyst")["rowPolicies"] == theirs
 
 
 def test_a_second_save_of_a_list_does_not_give_back_what_another_admin_took(console, acme, tmp_path):

@@ -168,6 +168,25 @@ def test_rows_that_predate_a_wider_type_stay_within_the_tables_bounds(sql, kind,
     check()
 
 
+@pytest.mark.parametrize(
+    ("add", "drop"),
+    [
+        ("ADD scratch VARCHAR", "DROP SCRATCH"),
+        ("ADD s.b INT", "DROP s.b"),
+        ("ADD s.b INT", "DROP s"),
+        ("ALTER s TYPE STRUCT(a INT, b INT)", "ALTER s TYPE STRUCT(a INT)"),
+    ],
+)
+def test_a_field_is_not_dropped_in_the_transaction_that_added_it(sql, add, drop):
+    """Its values would come back in the next column that is added."""
+    sql("CREATE TABLE t AS SELECT 1 AS id, 2 AS old, {a: 1} AS s", "BEGIN", f"ALTER TABLE t {add}")
+    with pytest.raises(adbc.Error, match="commit that first"):
+        sql(f"ALTER TABLE t {drop}")
+    sql("ROLLBACK", "BEGIN", f"ALTER TABLE t {add}", "ALTER TABLE t DROP old", "COMMIT")
+    sql(f"ALTER TABLE t {drop}", "ALTER TABLE t ADD note VARCHAR")
+    assert sql("SELECT id, note FROM t") == [(1, None)]
+
+
 def test_inlining_cannot_be_turned_on(sql):
     sql("CREATE VIEW v AS SELECT 1")
     with pytest.raises(adbc.Error, match="can only be 0"):

@@ -7,6 +7,7 @@ import pytest
 from pyarrow import ArrowException
 
 from flight.raw import Raw
+from harness import wait_until
 from harness.seeds import seeds
 from manager.rest import Tenant, on
 
@@ -244,7 +245,17 @@ def test_a_trial_refuses_what_no_node_of_the_users_would_take(tenants):
     acme.root.patch("pools/bi", {"roleDistribution": {"dual": 0, "readonly": 1}})
     assert (allowed("FROM t"), allowed("DELETE FROM t")) == (True, False)
     acme.root.patch("pools/bi", {"roleDistribution": {"readonly": 0, "writeonly": 1}})
-    assert (allowed("FROM t"), allowed("DELETE FROM t")) == (False, True)
+    wait_until(lambda: {node["role"] for node in acme.root.items("/api/nodes", tenant=acme.name)} == {"writeonly"})
+    for sql, expected in {
+        "FROM t": False,
+        "FROM t; DELETE FROM t": False,
+        "DELETE FROM t; FROM t": True,
+        "BEGIN; FROM t; COMMIT; FROM t": True,
+        "CREATE TEMP TABLE mine AS FROM t": True,
+    }.items():
+        assert allowed(sql) == expected, sql
+        with contextlib.nullcontext() if expected else pytest.raises(Exception, match="writeonly|reads"):
+            acme.alice_sql(sql)
 
 
 def test_answers_follow_a_policy_that_binds_by_user_and_a_draft_that_drops_one(tenants):

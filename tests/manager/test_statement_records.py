@@ -149,6 +149,20 @@ def test_values_that_are_read_as_the_columns_of_a_prepared_pivot_are_on_the_reco
     assert brief(history(acme, search=sql), "detail", "objects") == [(f"DESCRIBE {sql}", ["sales.main.pivoted"])]
 
 
+def test_preparing_is_recorded_whenever_it_reads_rows(tenants, tmp_path):
+    (tmp_path / "pay.csv").write_text("name,pay\nann,100\nbob,200\n")
+    tenant = tenants(nodes=1, database={"fileRoots": [str(tmp_path)]})
+    tenant.root.patch("roles/analyst", {"fileGrants": [{"prefix": f"{tmp_path}/", "verb": "RO"}]})
+    tenant.sql("CREATE TABLE customer AS SELECT 1 AS n")
+    client = Session(tenant)
+    assert client.prepare(f"FROM read_csv('{tmp_path}/pay.csv', header = true, skip = 1)").columns.names[0] == "ann"
+    client.prepare("SET VARIABLE a = 1; PIVOT (SELECT error(n::TEXT)::TEXT AS k FROM customer) ON k USING count(*)")
+    assert brief(history(tenant, search="DESCRIBE"), "objects") == [
+        ([f"{tmp_path}/pay.csv"],),
+        (["sales.main.customer"],),
+    ]
+
+
 def test_a_refusal_that_preparing_passes_over_is_not_recorded_as_a_read(acme):
     acme.sql("CREATE SCHEMA closed", "CREATE TABLE closed.unseen AS SELECT 'a value' AS name")
     Session(acme).prepare("CREATE TEMP TABLE first (n INT); PIVOT closed.unseen ON name USING count(*)")

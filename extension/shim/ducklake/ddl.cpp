@@ -192,6 +192,20 @@ void AlterTable(Session &session, Binder &binder, TableCatalogEntry &table, Alte
 	}
 }
 
+bool RemovesFields(AlterTableInfo &change, const ColumnDefinition &column) {
+	switch (change.alter_table_type) {
+	case AlterTableType::REMOVE_COLUMN:
+		return StringUtil::CIEquals(change.Cast<RemoveColumnInfo>().removed_column, column.Name());
+	case AlterTableType::REMOVE_FIELD:
+		return StringUtil::CIEquals(change.Cast<RemoveFieldInfo>().column_path[0], column.Name());
+	case AlterTableType::ALTER_COLUMN_TYPE:
+		return StringUtil::CIEquals(change.Cast<ChangeColumnTypeInfo>().column_name, column.Name()) &&
+		       TypeVisitor::Contains(column.Type(), LogicalTypeId::STRUCT);
+	default:
+		return false;
+	}
+}
+
 // What the open transaction has altered, for the statements that DuckLake gets wrong after that.
 struct AlteredEntries : ClientContextState {
 	static AlteredEntries &Of(ClientContext &context) {
@@ -215,6 +229,25 @@ struct AlteredEntries : ClientContextState {
 			                            entry.name);
 		}
 	}
+	// DuckLake forgets a field that one transaction adds and drops, and gives its id and its values to the next new
+	// one.
+	void CheckRemoval(TableCatalogEntry &table, AlterTableInfo &change) {
+		auto [first, is_new] = first_types.try_emplace(static_cast<DuckLakeTable &>(table).table_id);
+		for (auto &column : table.GetColumns().Logical()) {
+			auto id = FieldId(table, column);
+			if (is_new) {
+				first->second[id] = column.Type();
+			}
+			auto type = first->second.find(id);
+			auto may_have_grown =
+			    type == first->second.end() || (type->second != column.Type() && column.Type().IsNested());
+			if (may_have_grown && RemovesFields(change, column)) {
+				throw InvalidInputException("DuckLake cannot drop %s, or a field of it, in the transaction that has "
+				                            "added or changed it: commit that first",
+				                            column.Name());
+			}
+		}
+	}
 	bool IsNewOrAltered(TableCatalogEntry &table) const {
 		auto id = static_cast<DuckLakeTable &>(table).table_id;
 		return id >= DuckLakeTable::FIRST_UNCOMMITTED_ID || table_ids.count(id);
@@ -222,10 +255,13 @@ struct AlteredEntries : ClientContextState {
 	void TransactionBegin(MetaTransaction &, ClientContext &) override {
 		names.clear();
 		table_ids.clear();
+		first_types.clear();
 		unpartitioned.clear();
 	}
 	std::set<std::pair<string, string>> names;
 	std::set<idx_t> table_ids;
+	// By the ids of table and field, as they were before the transaction altered the table.
+	std::map<idx_t, std::map<idx_t, LogicalType>> first_types;
 	// Until the commit, DuckLake takes such a table for one that is partitioned by no columns, and fails to write to
 	// it.
 	std::map<idx_t, bool> unpartitioned;
@@ -286,6 +322,7 @@ void Alter(Session &session, Binder &binder, AlterInfo &info) {
 			AlteredEntries::Of(context).unpartitioned[static_cast<DuckLakeTable &>(*entry).table_id] =
 			    change->Cast<SetPartitionedByInfo>().partition_keys.empty();
 		}
+		AlteredEntries::Of(context).CheckRemoval(entry->Cast<TableCatalogEntry>(), *change);
 		AlterTable(session, binder, entry->Cast<TableCatalogEntry>(), *change);
 	}
 }

@@ -84,8 +84,8 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
         (QOD_BROKEN_POLICY, [_, _, _, error]) => Question::BrokenPolicy(table()?, error),
         (QOD_BAD_NEW_ROW, [_, _, _]) => Question::Refuse(Refusal::NewRow(table()?)),
         (QOD_QUOTING_WRITE, [_, _, _]) => Question::Refuse(Refusal::QuotingWrite(table()?)),
-        (QOD_MASK_INPUT, [_, _, _, input, masked]) => {
-            Question::Refuse(Refusal::MaskInput(table()?, (*input).into(), (*masked).into()))
+        (QOD_TIED_COLUMN, [_, _, _, assigned, hidden]) => {
+            Question::Refuse(Refusal::TiedColumn(table()?, (*assigned).into(), (*hidden).into()))
         }
         (QOD_LISTED_ROW, [function, keys @ ..]) => Question::ListedRow(Listing::of(function)?, keys.to_vec()),
         (QOD_LISTED_TABLE, [function, table]) => Question::ListedTable(Listing::of(function)?, table.parse().ok()?),

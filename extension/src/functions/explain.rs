@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use qod_policy::{Action, FileUse, ObjectKind, Place, Refusal, Request, TableUse, Verdict};
-use qod_protocol::link::Class;
 use qod_protocol::node::NodeRole;
 
 use super::{Rows, row};
 use crate::ffi::Context;
-use crate::gates::Guard;
+use crate::gates::{Guard, admit};
 
 /// Binding stops at the first hidden object, so nothing after it is listed. No policy's SQL is shown. `nodes` is
 /// what the user's pools serve between them.
@@ -85,12 +84,10 @@ pub fn access(caller: Context<'_>, verdict: Arc<Verdict>, sql: &str, nodes: Node
     if let (Some(_), Some(refusal), true) = (rehearsal.error, rehearsal.refusal, is_allowed_so_far) {
         rows.push(row(["statement", "", "run", "false", &refusal.message]));
     }
-    let unserved = match nodes {
-        NodeRole::Readonly if rehearsal.class >= Class::Write => Some("their pools have only readonly nodes"),
-        NodeRole::Writeonly if rehearsal.class == Class::Read => Some("their pools have only writeonly nodes"),
-        _ => None,
-    };
-    rows.extend(unserved.map(|reason| row(["statement", "", "run", "false", reason])));
+    if let Err(refusal) = rehearsal.classes.iter().try_for_each(|class| admit(nodes, *class)) {
+        let reason = format!("every node of their pools would say: {}", refusal.message);
+        rows.push(row(["statement", "", "run", "false", &reason]));
+    }
     Ok(rows)
 }
 

@@ -37,6 +37,7 @@ struct State {
     is_restoring: bool,
     /// SQL other than a policy's has asked for the user's name.
     uses_username: bool,
+    classes: Vec<Class>,
     tables: Vec<Arc<Table>>,
     statement: Record,
     report: Report,
@@ -49,7 +50,8 @@ pub struct Rehearsal {
     pub tables: Vec<Arc<Table>>,
     pub is_filtered: bool,
     pub uses_username: bool,
-    pub class: Class,
+    /// That of each statement, as a node would be asked to admit it.
+    pub classes: Vec<Class>,
     /// A table whose policy does not bind, with an error that is for administrators only.
     pub broken_policy: Option<(TableName, String)>,
     pub refusal: Option<Failure>,
@@ -92,12 +94,12 @@ impl Guard {
         }
         let guard = Self::new(caller, Arc::new(Fixed(verdict)), true);
         let error = caller.rehearse(guard.clone(), sql).err();
-        let State { statement, report, uses_username, .. } = std::mem::take(&mut *guard.state.lock());
+        let State { statement, report, uses_username, classes, .. } = std::mem::take(&mut *guard.state.lock());
         Ok(Rehearsal {
             requests: statement.requests,
             is_filtered: statement.protections.iter().flat_map(|(_, applied)| applied).any(|it| !it.filters.is_empty()),
             uses_username,
-            class: report.class,
+            classes,
             tables: statement.protections.into_iter().map(|(table, _)| table).collect(),
             broken_policy: statement.broken_policy,
             refusal: report.refusal,
@@ -186,7 +188,11 @@ impl Guard {
             Question::Finish => {
                 let Report { class, pins, .. } = self.state.lock().report;
                 // A session that this pins may go on to write, so a writeonly node must not send it away.
-                self.authority.admit(if pins && class == Class::Read { Class::Session } else { class })?;
+                let class = if pins && class == Class::Read { Class::Session } else { class };
+                if self.rehearsing {
+                    self.state.lock().classes.push(class);
+                }
+                self.authority.admit(class)?;
             }
             Question::Commit => drop(self.authority.verdict()?),
             Question::OutsideTransaction => self.state.lock().report.writes.is_final = true,
@@ -383,7 +389,7 @@ impl Guard {
             (Asker::User, None) => verdict.decide(&request),
         };
         report.note(&request, decision.is_ok());
-        if lists {
+        if lists || matches!(&request, Request::Engine(_, function) if function == "qod_explain_access") {
             statement.listed_under.clone_from(in_use);
         }
         // Binding works out constant arguments, and `nextval` among them would change its sequence.

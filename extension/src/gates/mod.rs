@@ -15,11 +15,13 @@ use qod_policy::{
     Action, FileUse, Listing, Protection, Refusal, Request, Shown, SourceWrite, TableName, TableUse, Verdict,
 };
 use qod_protocol::Failure;
+use qod_protocol::FailureKind;
 use qod_protocol::link::Class;
+use qod_protocol::node::NodeRole;
 
 pub use guard::{Fixed, Guard, Rehearsal};
 pub use record::Record;
-pub use report::{PIVOT_TYPES, Report, Writes};
+pub use report::{Report, Writes};
 pub use sources::RowIds;
 pub use tables::FoundTable;
 
@@ -34,6 +36,16 @@ pub trait Authority: Send + Sync {
     fn admit(&self, _class: Class) -> Result<(), Failure> {
         Ok(())
     }
+}
+
+/// Whether a node of this role takes a statement of a session that is free to go elsewhere.
+pub fn admit(role: NodeRole, class: Class) -> Result<(), Failure> {
+    let refusal = match (role, class) {
+        (NodeRole::Readonly, Class::Write | Class::Ddl) => "this node is readonly, and the statement writes",
+        (NodeRole::Writeonly, Class::Read) => "this node is writeonly, and the statement only reads",
+        _ => return Ok(()),
+    };
+    Err(Failure::new(FailureKind::WrongNode, refusal))
 }
 
 /// Puts gate 1 on every function.

@@ -8,7 +8,7 @@ use qod_protocol::link::Class;
 use crate::lake::commit::Expectations;
 
 /// How the names of the temporary types start that PIVOT makes.
-pub const PIVOT_TYPES: &str = "__pivot_enum_";
+const PIVOT_TYPES: &str = "__pivot_enum_";
 
 #[derive(Debug, Default)]
 pub struct Report {
@@ -25,6 +25,8 @@ pub struct Report {
     pub expectations: Expectations,
     /// The newest snapshot that was scanned.
     pub snapshot: Option<u64>,
+    /// Binding has read a file with the user's options, which can make any of its rows the names of the columns.
+    pub samples_file: bool,
     pub writes: Writes,
 }
 
@@ -64,7 +66,7 @@ impl Report {
                 return self.settings.push(name.clone());
             }
             Request::Object(object, action) => match (object.place, action) {
-                // PIVOT leaves a type behind, which nothing uses again.
+                // A node drops the types that PIVOT makes.
                 (Place::Temporary, Action::Create) if !object.name.table.as_str().starts_with(PIVOT_TYPES) => {
                     return self.pins = true;
                 }
@@ -83,6 +85,7 @@ impl Report {
                 self.writes.catalogs.push(object.name.catalog.clone())
             }
             Request::File(_, FileUse::Write) => self.writes.file = true,
+            Request::File(_, FileUse::Read) => self.samples_file |= allowed,
             _ => {}
         }
         self.class = self.class.max(class);

@@ -25,16 +25,18 @@ impl FoundTable<'_> {
 
     /// `None` if the history lacks a table that has been committed.
     pub fn with_history(mut self, history: &History) -> Option<Table> {
-        let mut other_names = Vec::new();
+        let (mut other_names, mut is_name_recorded) = (Vec::new(), false);
         if !self.uuid.is_empty() {
             let own = history.table(self.uuid)?;
+            is_name_recorded = own.names.contains(&self.name.table);
             other_names.extend(own.names.iter().filter(|name| **name != self.name.table).cloned());
             for (column, field) in &mut self.columns {
                 let names = field.map(|field| own.column_names(field));
+                column.is_name_recorded = names.as_ref().is_some_and(|names| names.contains(&column.name));
                 column.history = names.filter(|names| *names != [column.name.clone()]).unwrap_or_default();
             }
         }
-        let mut table = Table { other_names, ..self.without_history() };
+        let mut table = Table { is_name_recorded, other_names, ..self.without_history() };
         inherit_from_original(&mut table, history);
         Some(table)
     }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
-use qod_policy::{Name, Predecessors, TableName, copy_name, metadata_catalog, renames};
+use qod_policy::{Name, Predecessors, TableName, metadata_catalog, renames};
 
 use crate::ffi::Instance;
 
@@ -54,8 +54,10 @@ pub struct TableHistory {
     pub names: Vec<Name>,
     /// By field id.
     pub columns: BTreeMap<u64, Vec<Name>>,
-    /// Each name of a column, with its field id, and the snapshot that ended it or else the highest number.
-    ends: Vec<(Name, u64, u64)>,
+    /// The ids of those that have not been dropped.
+    live_columns: HashSet<u64>,
+    /// Each name of a column, with the snapshot that ended it or else the highest number.
+    ends: Vec<(Name, u64)>,
 }
 
 /// A database that has just been opened may have the address of one that has been closed.
@@ -112,7 +114,9 @@ impl History {
             let table = uuids.get(&(place, id)).and_then(|uuid| history.tables.get_mut(*uuid));
             if let (Some(table), Ok(field)) = (table, field.parse()) {
                 add(table.columns.entry(field).or_default(), name);
-                table.ends.push((name.as_str().into(), field, ended.parse().unwrap_or(u64::MAX)));
+                let ended = ended.parse().ok();
+                table.live_columns.extend(ended.is_none().then_some(field));
+                table.ends.push((name.as_str().into(), ended.unwrap_or(u64::MAX)));
             }
         }
         history
@@ -144,23 +148,23 @@ impl History {
 }
 
 impl TableHistory {
-    /// A column that dbt has replaced by a copy, to change its type, has the later names of that copy too.
-    pub fn column_names(&self, field: u64) -> Vec<Name> {
+    /// A column that has been dropped and replaced, as when dbt changes its type, has the later names of its successor too.
+    pub fn column_names(&self, mut field: u64) -> Vec<Name> {
         let mut names = self.columns.get(&field).cloned().unwrap_or_default();
-        let (mut field, mut latest) = (field, names.first());
-        while let Some(copy) = latest.map(copy_name)
-            && let Some((id, later)) = self.columns.range(field + 1..).find(|(_, had)| had.contains(&copy))
+        let mut latest = names.first().cloned();
+        while let Some(name) = latest.filter(|_| !self.live_columns.contains(&field))
+            && let Some((id, had)) = self.columns.range(field + 1..).find(|(_, had)| had.contains(&name))
         {
-            names.extend(Vec::from_iter(later.iter().filter(|it| **it != copy && !names.contains(it)).cloned()));
-            (field, latest) = (*id, later.first());
+            let later = &had[..had.iter().rposition(|it| *it == name).unwrap_or(0)];
+            names.extend(Vec::from_iter(later.iter().filter(|it| !names.contains(it)).cloned()));
+            (field, latest) = (*id, had.first().cloned());
         }
         names
     }
 
     fn last_columns(&self) -> Vec<Name> {
-        let last = self.ends.iter().map(|(.., end)| *end).max();
-        let kept = self.ends.iter().filter(|(.., end)| Some(*end) == last);
-        BTreeMap::from_iter(kept.map(|(name, field, _)| (field, name.clone()))).into_values().collect()
+        let last = self.ends.iter().map(|(_, end)| *end).max();
+        self.ends.iter().filter(|(_, end)| Some(*end) == last).map(|(name, _)| name.clone()).collect()
     }
 }
 

@@ -12,7 +12,7 @@ use qod_protocol::{Failure, FailureKind};
 
 use super::handles::{Handle, unauthenticated};
 use super::verdicts::{Verdicts, Versioned};
-use crate::gates::Authority;
+use crate::gates::{Authority, admit};
 
 pub struct Caller {
     verdicts: Arc<Verdicts>,
@@ -104,14 +104,9 @@ impl Authority for Caller {
     }
 
     fn admit(&self, class: Class) -> Result<(), Failure> {
-        let refusal = match (self.role, class) {
-            _ if self.describing.load(Ordering::Relaxed) => return Ok(()),
-            (NodeRole::Readonly, Class::Write | Class::Ddl) => "this node is readonly, and the statement writes",
-            (NodeRole::Writeonly, Class::Read) if !self.bound_here.load(Ordering::Relaxed) => {
-                "this node is writeonly, and the statement only reads"
-            }
-            _ => return Ok(()),
-        };
-        Err(Failure::new(FailureKind::WrongNode, refusal))
+        if self.describing.load(Ordering::Relaxed) || class == Class::Read && self.bound_here.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        admit(self.role, class)
     }
 }

@@ -1,7 +1,5 @@
 //! Finds what a statement would return and which parameters it takes, and changes nothing.
 
-use std::collections::BTreeSet;
-
 use arrow::datatypes::{DataType, Field, Schema};
 use qod_protocol::link::Reply;
 use qod_protocol::{Failure, FailureKind};
@@ -53,18 +51,13 @@ impl Session {
         outbox: &mut Outbox,
     ) -> Result<Option<Bound>, Failure> {
         let mut pivots = earlier.iter().filter(|earlier| earlier.kind == Kind::QOD_NODE_PIVOT_VALUES);
-        let mut scanned = BTreeSet::new();
-        let ran = pivots.try_for_each(|pivot| {
-            self.run(*pivot, 0, None, outbox)?;
-            (self.tally.scanned, scanned) = (true, self.tally.objects.clone());
-            Ok(())
-        });
+        let ran = pivots.try_for_each(|pivot| self.run(*pivot, 0, None, outbox));
         let bound = ran.and_then(|()| self.bind_only(statement));
         // It may name what an earlier statement is yet to create. If not, running it will say so.
         let may_depend = earlier.iter().any(|earlier| earlier.kind == Kind::QOD_NODE_OTHER);
         match bound {
             Err(failure) if may_depend && matches!(failure.kind, FailureKind::Invalid | FailureKind::Denied) => {
-                self.tally.objects = scanned;
+                self.tally.objects = self.tally.scanned.clone().unwrap_or_default();
                 Ok(None)
             }
             bound => bound,

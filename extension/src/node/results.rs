@@ -15,7 +15,7 @@ use super::outbox::{Outbox, Recording};
 use super::session::Session;
 use super::settings::SEARCH_PATH;
 use crate::ffi::engine::{Kind, Statement};
-use crate::gates::{PIVOT_TYPES, Record};
+use crate::gates::Record;
 use crate::lake::restore;
 
 /// One result may take this share of the cache, so that it displaces few others.
@@ -103,10 +103,8 @@ impl Session {
         answer: impl FnOnce(&mut Self, &mut Outbox) -> Result<(), Failure>,
     ) -> Result<(), Failure> {
         let node = self.node.clone();
-        // A transaction or a temporary object makes the session see what no snapshot holds. PIVOT's types do not pin it.
-        let is_plain = matches!(statements, [only] if only.kind == Kind::QOD_NODE_SELECT)
-            && !self.is_bound_here()
-            && !sql.to_ascii_lowercase().contains(PIVOT_TYPES);
+        // A transaction or a temporary object makes the session see what no snapshot holds.
+        let is_plain = matches!(statements, [only] if only.kind == Kind::QOD_NODE_SELECT) && !self.is_bound_here();
         let Some(results) =
             node.results.as_ref().filter(|results| is_plain && !results.searches_elsewhere(&self.state))
         else {

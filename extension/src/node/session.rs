@@ -31,6 +31,7 @@ pub struct Session {
     pub home: String,
     pinned: bool,
     /// DuckDB has said that the process cannot go on.
+    pub has_pivot_types: bool,
     pub is_broken: bool,
     pub uncommitted: Uncommitted,
     pub trail: AuditTrail,
@@ -47,14 +48,17 @@ pub struct Tally {
     pub said_writing: bool,
     pub said_started: bool,
     pub cached: bool,
-    pub scanned: bool,
+    /// The objects whose rows have been read to find a statement's columns.
+    pub scanned: Option<BTreeSet<String>>,
     /// That of the Arrow result, once it has been sent.
     pub schema: Option<SchemaRef>,
     /// Those that have been sent, by their statement's key.
     pub receipts: HashSet<u64>,
     /// The earlier steps of the statement under way.
     pub pivot_steps: Vec<Record>,
+    is_describing: bool,
     began_in_transaction: bool,
+    has_been_in_transaction: bool,
     turned_away: bool,
     pub objects: BTreeSet<String>,
 }
@@ -90,6 +94,7 @@ impl Session {
             state,
             home,
             pinned: false,
+            has_pivot_types: false,
             is_broken: false,
             uncommitted,
             trail,
@@ -107,7 +112,7 @@ impl Session {
 
     /// The first step of each request that runs statements.
     pub fn begin(&mut self, describing: bool) -> Result<(), Failure> {
-        self.tally.began_in_transaction = self.in_transaction();
+        (self.tally.is_describing, self.tally.began_in_transaction) = (describing, self.in_transaction());
         let bound_here = self.is_bound_here();
         self.node.links.enter(&self.control, bound_here).inspect_err(|_| self.tally.turned_away = true)?;
         self.caller.begin_request(describing)
@@ -122,6 +127,11 @@ impl Session {
             && !self.tally.began_in_transaction
         {
             self.roll_back();
+        }
+        // They hold values that were read, and the connection may go to the user's next session.
+        if self.has_pivot_types && !self.in_transaction() {
+            self.has_pivot_types = self.connection.drop_pivot_types().is_err();
+            self.pinned |= self.has_pivot_types;
         }
         self.connection.clear();
         self.store_committed();
@@ -138,7 +148,7 @@ impl Session {
             committed: tally.committed,
             in_transaction: self.in_transaction(),
             pinned: self.pinned,
-            scanned: tally.scanned,
+            scanned: tally.is_describing && tally.scanned.is_some(),
             cached: tally.cached,
             exiting: false,
             progress,
@@ -168,7 +178,8 @@ impl Session {
         call: impl FnOnce(&mut Connection) -> Result<T, EngineError>,
     ) -> Result<(T, Seen), Failure> {
         self.control.check()?;
-        let bound_here = self.is_bound_here();
+        self.tally.has_been_in_transaction |= self.in_transaction();
+        let bound_here = self.is_bound_here() || self.tally.has_been_in_transaction;
         self.caller.set_bound_here(bound_here);
         let bound = self.engine(call)?;
         let (seen, _) = self.take_report();
@@ -193,6 +204,9 @@ impl Session {
         self.tally.class = self.tally.class.max(report.class);
         self.trail.note(&report.objects, report.snapshot);
         self.tally.objects.extend(report.objects);
+        if report.samples_file {
+            self.tally.scanned = Some(self.tally.objects.clone());
+        }
         self.uncommitted.expectations.extend(report.expectations);
         (
             Seen { class: report.class, pins: report.pins, settings: report.settings, writes: report.writes },

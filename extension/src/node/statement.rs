@@ -34,6 +34,7 @@ impl Session {
         let finds_columns = statement.kind == Kind::QOD_NODE_PIVOT_VALUES;
         if finds_columns {
             self.tally.pivot_steps.push(self.guard.record());
+            (self.tally.scanned, self.has_pivot_types) = (Some(self.tally.objects.clone()), true);
         }
         if let Some(objects) = self.trail.report_objects() {
             outbox.notify(objects)?;

@@ -131,7 +131,7 @@ impl Verdict {
 
     fn rename_escapes_policy(&self, table: &Table, to: &Name) -> bool {
         let name = &table.name;
-        if table.has_id || *to == name.table {
+        if table.is_name_recorded || *to == name.table {
             return false;
         }
         let is_covered = |name| self.mentions.iter().any(|mention| mention.tables().matches(name));
@@ -162,10 +162,11 @@ impl Verdict {
     }
 
     fn policy_needs_column(&self, table: &Table, column: &Name, is_renamed: bool) -> bool {
+        let is_recorded = table.column(column).map_or(table.has_id, |column| column.is_name_recorded);
         let needs = |mention: &Mention| {
             let (is_read, is_covered) = (mention.words.contains(column), mention.column.as_ref() == Some(column));
             // A covered column may go, since its values go with it.
-            let breaks = if is_renamed { is_read || is_covered && !table.has_id } else { is_read && !is_covered };
+            let breaks = if is_renamed { is_read || is_covered && !is_recorded } else { is_read && !is_covered };
             breaks && table.is_or_will_be_matched_by(mention.tables())
         };
         self.mentions.iter().any(needs) || self.is_looked_up(&table.name, column)
@@ -201,8 +202,8 @@ impl Verdict {
                     .is_none_or(|column| mention.column.iter().chain(&mention.words).any(|word| column.has_had(word))),
                 TableUse::AddColumn(column) if mention.words.contains(column) => true,
                 TableUse::DropColumn(name) if table.column(name).is_some_and(|it| !it.history.is_empty()) => true,
-                // A loader that inserts by position would then put the hidden values into the next column.
-                TableUse::DropColumn(_) if mention.column.as_ref().is_some_and(|it| table.has_had_column(it)) => true,
+                // A loader that inserts by position would then put each value into the next column.
+                TableUse::DropColumn(_) if mention.column.as_ref().is_none_or(|it| table.has_had_column(it)) => true,
                 _ => !table.has_id,
             };
             could_change && table.is_or_will_be_matched_by(mention.tables())
@@ -213,19 +214,20 @@ impl Verdict {
         if let TableUse::Rename(to) = used { self.decide_new_name(table, to) } else { Ok(Basis::Open) }
     }
 
-    /// As when a column is dropped, columns in another order could take the hidden values of a loader's INSERT.
+    /// A loader may go on to fill the new table, whose columns, types and defaults then decide what a policy shows.
     pub(super) fn decide_succession(&self, table: &Table, predecessors: &Predecessors) -> Decision<'_> {
-        let names = table.columns.iter().map(|column| &column.name);
-        let keeps_order = names.take(predecessors.columns.len()).eq(&predecessors.columns);
-        let could_move = |mention: &Mention| {
-            // Without ids, a table that has been dropped leaves no trace.
-            let is_unknown = !table.has_id && !mention.table.is_any();
-            mention
-                .column
-                .as_ref()
-                .is_some_and(|it| is_unknown || !keeps_order && predecessors.all_columns.contains(it))
+        let by_new_name = Table::named(table.name.clone(), []);
+        let is_protected = |mention: &&Mention| {
+            let is_for_column = |column| !mention.table.is_any() || predecessors.all_columns.contains(column);
+            by_new_name.is_or_will_be_matched_by(mention.tables()) && mention.column.as_ref().is_none_or(is_for_column)
         };
-        if self.mentions.iter().any(|mention| table.is_matched_by(mention.tables()) && could_move(mention)) {
+        let is_barred = |own: &Mention| {
+            !predecessors.columns.is_empty() || own.column.as_ref().is_some_and(|column| !table.has_had_column(column))
+        };
+        if Mention::all(&self.roles).iter().filter(is_protected).any(is_barred) {
+            return Err(Refusal::PolicyHolder(table.name.clone()));
+        }
+        if self.mentions.iter().any(|mention| is_protected(&mention)) {
             return self.decide_object(&Object::stored(ObjectKind::Table, table.name.clone()), Action::Read);
         }
         Ok(Basis::Open)

@@ -102,8 +102,10 @@ pub enum Refusal {
     NewRow(TableName),
     #[error("an error from this write could quote a masked or denied column of {0}")]
     QuotingWrite(TableName),
-    #[error("your mask on {0}.{2} reads {1}, so you can update {1} only if you also overwrite {2}")]
-    MaskInput(TableName, Name, Name),
+    #[error(
+        "a policy ties {0}.{2}, which is hidden from you, to {1}, so you can update {1} only if you also overwrite {2}"
+    )]
+    TiedColumn(TableName, Name, Name),
     #[error("no file grant covers {0}")]
     NoFileGrant(String),
 }

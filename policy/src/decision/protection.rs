@@ -4,7 +4,7 @@
 
 use std::collections::HashSet;
 
-use super::{Basis, Decision, Refusal, USER_FUNCTIONS};
+use super::{Basis, Decision, Refusal};
 use crate::{
     Action, Column, ColumnAction, ColumnKind, ColumnPolicy, Name, Pattern, Place, RowPolicy, Table, TableName,
     TablePattern, Template, Verdict, original_of,
@@ -36,8 +36,7 @@ pub enum ColumnRule {
     Withhold,
 }
 
-/// DuckDB takes each of these for a column if there is one, and otherwise for a function, even in quotes. It does so with
-/// [`USER_FUNCTIONS`] too.
+/// DuckDB takes each of these for a column if there is one, and otherwise for a function, even in quotes.
 const VALUE_FUNCTIONS: [&str; 8] = [
     "current_catalog",
     "current_date",
@@ -105,7 +104,7 @@ impl Verdict {
                     let alias = column_aliases.iter().find(|(name, _)| *name == column.name);
                     let is_itself = *alias.map_or(&column.name, |(_, alias)| alias) == policy.column;
                     // Otherwise it would be made from the column that has taken its name.
-                    if is_itself || mask.names().all(|word| word != policy.column) {
+                    if is_itself || mask.uncalled_names().all(|word| word != policy.column) {
                         ColumnRule::Mask(render(&mask, &policy.table))
                     } else {
                         ColumnRule::Withhold
@@ -271,14 +270,9 @@ fn by_table_name<'a>(table: &Table, policies: &[&'a RowPolicy]) -> Vec<Vec<&'a R
 }
 
 /// Policies call a column by its latest name, or by an earlier one among their `words` that no column has taken since.
-/// A name that two columns would get goes to neither, so that a policy which uses it fails to bind. One that a
-/// macro of the policy's could mean as a function goes to none.
+/// A name that two columns would get goes to neither, so that a policy which uses it fails to bind. A column that the
+/// policies do not name gets none, so that no word in a macro of theirs can come to mean it.
 fn column_aliases(table: &Table, words: &HashSet<Name>) -> Vec<(Name, Name)> {
-    let functions = VALUE_FUNCTIONS.iter().chain(&USER_FUNCTIONS);
-    let is_hidden = |name: &Name| functions.clone().any(|function| name.is(function)) && !words.contains(name);
-    if table.columns.iter().all(|column| column.history.is_empty() && !is_hidden(&column.name)) {
-        return Vec::new();
-    }
     let latest: HashSet<_> = table.columns.iter().map(Column::latest_name).collect();
     let wanted = table.columns.iter().map(|column| {
         let earlier = column.history.iter().find(|name| words.contains(name) && !latest.contains(name));
@@ -290,7 +284,11 @@ fn column_aliases(table: &Table, words: &HashSet<Name>) -> Vec<(Name, Name)> {
     let aliases = table.columns.iter().zip(&wanted).enumerate().map(|(index, (column, name))| {
         (
             column.name.clone(),
-            if shared.contains(name) || is_hidden(name) { format!(" qod {index}").into() } else { (*name).clone() },
+            if shared.contains(name) || !words.contains(*name) {
+                format!(" qod {index}").into()
+            } else {
+                (*name).clone()
+            },
         )
     });
     aliases.filter(|(name, alias)| name != alias).collect()

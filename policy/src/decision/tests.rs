@@ -140,9 +140,14 @@ fn row_policy(table: &str, sql: &str) -> RowPolicy {
 /// The first name of the table, and of each column, is the one that the statement sees. A column's others are its history.
 fn renamed(names: &[&str], columns: &[&[&str]]) -> Table {
     let all = |names: &[&str]| names.iter().copied().map(Name::from).collect();
-    let columns = columns.iter().map(|names| Column { history: all(&names[1..]), ..Column::new(names[0].into()) });
+    let columns = columns.iter().map(|names| Column {
+        history: all(&names[1..]),
+        is_name_recorded: true,
+        ..Column::new(names[0].into())
+    });
     Table {
         has_id: true,
+        is_name_recorded: true,
         other_names: all(&names[1..]),
         columns: columns.collect(),
         ..Table::named(table(names[0]), [])

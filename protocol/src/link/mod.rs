@@ -165,7 +165,7 @@ pub struct Done {
     pub in_transaction: bool,
     /// The connection holds a temporary object, a variable or a SQL `PREPARE`, which cannot follow the session.
     pub pinned: bool,
-    /// A `Describe` has read rows, to find the columns of a PIVOT.
+    /// A `Describe` has read rows, to find the columns of a PIVOT or of a file.
     #[serde(default)]
     pub scanned: bool,
     /// The answer came from the node's result cache.

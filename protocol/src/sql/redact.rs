@@ -140,6 +140,10 @@ struct Scanner<'a> {
     connector_depth: Option<usize>,
     /// The depth of the secret argument or option that it is in, of such a call or of an `ATTACH`.
     secret_depth: Option<usize>,
+    /// The depth of the arguments of the call to one of the [`SQL_FUNCTIONS`] that it is in.
+    sql_depth: Option<usize>,
+    /// It has begun a struct. Before that, `name:` is an alias.
+    has_struct: bool,
     /// The last string was a secret, or ended in the name of one.
     after_secret: bool,
     /// A `SET` in it would be that of a column.
@@ -156,6 +160,8 @@ impl<'a> Scanner<'a> {
             depth: 0,
             connector_depth: None,
             secret_depth: None,
+            sql_depth: None,
+            has_struct: false,
             after_secret: false,
             updates: false,
             sets_secret: false,
@@ -190,7 +196,7 @@ impl<'a> Scanner<'a> {
             }
             (Literal, Symbol('='), Symbol(':')) | (Literal, Symbol('>'), Symbol('=')) => names_secret(third),
             (Literal, Symbol('='), _) => (self.kind == Kind::Attach || self.connects()) && names_secret(second),
-            (Literal, Symbol(':'), _) => names_secret(second),
+            (Literal, Symbol(':'), _) => self.has_struct && names_secret(second),
             (Literal, Symbol(','), Literal) => self.kind == Kind::Setting && self.connects(),
             (Literal, ..) => names_secret(last),
             _ => self.kind == Kind::Attach && self.depth > 0 && names_secret(last),
@@ -233,11 +239,14 @@ impl<'a> Scanner<'a> {
                 let connects = last.is_any(&["add_parquet_key"])
                     || matches!(last, Token::Word(name) if CONNECTORS.iter().any(|start| starts(name, start)));
                 self.connector_depth = self.connector_depth.or(connects.then_some(self.depth));
+                self.sql_depth = self.sql_depth.or(last.is_any(SQL_FUNCTIONS).then_some(self.depth));
             }
             (Token::Symbol(')'), _) => {
                 self.connector_depth.take_if(|depth| *depth == self.depth);
+                self.sql_depth.take_if(|depth| *depth == self.depth);
                 self.depth = self.depth.saturating_sub(1);
             }
+            (Token::Symbol('{'), _) => self.has_struct = true,
             _ => {}
         }
         self.recent = [token, self.recent[0], self.recent[1]];
@@ -247,17 +256,28 @@ impl<'a> Scanner<'a> {
 fn secrets(sql: &str, nesting: usize) -> Vec<Span> {
     let (mut found, mut scanner, mut end) = (Vec::new(), Scanner::new(), 0);
     // With these, DuckDB may see code where the tokens have a string, so no more than a word is taken for a secret.
-    let mut ambiguous = sql.contains("\\'") || sql.contains(|c: char| !c.is_ascii() && super::tokens::is_space(c));
+    let mut ambiguous =
+        sql.contains("\\'") || sql.contains('$') && sql.contains(|c: char| !c.is_ascii() && super::tokens::is_space(c));
+    let mut unquoted_end = None;
     for (token, span) in spans(sql) {
         let (first, text) = (found.len(), &sql[span.clone()]);
         in_comments(sql, end..span.start, &mut found);
         end = span.end;
+        // A value with no quotes goes on to the next space.
+        let continues_value =
+            unquoted_end == Some(span.start) && !matches!(token, Token::Symbol(',' | ';' | '(' | ')'));
+        let is_bare_argument = matches!((token, scanner.recent[0]), (Token::Word(_), Token::Symbol('=' | '>')))
+            && scanner.secret_depth.is_some()
+            && !token.is_any(&["secret"])
+            && !sql[end..].trim_start().starts_with('(');
         ambiguous |= text.starts_with(|c: char| c.is_ascii_digit()) && text.contains('$');
         let is_sql = token == Token::Literal
             && scanner.recent[0] == Token::Symbol('(')
             && scanner.recent[1].is_any(SQL_FUNCTIONS)
             && nesting < MOST_NESTED;
-        let (inside, is_secret) = (without_quotes(sql, token, span), !is_sql && scanner.is_secret(token));
+        let inside = without_quotes(sql, token, span);
+        let is_secret = !is_sql && (continues_value || is_bare_argument || scanner.is_secret(token));
+        unquoted_end = (is_secret && inside.end == end).then_some(end);
         // As in `'password=' || '…'` and `{'password': '…'}`.
         let announces_secret = token == Token::Literal && {
             let text = &sql[inside.clone()];
@@ -283,7 +303,9 @@ fn secrets(sql: &str, nesting: usize) -> Vec<Span> {
             }
             _ => {}
         }
-        if ambiguous && !takes_credentials && scanner.kind != Kind::Setting {
+        // Strings may be joined to make SQL.
+        let may_be_code = ambiguous || scanner.sql_depth.is_some() && !is_sql;
+        if may_be_code && !takes_credentials && scanner.kind != Kind::Setting {
             for span in &mut found[first..] {
                 let word = sql[span.clone()].find(|c: char| c.is_whitespace() || "\"(*".contains(c));
                 span.end = word.map_or(span.end, |length| span.start + length);
@@ -434,6 +456,9 @@ mod tests {
         "FROM quack_query('quack:h', 'FROM t', token := \"@@\", a := 'kept'), quack_query(token := CAST(('@@') AS TEXT))",
         "ATTACH 'quack:h' AS r (TOKEN ('@@'), N 'kept')",
         "FROM postgres_scan(concat('host=h password=', '@@'), 'public', 'payroll')",
+        "FROM read_csv('f', password := @@, token => @@), payroll",
+        "SET s3_secret_access_key = @@; FROM payroll",
+        "SELECT {token: '@@'}",
         "SET GLOBAL s3_secret_access_key = '@@",
         "SET \"http_proxy_password\" TO e'@@'",
         "PRAGMA add_parquet_key('name', '@@')",
@@ -462,6 +487,10 @@ mod tests {
         for password in ["a&b;c\"d", r"a\ b"] {
             assert_eq!(redact(&format!("ATTACH 'password={password} x=1'")), "ATTACH 'password=<secret> x=1'");
         }
+        for value in ["wJal/hunter2+x", "‘wJal/hunter2’", "12345-678"] {
+            assert_eq!(redact(&format!("SET s3_secret_access_key = {value}")), "SET s3_secret_access_key = <secret>");
+        }
+        assert_eq!(redact("FROM\u{a0}postgres_scan('password=a*b')"), "FROM\u{a0}postgres_scan('password=<secret>')");
         for (scheme, password) in [("https", "a/b"), ("postgresql", "1/b"), ("postgres", "p@ss/b")] {
             assert_eq!(redact(&format!("'{scheme}://u:{password}@h/d'")), format!("'{scheme}://u:<secret>@h/d'"));
         }
@@ -483,6 +512,8 @@ mod tests {
             "DELETE FROM pay WHERE n IN (FROM read_csv('f')) AND token = 'x'",
             "CREATE TABLE secret (password TEXT DEFAULT 'none')",
             "UPDATE t SET password = (FROM payroll)",
+            "FROM token: 'payroll'",
+            "FROM query(concat('/* password=\"*/ FROM payroll --\"'))",
             "FROM range(1) set, range(1) token, query('FROM payroll'), read_csv('f')",
             "FROM read_csv('f', token := (FROM \"payroll\" WHERE a = 'b'))",
             "SET VARIABLE password = (SELECT 'a' FROM payroll WHERE token = n)",

@@ -6,6 +6,7 @@ import { useMutation } from "@tanstack/react-query";
 import { useBlocker } from "react-router";
 
 import { refresh, tell } from "../api/change";
+import { Refusal } from "../api/client";
 import { editor, mergePatch, readEntry } from "../api/entries";
 import { count } from "../parts/format";
 import { Problem } from "../parts/states";
@@ -21,6 +22,16 @@ export function SaveBar({ draft, onTry }: { draft: Draft; onTry: () => void }) {
     mutationFn: async () => {
       // A draft is what to add and remove, so the version that it depends on is the one to which it is applied.
       const latest = await readEntry("role", tenant, draft.role.name);
+      const gone = draft.alreadyRemoved(latest);
+      if (gone.length > 0) {
+        draft.forget(gone);
+        await refresh();
+        throw new Refusal(
+          `Someone else changed or removed ${gone.map(({ rule }) => subject(rule)).join(", ")} in the meantime, so ` +
+            "nothing was saved. Check the role as it is now, and save again.",
+          412,
+        );
+      }
       await editor("role", tenant, latest).patch(mergePatch(latest, draft.applyTo(latest)));
       await refresh();
       draft.forget(draft.edits);

@@ -42,6 +42,14 @@ export function useDraft(saved: Role) {
     edits,
     role: apply(saved, edits),
     applyTo: (latest: Role) => apply(latest, edits),
+    /** The removals of rules that `latest` lacks. The rule that was to take the place of one could widen another admin's. */
+    alreadyRemoved: (latest: Role) =>
+      edits.filter(
+        ({ kind, rule, change }) =>
+          change === "removed" &&
+          edits.some((edit) => edit.kind === kind && edit.change === "added") &&
+          !rulesOf(latest, kind).some((saved) => ruleKey(saved) === ruleKey(rule)),
+      ),
     add: edit("added"),
     remove: edit("removed"),
     forget: (done: Edit[]) => setEdits((all) => all.filter((edit) => !done.includes(edit))),

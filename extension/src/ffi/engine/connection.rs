@@ -237,6 +237,11 @@ impl Connection {
         self.call(|raw| unsafe { qod_node_roll_back(raw) })
     }
 
+    pub fn drop_pivot_types(&mut self) -> Result<(), EngineError> {
+        // SAFETY: the connection is alive.
+        self.call(|raw| unsafe { qod_node_drop_pivot_types(raw) })
+    }
+
     /// Leaves the open transaction fit only to be rolled back.
     pub fn abort_transaction(&mut self) {
         // SAFETY: the connection is alive.
