@@ -101,6 +101,24 @@ def test_a_rename_of_a_table_that_was_dropped_meanwhile_is_refused(acme):
     assert acme.sql("SHOW TABLES") == []
 
 
+@pytest.mark.parametrize("kind", ["TABLE", "VIEW"])
+def test_a_change_of_what_was_renamed_meanwhile_is_refused(acme, kind):
+    acme.sql(f"CREATE {kind} old AS SELECT 1 AS a, 2 AS b")
+    changes = ["DROP {} old", "ALTER {} old RENAME TO other", "COMMENT ON {} old IS 'x'"]
+    changes += ["CREATE OR REPLACE {} old AS SELECT 3 AS c", *["ALTER {} old DROP b"] * (kind == "TABLE")]
+    for change in changes:
+        with overtaken(acme, change.format(kind)):
+            acme.sql(f"ALTER {kind} old RENAME TO backup")
+        assert acme.sql("FROM backup") == [(1, 2)], change
+        acme.sql(f"ALTER {kind} backup RENAME TO old")
+
+    with acme.server.connect(acme.name, "bi", autocommit=False) as slower:
+        run(slower, f"DROP {kind} old")
+        acme.sql("ALTER TABLE t RENAME TO u")
+        slower.commit()
+    assert acme.sql("SHOW TABLES") == [("u",)]
+
+
 UPSERTS = [
     "MERGE INTO t USING range(500, 510) new(n) USING (n) WHEN NOT MATCHED THEN INSERT",
     "INSERT INTO t FROM range(500, 510) new(n) WHERE n NOT IN (FROM t)",

@@ -39,6 +39,7 @@ const INSERTS: &str = "inserted_into_table|inlined_insert";
 const CHANGES: &str =
     "inserted_into_table|inlined_insert|deleted_from_table|inlined_delete|altered_table|dropped_table";
 const HISTORY_EXPIRED: &str = "qod_history_expired";
+const RENAMED: &str = "qod_renamed";
 
 /// What a transaction has relied on or defined so far.
 #[derive(Debug, Default)]
@@ -146,9 +147,9 @@ pub fn before_write(sql: &str) -> Result<Option<String>, String> {
         let first = *commit.first_attempt.get_or_insert(snapshot);
         let history = if snapshot > first { history_is_whole(first - 1, snapshot) } else { String::new() };
         let checks = commit.checks.clone() + &history;
-        (checks, commit.latest, commit.database, commit.catalog.clone(), commit.definitions.clone())
+        (checks, first, commit.latest, commit.database, commit.catalog.clone(), commit.definitions.clone())
     });
-    let Some((checks, latest, database, catalog, definitions)) = current else {
+    let Some((checks, first, latest, database, catalog, definitions)) = current else {
         return Ok(Some(format!("{sql}{END_OF_BATCH}")));
     };
     // Postgres would say so too, unless that snapshot has expired since, which would put this one in the past.
@@ -157,6 +158,9 @@ pub fn before_write(sql: &str) -> Result<Option<String>, String> {
     }
     let mut batch = format!("{checks}{sql}");
     if changes_definitions(sql) {
+        if snapshot > first {
+            batch += &["table", "view"].map(|kind| fail_if_renamed(kind, first - 1, snapshot)).concat();
+        }
         try_out(database, &catalog, (&batch, snapshot), &definitions)?;
         batch += &bounds::drop_wrong_of_commit();
     }
@@ -177,6 +181,17 @@ fn fail_if_changed((table, snapshot): (u64, u64), changes: &str, error: &str) ->
         "DO $$BEGIN IF EXISTS (SELECT FROM public.ducklake_snapshot_changes WHERE snapshot_id > {snapshot} \
          AND changes_made ~ '(^|,)({changes}):{table}(,|$)') \
          THEN RAISE '{error}'; END IF; END$$;"
+    )
+}
+
+/// DuckLake goes by ids, so it would drop, rename or alter a table or view that has had another name since the snapshot
+/// that was `read`. This looks at what the `new` snapshot has written.
+fn fail_if_renamed(kind: &str, read: u64, new: u64) -> String {
+    format!(
+        "DO $$BEGIN IF EXISTS (SELECT FROM public.ducklake_{kind}, public.ducklake_snapshot_changes \
+         WHERE snapshot_id = {new} AND begin_snapshot > {read} AND begin_snapshot < {new} \
+         AND (end_snapshot = {new} OR changes_made ~ ('(^|,)altered_{kind}:' || {kind}_id || '(,|$)'))) \
+         THEN RAISE '{RENAMED}'; END IF; END$$;"
     )
 }
 
@@ -265,6 +280,8 @@ pub fn after_error(message: &str) -> Option<String> {
             FailureKind::Conflict,
             "Transaction conflict - a table that one of your policies reads has changed".into(),
         )
+    } else if cause.contains(RENAMED) {
+        refuse(FailureKind::Conflict, "Transaction conflict - another transaction renamed what this one changes".into())
     } else if cause.contains(HISTORY_EXPIRED) {
         refuse(FailureKind::Conflict, "Transaction conflict - snapshots expired while this transaction was open".into())
     } else if LOST_RACE.iter().any(|sign| cause.contains(sign)) {
