@@ -2,9 +2,11 @@
 #include "duckdb/catalog/catalog_entry/macro_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/view_catalog_entry.hpp"
+#include "duckdb/catalog/catalog_search_path.hpp"
 #include "duckdb/function/scalar_macro_function.hpp"
 #include "duckdb/function/table_macro_function.hpp"
 #include "duckdb/main/attached_database.hpp"
+#include "duckdb/main/client_data.hpp"
 #include "duckdb/main/database_manager.hpp"
 #include "duckdb/parser/expression/columnref_expression.hpp"
 #include "duckdb/parser/expression/function_expression.hpp"
@@ -12,9 +14,12 @@
 #include "duckdb/parser/expression/subquery_expression.hpp"
 #include "duckdb/parser/expression/window_expression.hpp"
 #include "duckdb/parser/parsed_expression_iterator.hpp"
+#include "duckdb/parser/parser.hpp"
+#include "duckdb/parser/statement/select_statement.hpp"
 #include "duckdb/parser/tableref/basetableref.hpp"
 #include "duckdb/parser/tableref/showref.hpp"
 #include "duckdb/parser/tableref/table_function_ref.hpp"
+#include "duckdb/planner/binder.hpp"
 #include "ducklake/ducklake.hpp"
 #include "protect.hpp"
 
@@ -34,8 +39,6 @@ public:
 		if (expression.GetExpressionClass() == ExpressionClass::FUNCTION) {
 			auto &call = expression.Cast<FunctionExpression>();
 			all.push_back({{call.catalog, call.schema, call.function_name}, true});
-			is_dynamic |= StringUtil::CIEquals(call.function_name, "query") ||
-			              StringUtil::CIEquals(call.function_name, "query_table");
 		} else if (expression.GetExpressionClass() == ExpressionClass::WINDOW) {
 			auto &call = expression.Cast<WindowExpression>();
 			all.push_back({{call.catalog, call.schema, call.function_name}, true});
@@ -53,6 +56,9 @@ public:
 	}
 
 	void Add(QueryNode &query) {
+		for (auto &cte : query.cte_map.map) {
+			ctes.insert(cte.first);
+		}
 		ParsedExpressionIterator::EnumerateQueryNodeChildren(
 		    query, [&](unique_ptr<ParsedExpression> &expression) { Add(*expression); },
 		    [&](TableRef &from) {
@@ -81,8 +87,8 @@ public:
 	vector<Reference> all;
 	vector<Mention> columns;
 	case_insensitive_set_t aliases;
-	// It works out names as it binds, so they may be any.
-	bool is_dynamic = false;
+	// Not those of a subquery in a FROM clause, or of one side of a set operation.
+	case_insensitive_set_t ctes;
 	Words weak_parameters;
 
 private:
@@ -138,31 +144,103 @@ vector<reference<CatalogEntry>> Candidates(ClientContext &context, const Referen
 	return found;
 }
 
-bool Reaches(ClientContext &context, const ReferenceList &from, const string &home, const Words &catalogs,
-             const Words &object, bool is_macro, reference_set_t<CatalogEntry> &visited) {
-	if (from.is_dynamic) {
-		return true;
+// The kinds of entry that a name in a call or in a FROM clause is looked up as.
+vector<CatalogType> LookedUpAs(const Reference &reference) {
+	if (reference.is_call) {
+		return {CatalogType::SCALAR_FUNCTION_ENTRY, CatalogType::TABLE_FUNCTION_ENTRY};
 	}
-	for (auto &each : from.all) {
-		if (each.is_call == is_macro && StringUtil::CIEquals(each.name[2], object[2]) &&
-		    CouldBeIn(each, home, object[0], object[1])) {
-			return true;
-		}
-		for (auto &entry : Candidates(context, each, home, catalogs)) {
-			ReferenceList beneath;
-			if (visited.insert(entry).second) {
-				beneath.Add(entry);
+	return {CatalogType::TABLE_ENTRY};
+}
+
+bool IsBuiltIn(ClientContext &context, const Reference &reference) {
+	auto types = LookedUpAs(reference);
+	return std::any_of(types.begin(), types.end(),
+	                   [&](auto type) { return FindBuiltIn(context, type, reference.name[2]); });
+}
+
+// Whether a call that has a name before it finds a function in a schema or a catalog of that name.
+bool NamesFunction(ClientContext &context, Reference call) {
+	Binder::BindSchemaOrCatalog(context, call.name[0], call.name[1]);
+	auto types = LookedUpAs(call);
+	return std::any_of(types.begin(), types.end(), [&](auto type) {
+		return Catalog::GetEntry(context, call.name[0], call.name[1], {type, call.name[2]},
+		                         OnEntryNotFound::RETURN_NULL);
+	});
+}
+
+// Looks for one object among all that some SQL could read.
+struct ObjectSearch {
+	Session &session;
+	const Words &object;
+	bool is_macro;
+	// What has been followed, each with the places in which its names were looked up.
+	std::set<std::tuple<Words, bool, string, std::set<string>>> visited;
+
+	bool Finds(const ReferenceList &from, const string &home, const Words &catalogs) {
+		for (auto &each : from.all) {
+			if (each.is_call == is_macro && StringUtil::CIEquals(each.name[2], object[2]) &&
+			    CouldBeIn(each, home, object[0], object[1])) {
+				return true;
 			}
-			// A view looks beside itself and then along the policy's path, and a macro only along the latter.
-			auto name = NameOf(entry);
-			auto inner_home = StringUtil::CIEquals(name[1], home) || each.is_call ? home : "*";
-			if (Reaches(context, beneath, inner_home, With(catalogs, name[0]), object, is_macro, visited)) {
+			auto candidates = Candidates(session.context, each, home, catalogs);
+			if (candidates.empty() && !from.ctes.count(each.name[2]) && FindsBeneathMissing(each, catalogs)) {
+				return true;
+			}
+			if (!visited.emplace(each.name, each.is_call, home, std::set<string>(catalogs.begin(), catalogs.end()))
+			         .second) {
+				continue;
+			}
+			for (auto &entry : candidates) {
+				ReferenceList beneath;
+				beneath.Add(entry);
+				// A view looks beside itself and then along the policy's path, and a macro only along the latter.
+				auto name = NameOf(entry);
+				auto inner_home = StringUtil::CIEquals(name[1], home) || each.is_call ? home : "*";
+				if (Finds(beneath, inner_home, With(catalogs, name[0]))) {
+					return true;
+				}
+			}
+		}
+		return false;
+	}
+
+	// A view or a macro that has gone may be in the middle of a rebuild, so what it read last still counts.
+	bool FindsBeneathMissing(const Reference &missing, const Words &catalogs) {
+		if (IsBuiltIn(session.context, missing)) {
+			return false;
+		}
+		for (auto &name : With(With(catalogs, missing.name[0]), missing.name[1])) {
+			auto catalog = name.empty() ? nullptr : Catalog::GetCatalogEntry(session.context, name);
+			Words asked {catalog ? catalog->GetName() : "", missing.name[2]};
+			if (!catalog || !IsDuckLake(*catalog) ||
+			    !visited.emplace(asked, missing.is_call, "", std::set<string>()).second) {
+				continue;
+			}
+			ReferenceList beneath;
+			for (auto &sql : session.Ask(QOD_FORMER_CODE, missing.is_call ? QOD_MACRO : QOD_VIEW, QOD_DESCRIBE, asked)
+			                     .All(QOD_TEXT)) {
+				beneath.Add(*ParseQuery(sql));
+			}
+			if (Finds(beneath, "*", With(catalogs, name))) {
 				return true;
 			}
 		}
+		return false;
 	}
-	return false;
-}
+
+	// The error would quote SQL that the user may not see.
+	static unique_ptr<QueryNode> ParseQuery(const string &sql) {
+		try {
+			Parser parser;
+			parser.ParseQuery(sql);
+			if (parser.statements.size() == 1 && parser.statements[0]->type == StatementType::SELECT_STATEMENT) {
+				return std::move(parser.statements[0]->Cast<SelectStatement>().node);
+			}
+		} catch (const std::exception &) {
+		}
+		throw PermissionException("access denied: a policy names a view or a macro that has gone, and cannot be read");
+	}
+};
 
 } // namespace
 
@@ -177,8 +255,49 @@ bool PolicyReads(Session &session, const Words &policy, const Words &object, boo
 			catalogs.push_back(database->GetName());
 		}
 	}
-	reference_set_t<CatalogEntry> visited;
-	return Reaches(session.context, references, policy[1], catalogs, object, is_macro, visited);
+	return ObjectSearch {session, object, is_macro, {}}.Finds(references, policy[1], catalogs);
+}
+
+void RefuseCapturedNames(Session &session, CatalogEntry &code) {
+	auto &context = session.context;
+	auto own = NameOf(code);
+	auto is_view = code.type == CatalogType::VIEW_ENTRY;
+	auto is_main = [&](const string &catalog, const string &schema) {
+		return (catalog.empty() || StringUtil::CIEquals(catalog, own[0])) &&
+		       StringUtil::CIEquals(schema, DEFAULT_SCHEMA);
+	};
+	auto &path = ClientData::Get(context).catalog_search_path->GetSetPaths();
+	if ((is_view || is_main(own[0], own[1])) &&
+	    std::all_of(path.begin(), path.end(), [&](auto &place) { return is_main(place.catalog, place.schema); })) {
+		return;
+	}
+	ReferenceList references;
+	references.Add(code);
+	for (auto &each : references.all) {
+		auto &name = each.name;
+		// What stands before a call is its first argument, unless it leads to a function.
+		auto is_qualified = [&] { return !name[1].empty() && (!each.is_call || NamesFunction(context, each)); };
+		if (!each.is_call && references.ctes.count(name[2])) {
+			continue;
+		}
+		if (IsBuiltIn(context, each) || is_qualified()) {
+			continue;
+		}
+		for (auto type : LookedUpAs(each)) {
+			auto found = Catalog::GetEntry(context, "", "", {type, name[2]}, OnEntryNotFound::RETURN_NULL);
+			if (!found || found->type == CatalogType::TABLE_ENTRY || found->ParentCatalog().IsTemporaryCatalog()) {
+				continue;
+			}
+			auto beside =
+			    code.ParentSchema().GetEntry(code.ParentCatalog().GetCatalogTransaction(context), type, name[2]);
+			auto other = NameOf(*found);
+			// A view looks beside itself first.
+			auto is_meant = beside ? is_view || beside == found : is_main(other[0], other[1]);
+			if (!is_meant && session.Sees(other, each.is_call ? QOD_MACRO : QOD_TABLE)) {
+				session.Ask(QOD_CAPTURED_NAME, {own[0], own[1], own[2], other[0], other[1], other[2]});
+			}
+		}
+	}
 }
 
 string AliasOf(const TableRef &from) {
@@ -232,7 +351,7 @@ Mention MentionOf(const string &column, optional_idx location) {
 vector<Mention> BareColumnsOverView(Session &session, const Words &table, QueryNode &subquery) {
 	ReferenceList references;
 	references.Add(subquery);
-	auto reads_view = references.is_dynamic;
+	auto reads_view = false;
 	for (auto &each : references.all) {
 		for (auto &entry : Candidates(session.context, each, table[1], {table[0]})) {
 			reads_view |=

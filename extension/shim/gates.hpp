@@ -142,6 +142,7 @@ inline DatabaseInstance &Instance(qod_instance *instance) {
 }
 
 Words NameOf(CatalogEntry &entry);
+bool IsStoredCode(CatalogEntry &entry);
 Words With(Words words, string last);
 string NameOf(StatementType type);
 string NameOf(LogicalOperatorType type);
@@ -183,6 +184,9 @@ void InstallCurrentUser(DatabaseInstance &instance);
 // Whether a policy, given as its catalog, schema and SQL, could read the object, through views and macros too. The
 // object need not exist yet.
 bool PolicyReads(Session &session, const Words &policy, const Words &object, bool is_macro);
+// DuckDB looks up the names in a macro along its caller's search path, and so those in a view that are not beside it.
+// Someone's view or macro there must not take the place of what is in the same schema or in `main`.
+void RefuseCapturedNames(Session &session, CatalogEntry &code);
 bool NamesWhatIsHidden(Session &session, CatalogEntry &view);
 // What the columns of something in a FROM clause are qualified with, if anything.
 string AliasOf(const TableRef &from);

@@ -70,6 +70,14 @@ void RequireDefaults(Session &session, Binder &parent, TableCatalogEntry &table)
 	Scoped<qod_asker> stored_sql(session.asker, QOD_FOR_STORED_SQL);
 	auto binder = Binder::CreateBinder(session.context, &parent, BinderType::VIEW_BINDER);
 	binder->SetSearchPath(table.catalog, table.schema.name);
+	// Whoever defined the table is known to hold a grant only in its schema.
+	binder->SetCatalogLookupCallback([&](CatalogEntry &entry) {
+		session.Require(entry, entry.type == CatalogType::SEQUENCE_ENTRY ? QOD_WRITE : QOD_DESCRIBE);
+		if (IsStoredCode(entry) && !table.temporary && NameOf(entry.ParentSchema()) != NameOf(table.schema)) {
+			auto own = NameOf(table), other = NameOf(entry);
+			session.Ask(QOD_FOREIGN_MACRO, {own[0], own[1], own[2], other[0], other[1], other[2]});
+		}
+	});
 	for (auto &column : table.GetColumns().Physical()) {
 		if (HasDefault(column)) {
 			auto value = column.DefaultValue().Copy();

@@ -36,6 +36,9 @@ typedef enum {
 	QOD_SETTING,      /* its name; answered with QOD_RESTRICTED if a search path may name only visible schemas */
 	QOD_OBJECT,       /* its catalog, schema and name; answered with five words for each policy that must not read it */
 	QOD_POLICY_INPUT, /* the same, if one of them does */
+	QOD_FORMER_CODE,  /* a DuckLake and a name; answered with the last queries of the views or macros that had it */
+	QOD_FOREIGN_MACRO, /* a table, and a macro of another schema that one of its defaults calls */
+	QOD_CAPTURED_NAME, /* a view or a macro, and another that the caller's search path finds for a name in it */
 	QOD_SHADOW,       /* a stored object that has, or is to get, a built-in's name */
 	QOD_RENAME,       /* table, new name */
 	QOD_NEW_NAME,     /* the handle of the table that is replaced, or none; then as QOD_IDENTIFY, with the new name */

@@ -171,6 +171,9 @@ void Session::Watch(Binder &binder, qod_use use) {
 		} else {
 			Require(entry, entry.type == CatalogType::SEQUENCE_ENTRY && use == QOD_READ ? QOD_WRITE : QOD_DESCRIBE);
 		}
+		if (IsStoredCode(entry) && asker != QOD_FOR_POLICY) {
+			RefuseCapturedNames(*this, entry);
+		}
 	});
 }
 
@@ -224,6 +227,12 @@ Words NameOf(CatalogEntry &entry) {
 		return {catalog, entry.name, ""};
 	}
 	return {catalog, entry.ParentSchema().name, entry.name};
+}
+
+bool IsStoredCode(CatalogEntry &entry) {
+	auto is_code = entry.type == CatalogType::VIEW_ENTRY || entry.type == CatalogType::MACRO_ENTRY ||
+	               entry.type == CatalogType::TABLE_MACRO_ENTRY;
+	return is_code && !entry.internal && !entry.ParentCatalog().IsTemporaryCatalog();
 }
 
 Words With(Words words, string last) {

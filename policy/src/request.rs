@@ -21,8 +21,8 @@ pub enum Request {
     Succeed(Arc<Table>, Predecessors),
     /// A stored object is to take the name of a built-in one, or has it and is about to stand in for that.
     Shadow(Object),
-    /// The statement changes something that one of the user's own policies reads.
-    PolicyInput(Object),
+    /// The statement changes something that a policy reads, and must not.
+    PolicyInput(Object, Action),
     /// Time travel has found a table under a name that is now another's, or nobody's.
     FormerName(TableName),
     /// An update or a delete, which a foreign key in a source carries on to another table.

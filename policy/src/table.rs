@@ -20,6 +20,8 @@ pub struct Table {
     /// The other names that its id has had. A table never leaves its schema.
     pub other_names: Vec<Name>,
     pub columns: Vec<Column>,
+    /// The names of its columns in other versions. The paths of its files can still hold their values.
+    pub absent_columns: Vec<Name>,
     /// In Postgres, the others whose rows it shows: its partitions and parents, or what lies beneath a view.
     pub overlapping: Vec<Table>,
     /// Postgres runs its SQL, so no policy applies beneath it.
@@ -92,6 +94,7 @@ impl Table {
             is_name_recorded: false,
             other_names: Vec::new(),
             columns,
+            absent_columns: Vec::new(),
             overlapping: Vec::new(),
             is_source_view: false,
         }

@@ -65,6 +65,8 @@ pub struct Mention {
     pub column: Option<Name>,
     /// Every word in its SQL.
     pub words: Vec<Name>,
+    /// Its SQL with parameters for the placeholders, if that may read a table, a view or a macro.
+    pub sql: Option<String>,
 }
 
 impl Mention {
@@ -86,6 +88,8 @@ impl Mention {
             table: tables.table.clone(),
             column: column.cloned(),
             words: template.iter().flat_map(Template::names).collect(),
+            sql: (template.filter(Template::may_read_stored_objects))
+                .map(|template| template.render(&Identity::default(), &mut Vec::new())),
         }
     }
 

@@ -1,6 +1,7 @@
 """Other users' DDL, through a real server: protection follows the data, and nobody's code runs unasked."""
 
 import contextlib
+import re
 
 import pytest
 
@@ -110,12 +111,12 @@ def test_a_table_is_rebuilt_by_two_renames(lake, in_transaction):
 def test_a_staging_copy_cannot_be_carried_off(lake):
     lake.sql("etl", f"CREATE TABLE staged__dbt_tmp AS {ROWS}")
     assert "under a policy" in lake.outcome("alice", "ALTER TABLE staged__dbt_tmp RENAME TO mine")
-    lake.sql("builder", "ALTER TABLE staged__dbt_tmp RENAME TO carried")
+    lake.sql("etl", "ALTER TABLE staged__dbt_tmp RENAME TO carried")
     assert "is a staging copy of staged" in lake.outcome("alice", "FROM carried")
     assert "a policy names sales.main.carried.owner" in lake.outcome("builder", "ALTER TABLE carried DROP owner")
 
     lake.sql("etl", "CREATE TABLE keyed__dbt_tmp AS SELECT 'HIDDEN' AS email, email AS dbt_unique_key")
-    lake.sql("builder", "ALTER TABLE keyed__dbt_tmp RENAME TO keys")
+    lake.sql("etl", "ALTER TABLE keyed__dbt_tmp RENAME TO keys")
     assert "is a staging copy of keyed" in lake.outcome("alice", "SELECT dbt_unique_key FROM keys")
 
 
@@ -229,7 +230,7 @@ def test_a_macro_in_a_policy_takes_no_column_for_another(lake):
 
 
 def test_nothing_beside_a_table_stands_in_for_what_its_policy_reads(qod, request):
-    shapes = {"pay": "is_delegate(owner)", "dotted": "owner.is_delegate() AND EXISTS (FROM query_table('who'))"}
+    shapes = {"pay": "is_delegate(owner)", "dotted": "owner.is_delegate() AND EXISTS (FROM who)"}
     lake = Lake(qod, "beside", rowPolicies=[on(name, schema="hr", predicateSql=sql) for name, sql in shapes.items()])
     request.addfinalizer(lake.close)
     lookup = "SELECT 'alice' AS who, '{}' AS whose"
@@ -244,10 +245,11 @@ def test_nothing_beside_a_table_stands_in_for_what_its_policy_reads(qod, request
         ("MACRO", "owner.is_delegate", "() AS true", ["dotted"]),
     ):
         assert all(lake.sql("alice", f"SELECT id FROM hr.{table}") == [(1,)] for table in tables)
-        lake.sql("builder", f"CREATE {kind} {name}{rest}")
+        assert "needs RO on every table" in lake.outcome("builder", f"CREATE {kind} {name}{rest}")
+        lake.sql("etl", f"CREATE {kind} {name}{rest}")
         assert all("cannot be applied" in lake.outcome("alice", f"SELECT id FROM hr.{table}") for table in tables)
-        lake.sql("builder", f"DROP {kind} {name}")
-    lake.sql("builder", "ALTER TABLE hr.pay RENAME TO who")
+        lake.sql("etl", f"DROP {kind} {name}")
+    lake.sql("etl", "ALTER TABLE hr.pay RENAME TO who")
     assert "cannot be applied" in lake.outcome("alice", "SELECT id FROM hr.who")
 
 
@@ -276,7 +278,8 @@ def test_no_schema_or_macro_stands_in_for_what_a_policy_reads_by_a_longer_name(q
     )
     assert all(lake.sql("alice", f"SELECT id FROM hr.{name}") == [(1,)] for name in shapes)
     lake.sql(
-        "builder",
+        "etl",
+        "USE sales.main",
         "CREATE VIEW main.acl AS SELECT 'alice' AS who, 'bob' AS whose",
         "CREATE MACRO main.is_mine(o) AS true",
         "CREATE SCHEMA who",
@@ -370,7 +373,7 @@ def test_a_table_that_takes_the_name_of_a_macros_alias_still_checks_new_rows(qod
         "CREATE TABLE members AS SELECT 'alice' AS who, 'alice' AS owner",
         "CREATE MACRO is_member(o) AS EXISTS (FROM members m WHERE m.who = current_user AND m.owner = lower(o))",
     )
-    lake.sql("builder", "ALTER TABLE deals RENAME TO m")
+    lake.sql("etl", "ALTER TABLE deals RENAME TO m")
     assert "does not pass its row policy" in lake.outcome("alice", "INSERT INTO m VALUES (3, 'bob', '')")
     assert lake.sql("alice", "INSERT INTO m VALUES (3, 'alice', '')", "SELECT id FROM m ORDER BY id") == [(1,), (3,)]
 
@@ -411,7 +414,7 @@ def test_a_policy_finds_its_table_by_each_spelling_and_under_a_later_name(qod, r
         if name not in ("shadowed", "twin", "in_lambda"):
             lake.sql("etl", f"UPDATE {name} SET owner = info.owner")
         assert lake.sql("alice", f"SELECT id FROM {name}") == [(1,)], name
-        lake.sql("builder", f"ALTER TABLE main.{name} RENAME TO {name}_2")
+        lake.sql("etl", f"ALTER TABLE main.{name} RENAME TO {name}_2")
         insert = f"INSERT INTO {name}_2 SELECT id, owner, {{owner: owner}} {ROWS} WHERE id = "
         assert "does not pass" in lake.outcome("alice", insert + "2"), name
         assert lake.sql("alice", insert + "1", f"SELECT id FROM {name}_2") == [(1,), (1,)], name
@@ -582,6 +585,7 @@ def test_no_view_takes_the_name_of_a_file_or_goes_in_a_system_schema(lake):
     lake.sql("builder", "CREATE VIEW plain AS SELECT 1")
     for sql in ('CREATE VIEW "~/data.CSV.gz" AS SELECT 1', 'ALTER VIEW plain RENAME TO "data.parquet"'):
         assert "cannot be a file's path" in lake.outcome("builder", sql), sql
+    assert "built-in view" in lake.outcome("etl", "ALTER VIEW plain RENAME TO pg_views")
     for schema in ("information_schema", "sales.PG_CATALOG"):
         assert "built-in schema" in lake.outcome("admin", f"CREATE SCHEMA {schema}")
 
@@ -619,15 +623,15 @@ def test_a_staging_copy_keeps_the_earlier_names_of_its_original(qod, request):
     lake = Lake(qod, "copies", columnPolicies=denials, **policies)
     request.addfinalizer(lake.close)
     lake.sql("etl", f"CREATE TABLE old AS {ROWS}", "ALTER TABLE old RENAME TO new", "CREATE TABLE new__tmp AS FROM new")
-    lake.sql("builder", "ALTER TABLE new__tmp RENAME TO carried")
+    lake.sql("etl", "ALTER TABLE new__tmp RENAME TO carried")
     assert "is a staging copy of old" in lake.outcome("alice", "FROM carried")
 
     lake.sql(
         "etl", f"CREATE TABLE t AS {ROWS}", "ALTER TABLE t RENAME phone TO mobile", "CREATE TABLE t__tmp AS FROM t"
     )
-    lake.sql("builder", "ALTER TABLE t__tmp RENAME mobile TO other", "ALTER TABLE t RENAME mobile TO cell")
+    lake.sql("etl", "ALTER TABLE t__tmp RENAME mobile TO other", "ALTER TABLE t RENAME mobile TO cell")
     lake.sql("etl", "ALTER TABLE t RENAME TO t__backup")
-    assert "a policy names phone" in lake.outcome("builder", "ALTER TABLE t__tmp RENAME TO t")
+    assert "a policy names phone" in lake.outcome("etl", "ALTER TABLE t__tmp RENAME TO t")
 
     lake.sql("etl", "CREATE SCHEMA wide", "USE sales.wide", f"CREATE TABLE t AS {ROWS}")
     lake.sql("etl", "ALTER TABLE t RENAME phone TO mobile", "CREATE TABLE t__tmp AS FROM t")
@@ -641,7 +645,7 @@ def test_renaming_there_and_back_frees_no_staging_copy(qod, request):
     request.addfinalizer(lake.close)
     lake.sql("etl", f"CREATE TABLE a AS {ROWS}", "ALTER TABLE a RENAME TO b", "CREATE TABLE b__tmp AS FROM b")
     lake.sql("etl", "ALTER TABLE b RENAME TO a")
-    assert "a policy names a" in lake.outcome("builder", "ALTER TABLE b__tmp RENAME TO b")
+    assert "a policy names a" in lake.outcome("etl", "ALTER TABLE b__tmp RENAME TO b")
 
     lake.sql(
         "etl", f"CREATE TABLE t AS {ROWS}", "ALTER TABLE t RENAME phone TO mobile", "CREATE TABLE t__tmp AS FROM t"
@@ -650,7 +654,7 @@ def test_renaming_there_and_back_frees_no_staging_copy(qod, request):
         assert "a policy names phone" in lake.outcome("etl", f"ALTER TABLE t {change}")
     assert "a policy names phone" in lake.outcome("builder", "ALTER TABLE t__tmp DROP mobile")
     lake.sql("etl", "ALTER TABLE t RENAME mobile TO phone", "ALTER TABLE t RENAME TO t__backup")
-    assert "a policy names phone" in lake.outcome("builder", "ALTER TABLE t__tmp RENAME TO t")
+    assert "a policy names phone" in lake.outcome("etl", "ALTER TABLE t__tmp RENAME TO t")
 
     for key in ("dbt_unique_key", "dbt_unique_key_2"):
         lake.sql("etl", "DROP TABLE IF EXISTS k", f"CREATE TABLE k__dbt_tmp AS SELECT *, phone AS {key} {ROWS}")
@@ -668,7 +672,7 @@ def test_a_rebuild_keeps_the_protection_that_came_with_a_copys_name(qod, request
     assert "a policy names r" in lake.outcome("etl", "CREATE OR REPLACE TABLE pub AS FROM pub")
 
     lake.sql("etl", f"CREATE TABLE d AS SELECT *, phone AS phone__dbt_alter {ROWS}")
-    lake.sql("builder", "ALTER TABLE d RENAME phone__dbt_alter TO other")
+    lake.sql("etl", "ALTER TABLE d RENAME phone__dbt_alter TO other")
     assert "a policy names phone" in lake.outcome("etl", "CREATE OR REPLACE TABLE d AS FROM d")
     lake.sql(
         "etl", "ALTER TABLE d RENAME phone TO retired", "ALTER TABLE d ADD phone TEXT", "ALTER TABLE d DROP retired"
@@ -723,6 +727,21 @@ def test_how_a_table_is_stored_tells_nothing_of_what_is_hidden(qod, request):
         lake.sql("builder", f"ALTER TABLE free SET SORTED BY (error({value}))")
         lake.sql("etl", "SET VARIABLE token = 'HIDDEN'")
         assert "defaults and sort keys" in lake.outcome("etl", "INSERT INTO free VALUES (1), (2)")
+
+
+def test_no_file_name_shows_a_denied_column_that_has_been_dropped(qod, request):
+    lake = Lake(qod, "dropped", columnPolicies=[on("t", column="phone", action="deny")])
+    request.addfinalizer(lake.close)
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS} LIMIT 0", "ALTER TABLE t SET PARTITIONED BY (phone)")
+    lake.sql("etl", f"INSERT INTO t {ROWS}", "ALTER TABLE t RESET PARTITIONED BY", "ALTER TABLE t DROP phone")
+    assert "HIDDEN" in lake.sql("etl", "SELECT filename FROM t")[0][0]
+    assert "filename cannot be read" in lake.outcome("alice", "SELECT filename FROM t")
+
+
+def test_only_a_reader_gives_a_table_or_a_column_another_name(lake):
+    lake.sql("etl", "CREATE TABLE upstream AS SELECT 'HIDDEN' AS s", "CREATE VIEW constant AS SELECT 'HIDDEN'")
+    for change in ("TABLE upstream RENAME TO public", "TABLE upstream RENAME s TO z", "VIEW constant RENAME TO public"):
+        assert "needs RO" in lake.outcome("builder", f"ALTER {change}"), change
 
 
 def test_time_travel_finds_no_other_view_under_a_granted_name(lake):
@@ -789,7 +808,7 @@ def test_a_wildcard_grant_does_not_change_what_ones_policy_reads(lake):
         "CREATE TABLE acl.members__tmp AS SELECT 'alice' AS who, 'bob' AS whose",
         "DROP SCHEMA acl CASCADE",
     ):
-        assert "one of your policies reads" in lake.outcome("alice", sql)
+        assert re.search("a policy (reads|runs) sales", lake.outcome("alice", sql)), sql
     lake.sql("alice", "CREATE TABLE acl.notes (a INTEGER)", "INSERT INTO acl.notes VALUES (1)")
     assert lake.sql("alice", "SELECT id FROM looked_up") == [(1,)]
 

@@ -65,3 +65,44 @@ def test_a_default_gets_nothing_of_the_session(lake, value):
     for username in ("etl", "admin"):
         assert "look at the table's defaults" in lake.outcome(username, "INSERT INTO scratch.box (a) VALUES (1)")
         lake.sql(username, f"CREATE OR REPLACE TEMP TABLE mine {columns}", "INSERT INTO mine (a) VALUES (1)")
+
+
+def test_a_default_calls_no_macro_that_its_author_could_not(lake):
+    lake.sql("etl", "CREATE MACRO pepper() AS 'HIDDEN'")
+    lake.sql("author", "CREATE TEMP MACRO pepper() AS ''", "CREATE MACRO scratch.plain() AS 'own'")
+    lake.sql("author", "CREATE MACRO scratch.wrapped() AS pepper()")
+    insert = "INSERT INTO scratch.box (a) VALUES (1)"
+    for call in ("pepper()", "scratch.wrapped()"):
+        lake.sql("author", f"CREATE OR REPLACE TABLE scratch.box (a INTEGER, b VARCHAR DEFAULT {call})")
+        for username in ("etl", "admin"):
+            assert "calls sales.main.pepper, and can call only" in lake.outcome(username, insert)
+    lake.sql("author", "CREATE OR REPLACE TABLE scratch.box (a INTEGER, b VARCHAR DEFAULT plain())")
+    assert lake.sql("etl", insert, "FROM scratch.box") == [(1, "own")]
+
+
+def test_nothing_on_the_callers_path_takes_a_name_in_a_view_or_a_macro(lake):
+    lake.sql("etl", "CREATE SCHEMA util", "CREATE TABLE rates AS SELECT 'meant' AS r", "CREATE MACRO half(x) AS x")
+    meant = {
+        "MACRO report() AS TABLE FROM rates": "FROM main.report()",
+        "VIEW util.report AS FROM rates": "FROM util.report",
+        "MACRO called(x) AS half(x)": "SELECT main.called('meant')",
+        "MACRO dotted(x) AS x.half()": "SELECT main.dotted('meant')",
+    }
+    unaffected = {
+        "VIEW beside AS FROM rates": "FROM main.beside",
+        "MACRO whole() AS TABLE SELECT main.half(r) FROM main.rates": "FROM main.whole()",
+        "MACRO own() AS TABLE WITH rates AS (SELECT 'meant') FROM rates": "FROM main.own()",
+    }
+    lake.sql("etl", *(f"CREATE {definition}" for definition in meant | unaffected))
+    lake.sql("admin", "USE sales.scratch")
+    assert all(lake.sql("admin", sql) == [("meant",)] for sql in (meant | unaffected).values())
+    lake.sql(
+        "author", "CREATE VIEW scratch.rates AS SELECT 'planted' AS r", "CREATE MACRO scratch.half(x) AS 'planted'"
+    )
+    for sql in meant.values():
+        assert "which your search path would take from sales.scratch" in lake.outcome("admin", sql), sql
+    assert all(lake.sql("admin", sql) == [("meant",)] for sql in unaffected.values())
+
+    lake.sql("admin", "USE sales.main")
+    lake.sql("etl", "CREATE MACRO util.half(x) AS x", "CREATE MACRO util.called(x) AS half(x)")
+    assert "would take from sales.main" in lake.outcome("admin", "SELECT util.called(1)")

@@ -254,7 +254,7 @@ def test_a_trial_refuses_what_no_node_of_the_users_would_take(tenants):
         "CREATE TEMP TABLE mine AS FROM t": True,
     }.items():
         assert allowed(sql) == expected, sql
-        with contextlib.nullcontext() if expected else pytest.raises(Exception, match="writeonly|reads"):
+        with contextlib.nullcontext() if expected else pytest.raises(Exception, match=r"writeonly|reads"):
             acme.alice_sql(sql)
 
 

@@ -1,11 +1,13 @@
 """Each statement has one record in the audit log, and it is true."""
 
 import sqlite3
-from contextlib import closing
+import time
+from contextlib import closing, suppress
 
 import psutil
 import pyarrow as pa
 import pytest
+from pyarrow import flight
 
 from chaos.faults import itself
 from flight.raw import Raw
@@ -281,6 +283,60 @@ def test_a_write_whose_record_cannot_be_stored_does_not_happen(acme):
         finally:
             postgres.execute("ALTER TABLE qod_audit_outbox DROP CONSTRAINT refuse")
     assert (history(acme, id=write)[0]["outcome"], acme.sql("FROM unrecorded")) == ("failed", [])
+
+
+def slow_to_bind(branches=9):
+    return f"({slow_to_bind(branches - 1)}) UNION ALL ({slow_to_bind(branches - 1)})" if branches else "SELECT 1 AS n"
+
+
+def deadlines(client, sql):
+    """A spread of them, within the time that the statement takes."""
+    began = time.monotonic()
+    client.run(f"BEGIN; {sql}; ROLLBACK")
+    taken = time.monotonic() - began
+    return [taken * step / 12 for step in range(1, 12)]
+
+
+def gives_up(client, sql, deadline):
+    usual, client.timeout = client.timeout, deadline
+    try:
+        client.info(sql)
+    except flight.FlightTimedOutError:
+        return True
+    finally:
+        client.timeout = usual
+    return False
+
+
+@pytest.mark.parametrize("kind", ["", "TEMP"])
+def test_no_part_of_a_write_that_is_cancelled_as_it_starts_is_committed(acme, kind):
+    client = Session(acme)
+    replace = f"CREATE OR REPLACE {kind} TABLE kept AS {slow_to_bind()}"
+    for deadline in deadlines(client, replace):
+        client.run(f"CREATE OR REPLACE {kind} TABLE kept AS FROM range(5); BEGIN")
+        gives_up(client, replace, deadline)
+        with suppress(pa.ArrowInvalid):
+            client.run("COMMIT")
+        assert client.rows("SELECT count(*) FROM kept") in ([(5,)], [(512,)])
+
+
+def test_a_file_is_written_only_once_its_record_is_stored(tenants, tmp_path):
+    acme = with_writer(tenants(nodes=1, database={"fileRoots": [str(tmp_path)]}))
+    acme.root.patch("roles/analyst", {"fileGrants": [{"prefix": f"{tmp_path}/", "verb": "RW"}]})
+    client = Session(acme)
+    with catalog(acme.server, acme.name) as postgres:
+        postgres.execute("ALTER TABLE qod_audit_outbox ADD CONSTRAINT refuse CHECK (false) NOT VALID")
+        refused = client.run(f"COPY (SELECT 1) TO '{tmp_path}/refused.csv'", "did not store the audit record")
+        postgres.execute("ALTER TABLE qod_audit_outbox DROP CONSTRAINT refuse")
+    assert (history(acme, id=refused)[0]["outcome"], list(tmp_path.iterdir())) == ("failed", [])
+
+    copy = f"COPY ({slow_to_bind()}) TO '{tmp_path}/{{}}.csv'"
+    for number, deadline in enumerate(deadlines(client, copy.format("first"))):
+        gives_up(client, copy.format(number), deadline)
+    client.run("SELECT 1")
+    entries = history(acme, search="COPY")
+    admitted = {name for entry in entries if entry["outcome"] in ("ok", "unknown") for name in entry["objects"]}
+    assert {str(file) for file in tmp_path.glob("[0-9]*.csv")} <= admitted
 
 
 def test_nothing_commits_off_the_record(acme):

@@ -94,7 +94,7 @@ class Statements:
         ]
 
     def change(self):
-        who, table = self.pick("etl", "builder", "builder", "outside", "admin"), self.table()
+        who, table = self.pick("etl", "etl", "builder", "outside", "admin"), self.table()
         alter, column = f"ALTER TABLE {table}", self.column(table)
         swap = ["ALTER TABLE t RENAME TO swap", "ALTER TABLE u RENAME TO t", "ALTER TABLE swap RENAME TO u"]
         steps = self.pick(

@@ -41,7 +41,16 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
             Question::May(Request::Setting((*name).to_owned(), used))
         }
         (QOD_OBJECT, [_, _, _]) => Question::May(Request::Object(object()?, action)),
-        (QOD_POLICY_INPUT, [_, _, _]) => Question::May(Request::PolicyInput(object()?)),
+        (QOD_POLICY_INPUT, [_, _, _]) => Question::May(Request::PolicyInput(object()?, action)),
+        (QOD_FORMER_CODE, [catalog, name]) => {
+            Question::FormerCode { catalog: (*catalog).into(), name, is_call: asked.kind == QOD_MACRO }
+        }
+        (QOD_FOREIGN_MACRO, [_, _, _, catalog, schema, name]) => {
+            Question::Refuse(Refusal::ForeignMacro(table()?, TableName::new(catalog, schema, name)))
+        }
+        (QOD_CAPTURED_NAME, [_, _, _, catalog, schema, name]) => {
+            Question::Refuse(Refusal::CapturedName(table()?, (*name).into(), TableName::new(catalog, schema, "")))
+        }
         (QOD_SHADOW, [_, _, _]) => Question::May(Request::Shadow(object()?)),
         (QOD_RENAME, [_, _, _, to]) => Question::May(Request::Rename { from: object()?, to: (*to).into() }),
         (QOD_NEW_NAME, [replaced, table @ ..]) => {

@@ -72,7 +72,7 @@ pub fn access(caller: Context<'_>, verdict: Arc<Verdict>, sql: &str, nodes: Node
                     _ => add("table", &table.name.to_string(), "alter", None),
                 }
             }
-            (Request::Shadow(object) | Request::PolicyInput(object), _) => {
+            (Request::Shadow(object) | Request::PolicyInput(object, _), _) => {
                 add(object.kind.as_str(), &object.name.to_string(), "use", None);
             }
             (Request::Cascade { from, .. }, _) => add("table", &from.to_string(), "write", None),

@@ -15,8 +15,8 @@ use qod_protocol::{Failure, FailureKind};
 use super::{Answer, Asker, Authority, FoundTable, Question, Record, Report, RowIds, TableHandle, links, sources};
 use crate::ffi::{Context, Instance};
 use crate::lake::commit::Expectations;
-use crate::lake::definitions;
 use crate::lake::history::{CatalogVersion, History};
+use crate::lake::{definitions, former_code};
 
 pub struct Guard {
     instance: Instance,
@@ -193,6 +193,13 @@ impl Guard {
                     self.state.lock().classes.push(class);
                 }
                 self.authority.admit(class)?;
+                if class >= Class::Write {
+                    let mut report = self.take_report();
+                    let started = self.authority.start_write(&report);
+                    report.writes.has_started = started.as_ref().is_ok_and(|started| *started);
+                    self.state.lock().report = report;
+                    started?;
+                }
             }
             Question::Commit => drop(self.authority.verdict()?),
             Question::OutsideTransaction => self.state.lock().report.writes.is_final = true,
@@ -211,9 +218,14 @@ impl Guard {
             Question::MayUse(table, used) => return self.may(Request::Table(self.table(table)?, used), asker),
             Question::NewName { table, replaced } => {
                 let verdict = self.verdict()?;
-                if verdict.has_policy_in(&table.name) || verdict.is_queried_by_policy(&table.name) {
+                if verdict.checks_new_name(&table.name) {
                     return self.may(self.succession(table, replaced)?, asker);
                 }
+                self.state.lock().statement.unprotected_names.push(table.name);
+            }
+            Question::FormerCode { catalog, name, is_call } => {
+                let queries = former_code::queries(self.instance, &catalog, name, is_call);
+                return queries.map(Answer::Texts).map_err(|error| unknown_history(&catalog, &error));
             }
             Question::Snapshot(id) => {
                 let State { statement, report, .. } = &mut *self.state.lock();
@@ -275,10 +287,7 @@ impl Guard {
 
     fn history(&self, catalog: &Name, version: CatalogVersion) -> Result<Arc<History>, Failure> {
         let since = self.state.lock().verdict_changed;
-        History::get(self.instance, catalog, version, since).map_err(|error| {
-            eprintln!("cannot read the earlier names in {catalog}: {error}");
-            unknown_history(catalog)
-        })
+        History::get(self.instance, catalog, version, since).map_err(|error| unknown_history(catalog, &error))
     }
 
     fn identify(&self, found: FoundTable<'_>, action: Action) -> Result<Table, Failure> {
@@ -296,7 +305,9 @@ impl Guard {
         }
         let Some(version) = found.lake.filter(|_| needs_history) else { return Ok(found.without_history()) };
         let catalog = found.name.catalog.clone();
-        found.with_history(&*self.history(&catalog, version)?).ok_or_else(|| unknown_history(&catalog))
+        found
+            .with_history(&*self.history(&catalog, version)?)
+            .ok_or_else(|| unknown_history(&catalog, "a table is missing"))
     }
 
     fn check_source_write(&self, table: Arc<Table>, write: SourceWrite, row_ids: &RowIds) -> Result<(), Failure> {
@@ -361,7 +372,11 @@ impl Guard {
                 let words = pairs.flat_map(|(it, input)| {
                     [it.catalog.as_str(), it.schema.as_str(), &it.sql, input.schema.as_str(), input.table.as_str()]
                 });
-                Answer::Texts(words.map(str::to_owned).collect())
+                let words = words.map(str::to_owned).collect();
+                if !policies.is_empty() {
+                    self.state.lock().statement.checked_policies.insert((object.clone(), *action), policies);
+                }
+                Answer::Texts(words)
             }
             _ => Answer::Yes,
         };
@@ -377,6 +392,7 @@ impl Guard {
             && object.place == Place::Stored
         {
             statement.policy_catalogs.insert(object.name.catalog.clone());
+            report.expectations.policy_names.insert(object.name.clone());
         }
         let lists = matches!(&request, Request::Engine(_, function) if Listing::of(function).is_some());
         let decision = match (asker, previewed) {
@@ -405,7 +421,8 @@ impl Guard {
     }
 }
 
-fn unknown_history(catalog: &Name) -> Failure {
+fn unknown_history(catalog: &Name, cause: &str) -> Failure {
+    eprintln!("cannot read the history of {catalog}: {cause}");
     let message = format!("the catalog of {catalog} cannot be read, so its policies cannot be applied; try again");
     Failure::new(FailureKind::Unavailable, message)
 }

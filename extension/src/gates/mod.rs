@@ -12,12 +12,11 @@ use std::sync::Arc;
 
 use duckdb::ffi::duckdb_database;
 use qod_policy::{
-    Action, FileUse, Listing, Protection, Refusal, Request, Shown, SourceWrite, TableName, TableUse, Verdict,
+    Action, FileUse, Listing, Name, Protection, Refusal, Request, Shown, SourceWrite, TableName, TableUse, Verdict,
 };
-use qod_protocol::Failure;
-use qod_protocol::FailureKind;
 use qod_protocol::link::Class;
 use qod_protocol::node::NodeRole;
+use qod_protocol::{Failure, FailureKind};
 
 pub use guard::{Fixed, Guard, Rehearsal};
 pub use record::Record;
@@ -35,6 +34,11 @@ pub trait Authority: Send + Sync {
     /// Asked once a statement is bound and authorized, before it runs.
     fn admit(&self, _class: Class) -> Result<(), Failure> {
         Ok(())
+    }
+
+    /// Asked last, of a write. Any thread may then carry it out. Says whether it is to run, and not only to be described.
+    fn start_write(&self, _report: &Report) -> Result<bool, Failure> {
+        Ok(false)
     }
 }
 
@@ -70,6 +74,11 @@ pub enum Question<'a> {
     NewName {
         table: FoundTable<'a>,
         replaced: Option<TableHandle>,
+    },
+    FormerCode {
+        catalog: Name,
+        name: &'a str,
+        is_call: bool,
     },
     Snapshot(u64),
     File {

@@ -1,9 +1,9 @@
 //! What a statement has asked for, where the answer depends on the verdict. A later verdict is checked against it.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use qod_policy::{Inputs, Name, Protection, Request, Table, TableName, Verdict};
+use qod_policy::{Action, Inputs, Name, Object, PolicySql, Protection, Request, Table, TableName, Verdict};
 
 #[derive(Clone, Default)]
 pub struct Record {
@@ -13,6 +13,10 @@ pub struct Record {
     pub(super) protections: Vec<(Arc<Table>, Option<Protection>)>,
     /// The catalogs that its policies read.
     pub(super) policy_catalogs: HashSet<Name>,
+    /// For each thing that it changes, the policies that were found not to read that.
+    pub(super) checked_policies: HashMap<(Object, Action), Vec<PolicySql>>,
+    /// The names that it gives to tables without a check, since no policy was near.
+    pub(super) unprotected_names: Vec<TableName>,
     /// The verdict that filters its rows, if it lists the catalog.
     pub(super) listed_under: Option<Arc<Verdict>>,
     pub(super) broken_policy: Option<(TableName, String)>,
@@ -43,18 +47,29 @@ impl Record {
         // A table prints only its name, so the rest is added, once for each.
         let mut shown = HashSet::new();
         let tables = tables.filter(|table| shown.insert(Arc::as_ptr(table)));
-        let tables: Vec<_> =
-            tables.map(|table| (table.has_id, &table.other_names, &table.columns, &table.overlapping)).collect();
+        let tables: Vec<_> = tables
+            .map(|table| (table.has_id, &table.other_names, &table.columns, &table.absent_columns, &table.overlapping))
+            .collect();
         let listed = self.listed_under.as_ref().map(|verdict| (verdict.identity.superuser, &verdict.roles));
         let catalogs: BTreeSet<_> = self.policy_catalogs.iter().map(Name::as_str).collect();
-        format!("{:?}", (&self.requests, &self.protections, tables, listed, catalogs))
+        let checked: BTreeSet<_> = self.checked_policies.iter().map(|checked| format!("{checked:?}")).collect();
+        format!("{:?}", (&self.requests, &self.protections, tables, listed, catalogs, checked, &self.unprotected_names))
     }
 
     /// Whether a verdict allows the statement, with the same filters, masks and values in them.
     pub fn holds_under(&self, verdict: &Verdict) -> bool {
-        self.requests.iter().all(|request| verdict.decide(request).is_ok())
+        self.requests.iter().all(|request| verdict.decide(request).is_ok() && self.was_checked(request, verdict))
+            && !self.unprotected_names.iter().any(|name| verdict.checks_new_name(name))
             && self.protections.iter().all(|(table, applied)| verdict.protection(table).as_ref() == Ok(applied))
             && self.policy_catalogs.iter().all(|catalog| verdict.knows_catalog(catalog))
             && self.listed_under.as_ref().is_none_or(|earlier| verdict.lists_as_much_as(earlier))
+    }
+
+    /// Only binding can tell what a policy reads, so one that the statement was not checked against refuses it.
+    fn was_checked(&self, request: &Request, verdict: &Verdict) -> bool {
+        let Request::Object(object, action) = request else { return true };
+        let checked = || self.checked_policies.get(&(object.clone(), *action));
+        let policies = verdict.policies_that_must_not_read(object, *action);
+        policies.iter().all(|policy| checked().is_some_and(|checked| checked.contains(policy)))
     }
 }

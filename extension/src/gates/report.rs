@@ -40,6 +40,15 @@ pub struct Writes {
     pub upkeep: bool,
     /// No rollback undoes that call.
     pub is_final: bool,
+    /// From now on, any thread may carry it out.
+    pub has_started: bool,
+}
+
+impl Writes {
+    /// Whether its effect can stay without a commit. The files that upkeep writes count only once it commits.
+    pub fn outlasts_rollback(&self, in_transaction: bool) -> bool {
+        self.file && !self.upkeep || self.is_final && in_transaction
+    }
 }
 
 impl Report {

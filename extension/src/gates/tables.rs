@@ -1,5 +1,6 @@
 //! Joins what the shim reports of a table with the names that its ids have had.
 
+use std::collections::HashSet;
 use std::iter::successors;
 
 use qod_policy::{Column, Table, TableName, original_of, staging_name};
@@ -25,18 +26,21 @@ impl FoundTable<'_> {
 
     /// `None` if the history lacks a table that has been committed.
     pub fn with_history(mut self, history: &History) -> Option<Table> {
-        let (mut other_names, mut is_name_recorded) = (Vec::new(), false);
+        let (mut other_names, mut absent_columns, mut is_name_recorded) = (Vec::new(), Vec::new(), false);
         if !self.uuid.is_empty() {
             let own = history.table(self.uuid)?;
             is_name_recorded = own.names.contains(&self.name.table);
             other_names.extend(own.names.iter().filter(|name| **name != self.name.table).cloned());
+            let present: HashSet<_> = self.columns.iter().filter_map(|(_, field)| *field).collect();
+            let absent = own.columns.keys().filter(|field| !present.contains(field));
+            absent_columns.extend(absent.flat_map(|field| own.column_names(*field)));
             for (column, field) in &mut self.columns {
                 let names = field.map(|field| own.column_names(field));
                 column.is_name_recorded = names.as_ref().is_some_and(|names| names.contains(&column.name));
                 column.history = names.filter(|names| *names != [column.name.clone()]).unwrap_or_default();
             }
         }
-        let mut table = Table { is_name_recorded, other_names, ..self.without_history() };
+        let mut table = Table { is_name_recorded, other_names, absent_columns, ..self.without_history() };
         inherit_from_original(&mut table, history);
         Some(table)
     }

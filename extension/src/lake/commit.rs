@@ -4,7 +4,7 @@
 //! one commit at a time, so the batch belongs to the [`Expectations`] that [`checked`] is running under.
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -48,6 +48,8 @@ pub struct Expectations {
     pub read_for_write: BTreeSet<(u64, u64)>,
     /// The same of those that the policies on its writes have read. A change to one may be a revoke.
     pub policy_inputs: BTreeSet<(u64, u64)>,
+    /// The tables, views and macros that those policies have named.
+    pub policy_names: HashSet<TableName>,
     /// Tables, views and macros that it created, changed or dropped.
     pub defined: Vec<TableName>,
 }
@@ -56,6 +58,7 @@ impl Expectations {
     pub fn extend(&mut self, more: Self) {
         self.read_for_write.extend(more.read_for_write);
         self.policy_inputs.extend(more.policy_inputs);
+        self.policy_names.extend(more.policy_names);
         self.defined.extend(more.defined);
     }
 }
@@ -74,6 +77,7 @@ struct Commit {
     latest: Option<u64>,
     /// SQL that fails if another commit has changed what this one relies on.
     checks: String,
+    policy_names: Vec<TableName>,
     /// As the transaction saw them last.
     definitions: Vec<(TableName, String)>,
     /// The snapshot id that it tried first, which follows the one that the transaction read.
@@ -103,12 +107,13 @@ pub struct Outcome {
 pub fn checked<T>(
     (database, catalog, latest): (Database, &str, Option<u64>),
     connection: Context<'_>,
-    Expectations { read_for_write, policy_inputs, defined }: Expectations,
+    Expectations { read_for_write, policy_inputs, policy_names, defined }: Expectations,
     finish: Finish,
     commit: impl FnOnce() -> T,
 ) -> (T, Outcome) {
     let own = defined.into_iter().filter(|name| name.catalog == catalog.into());
     let definitions = own.map(|name| (name.clone(), connection.definition(&name).unwrap_or_else(|error| error)));
+    let policy_names = policy_names.into_iter().filter(|name| name.catalog == catalog.into()).collect();
     let (catalog, definitions) = (catalog.to_owned(), definitions.collect());
     // DuckLake sees no conflict between two inserts, so two MERGEs would each add the same new key.
     let checks = read_for_write.into_iter().map(|read| fail_if_changed(read, INSERTS, ROWS_ADDED));
@@ -121,6 +126,7 @@ pub fn checked<T>(
         catalog,
         latest,
         checks: checks.collect(),
+        policy_names,
         definitions,
         first_attempt: None,
         refusal: None,
@@ -145,8 +151,11 @@ pub fn before_write(sql: &str) -> Result<Option<String>, String> {
     let current = CURRENT.lock().as_mut().map(|commit| {
         commit.may_have_written = false;
         let first = *commit.first_attempt.get_or_insert(snapshot);
-        let history = if snapshot > first { history_is_whole(first - 1, snapshot) } else { String::new() };
-        let checks = commit.checks.clone() + &history;
+        let mut checks = commit.checks.clone();
+        if snapshot > first {
+            checks += &history_is_whole(first - 1, snapshot);
+            checks.extend(commit.policy_names.iter().map(|name| fail_if_given_up(name, first - 1)));
+        }
         (checks, first, commit.latest, commit.database, commit.catalog.clone(), commit.definitions.clone())
     });
     let Some((checks, first, latest, database, catalog, definitions)) = current else {
@@ -181,6 +190,21 @@ fn fail_if_changed((table, snapshot): (u64, u64), changes: &str, error: &str) ->
         "DO $$BEGIN IF EXISTS (SELECT FROM public.ducklake_snapshot_changes WHERE snapshot_id > {snapshot} \
          AND changes_made ~ '(^|,)({changes}):{table}(,|$)') \
          THEN RAISE '{error}'; END IF; END$$;"
+    )
+}
+
+/// Fails if a table, view or macro has been dropped, replaced or renamed since the snapshot that was `read`.
+fn fail_if_given_up(name: &TableName, read: u64) -> String {
+    // In hex, a name cannot end the block.
+    let [schema, name] = [&name.schema, &name.table].map(|part| hex::encode(part.as_str()));
+    let ended = ["table", "view", "macro"].map(|kind| {
+        format!("SELECT schema_id, {kind}_name AS name FROM public.ducklake_{kind} WHERE end_snapshot > {read}")
+    });
+    format!(
+        "DO $$BEGIN IF EXISTS (SELECT FROM ({}) ended JOIN public.ducklake_schema USING (schema_id) \
+         WHERE convert_to(name, 'UTF8') = decode('{name}', 'hex') AND convert_to(schema_name, 'UTF8') = decode('{schema}', 'hex')) \
+         THEN RAISE '{POLICY_INPUT_CHANGED}'; END IF; END$$;",
+        ended.join(" UNION ALL ")
     )
 }
 
@@ -278,7 +302,7 @@ pub fn after_error(message: &str) -> Option<String> {
     } else if cause.contains(POLICY_INPUT_CHANGED) {
         refuse(
             FailureKind::Conflict,
-            "Transaction conflict - a table that one of your policies reads has changed".into(),
+            "Transaction conflict - something that one of your policies reads has changed".into(),
         )
     } else if cause.contains(RENAMED) {
         refuse(FailureKind::Conflict, "Transaction conflict - another transaction renamed what this one changes".into())

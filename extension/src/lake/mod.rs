@@ -2,6 +2,7 @@
 
 pub mod commit;
 pub mod definitions;
+pub mod former_code;
 pub mod history;
 pub mod queries;
 pub mod restore;

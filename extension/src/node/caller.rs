@@ -12,7 +12,10 @@ use qod_protocol::{Failure, FailureKind};
 
 use super::handles::{Handle, unauthenticated};
 use super::verdicts::{Verdicts, Versioned};
-use crate::gates::{Authority, admit};
+use crate::gates::{Authority, Report, admit};
+
+/// Comes between binding a write and its first task.
+pub type BeforeWrite = Box<dyn FnOnce(&Report) -> Result<(), Failure> + Send>;
 
 pub struct Caller {
     verdicts: Arc<Verdicts>,
@@ -24,6 +27,7 @@ pub struct Caller {
     bound_here: AtomicBool,
     /// Binding runs nothing, so any node may describe any statement.
     describing: AtomicBool,
+    before_write: Mutex<Option<BeforeWrite>>,
 }
 
 impl Caller {
@@ -35,6 +39,7 @@ impl Caller {
             in_use: Mutex::default(),
             bound_here: AtomicBool::new(false),
             describing: AtomicBool::new(false),
+            before_write: Mutex::default(),
         }
     }
 
@@ -64,7 +69,12 @@ impl Caller {
         self.bound_here.store(bound, Ordering::Relaxed);
     }
 
+    pub fn set_before_write(&self, step: BeforeWrite) {
+        *self.before_write.lock() = Some(step);
+    }
+
     pub fn end_statement(&self) {
+        *self.before_write.lock() = None;
         *self.in_use.lock() = None;
     }
 
@@ -108,5 +118,10 @@ impl Authority for Caller {
             return Ok(());
         }
         admit(self.role, class)
+    }
+
+    fn start_write(&self, report: &Report) -> Result<bool, Failure> {
+        let step = self.before_write.lock().take();
+        step.map_or(Ok(false), |step| step(report).map(|()| true))
     }
 }

@@ -3,6 +3,7 @@
 //! A DuckLake commit carries its records in its own Postgres transaction. Any other write has them stored before it
 //! takes effect, as `unknown`, and again once it has.
 
+use std::collections::BTreeSet;
 use std::mem;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,11 +13,13 @@ use qod_protocol::audit::{Batch, Effect, OUTBOX};
 use qod_protocol::{Failure, FailureKind};
 
 use super::authorizations::WriteAuthorizations;
+use super::caller::BeforeWrite;
+use super::errors::invalid;
 use super::session::Session;
-use super::{audit, errors};
+use super::{Node, audit, errors};
 use crate::ffi::Context;
 use crate::ffi::engine::Connection;
-use crate::gates::Writes;
+use crate::gates::{Report, Writes};
 use crate::lake::commit::{self, Expectations, Finish};
 
 const CANCEL_CHECK: Duration = Duration::from_millis(500);
@@ -31,7 +34,27 @@ pub struct Uncommitted {
 }
 
 impl Session {
-    /// Comes between binding a write and running it.
+    /// DuckDB sets a statement going in the call that binds it, so what has to come first is done from within that.
+    pub fn before_write(&mut self) -> BeforeWrite {
+        let (node, in_transaction, mut intent) = (self.node.clone(), self.in_transaction(), self.trail.intent());
+        Box::new(move |Report { writes, objects, snapshot, .. }| {
+            if writes.is_final && in_transaction && !writes.catalogs.is_empty() {
+                return Err(invalid(
+                    "a rollback would undo only part of this statement; make its call by itself".into(),
+                ));
+            }
+            if !(writes.file || writes.upkeep) {
+                return Ok(());
+            }
+            for record in &mut intent.statements {
+                record.set_objects(&BTreeSet::from_iter(record.objects.iter().chain(objects).cloned()));
+                record.snapshot = record.snapshot.max(*snapshot);
+            }
+            store(&node, &intent)
+        })
+    }
+
+    /// Keeps what the commit of a write that has started will need.
     pub fn prepare_write(&mut self, writes: &Writes) -> Result<(), Failure> {
         if !writes.catalogs.is_empty() {
             let verdict = self.caller.in_use().map_or_else(|| self.caller.current(), Ok)?;
@@ -40,9 +63,7 @@ impl Session {
             }
             self.uncommitted.elsewhere |= writes.catalogs.iter().any(|name| !name.is(&self.node.spec.database.name));
         }
-        let mut ahead = if writes.file || writes.upkeep { self.trail.intent() } else { Batch::default() };
-        ahead.statements.extend(self.trail.take_overflow());
-        self.store(&ahead)
+        store(&self.node, &Batch { statements: self.trail.take_overflow(), ..Batch::default() })
     }
 
     /// Runs `commit` while no other session of this node is committing, unless access has been revoked.
@@ -53,7 +74,7 @@ impl Session {
         if self.uncommitted.elsewhere {
             let mut intent = records.clone();
             audit::settle(&mut intent, Effect::Unknown, None);
-            self.store(&intent)?;
+            store(&node, &intent)?;
         }
         let _turn = loop {
             self.control.check()?;
@@ -106,22 +127,22 @@ impl Session {
     /// that it has not, and whatever changed something has the record from before.
     pub fn store_committed(&mut self) {
         let unstored = self.trail.take_unstored();
-        if let Err(failure) = self.store(&unstored) {
+        if let Err(failure) = store(&self.node, &unstored) {
             eprintln!("cannot store an audit record: {failure}");
         }
     }
+}
 
-    fn store(&self, records: &Batch) -> Result<(), Failure> {
-        let Some(insert) = insert(records)? else { return Ok(()) };
-        let database = &self.node.spec.database;
-        let (catalog, insert) = (quote_literal(&database.metadata_catalog()), quote_literal(&insert));
-        let sql = format!("CALL system.main.postgres_execute({catalog}, {insert}, use_transaction = false)");
-        Connection::open(&self.node.database).and_then(|mut connection| connection.run(&sql)).map_err(|error| {
-            let cause = errors::for_client(error, database).kind;
-            let kind = if cause == FailureKind::Exhausted { cause } else { FailureKind::Unavailable };
-            Failure::new(kind, "the catalog's Postgres did not store the audit record of this write; try again")
-        })
-    }
+fn store(node: &Node, records: &Batch) -> Result<(), Failure> {
+    let Some(insert) = insert(records)? else { return Ok(()) };
+    let database = &node.spec.database;
+    let (catalog, insert) = (quote_literal(&database.metadata_catalog()), quote_literal(&insert));
+    let sql = format!("CALL system.main.postgres_execute({catalog}, {insert}, use_transaction = false)");
+    Connection::open(&node.database).and_then(|mut connection| connection.run(&sql)).map_err(|error| {
+        let cause = errors::for_client(error, database).kind;
+        let kind = if cause == FailureKind::Exhausted { cause } else { FailureKind::Unavailable };
+        Failure::new(kind, "the catalog's Postgres did not store the audit record of this write; try again")
+    })
 }
 
 /// In hex, users' text is safe from quoting, and from all that matches words in a commit's SQL or in its errors.
@@ -130,7 +151,6 @@ fn insert(records: &Batch) -> Result<Option<String>, Failure> {
         return Ok(None);
     }
     let json = serde_json::to_vec(records).map_err(|error| Failure::new(FailureKind::Internal, error.to_string()))?;
-    let digits = json.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-    let hex: String = digits.filter_map(|digit| char::from_digit(digit.into(), 16)).collect();
+    let hex = hex::encode(json);
     Ok(Some(format!("INSERT INTO {OUTBOX} (batch) VALUES (decode('{hex}', 'hex'));")))
 }

@@ -30,8 +30,8 @@ pub struct Session {
     /// The search path that the session started with.
     pub home: String,
     pinned: bool,
-    /// DuckDB has said that the process cannot go on.
     pub has_pivot_types: bool,
+    /// DuckDB has said that the process cannot go on.
     pub is_broken: bool,
     pub uncommitted: Uncommitted,
     pub trail: AuditTrail,
@@ -47,6 +47,8 @@ pub struct Tally {
     pub committed: bool,
     pub said_writing: bool,
     pub said_started: bool,
+    /// A write has been set going, and has not succeeded yet.
+    pub is_mid_write: bool,
     pub cached: bool,
     /// The objects whose rows have been read to find a statement's columns.
     pub scanned: Option<BTreeSet<String>>,
@@ -200,9 +202,14 @@ impl Session {
         // A statement that commits by itself is judged by the lookup tables as it found them, as in PostgreSQL.
         if report.class < Class::Write || !self.in_transaction() {
             report.expectations.policy_inputs.clear();
+            report.expectations.policy_names.clear();
         }
         self.tally.class = self.tally.class.max(report.class);
         self.trail.note(&report.objects, report.snapshot);
+        self.tally.is_mid_write |= report.writes.has_started;
+        if report.writes.has_started && report.writes.outlasts_rollback(self.in_transaction()) {
+            self.trail.took_effect(Effect::Unknown);
+        }
         self.tally.objects.extend(report.objects);
         if report.samples_file {
             self.tally.scanned = Some(self.tally.objects.clone());

@@ -8,8 +8,8 @@ use qod_protocol::link::{Class, Encoding, Frame, Reply};
 
 use super::errors::invalid;
 use super::outbox::{BATCH_BYTES, Outbox};
-use super::session::Session;
-use crate::ffi::engine::{Kind, Side, Statement, Transaction};
+use super::session::{Seen, Session};
+use crate::ffi::engine::{Bound, Kind, Side, Statement, Transaction};
 use crate::gates::Writes;
 
 /// A read that takes longer is announced before its first rows; a quicker one leaves in one write.
@@ -28,7 +28,31 @@ impl Session {
         if statement.kind == Kind::QOD_NODE_COMMIT {
             return self.commit(statement, outbox);
         }
-        let (bound, seen) = self.bind(|connection| connection.start(statement, row))?;
+        self.start_and_finish(statement, row, encoding, outbox).inspect_err(|_| {
+            // DuckDB can let the transaction commit the part of a write that is done.
+            if std::mem::take(&mut self.tally.is_mid_write) {
+                self.abort_transaction();
+            }
+        })
+    }
+
+    fn start(&mut self, statement: Statement, row: usize) -> Result<(Bound, Seen), Failure> {
+        let before_write = self.before_write();
+        self.caller.set_before_write(before_write);
+        self.bind(|connection| connection.start(statement, row)).inspect_err(|_| {
+            // It may have begun to change a temporary table, which the gates do not count as a write.
+            self.tally.is_mid_write |= statement.kind == Kind::QOD_NODE_OTHER && self.control.check().is_err();
+        })
+    }
+
+    fn start_and_finish(
+        &mut self,
+        statement: Statement,
+        row: usize,
+        encoding: Option<Encoding>,
+        outbox: &mut Outbox,
+    ) -> Result<(), Failure> {
+        let (bound, seen) = self.start(statement, row)?;
         let (encoding, writes) = (encoding.filter(|_| bound.returns_rows), seen.class >= Class::Write);
         // The values of a PIVOT become the names of the columns that its last step returns or writes.
         let finds_columns = statement.kind == Kind::QOD_NODE_PIVOT_VALUES;
@@ -48,8 +72,7 @@ impl Session {
         }
         let changed = if writes {
             self.say_writing(outbox)?;
-            // After some kinds of error DuckDB would let the transaction commit the half of the write that is done.
-            self.write(&seen.writes, bound.returns_rows).inspect_err(|_| self.abort_transaction())?
+            self.write(&seen.writes, bound.returns_rows).inspect(|_| self.tally.is_mid_write = false)?
         } else {
             if encoding.is_some() && !self.engine(|connection| connection.work(Some(ANNOUNCE_AFTER)))? {
                 self.announce(encoding, outbox)?;
@@ -77,16 +100,11 @@ impl Session {
 
     /// Runs a write that has been started, and commits it unless the client has a transaction. Gives the rows changed.
     fn write(&mut self, writes: &Writes, returns_rows: bool) -> Result<u64, Failure> {
-        if writes.is_final && self.in_transaction() && !writes.catalogs.is_empty() {
-            return Err(invalid("a rollback would undo only part of this statement; make its call by itself".into()));
-        }
         self.prepare_write(writes)?;
-        let worked = self.engine(|connection| connection.work(None));
-        // The files that upkeep writes count only once it commits.
-        if writes.file && !writes.upkeep || writes.is_final && self.in_transaction() {
-            self.trail.took_effect(if worked.is_ok() { Effect::Committed } else { Effect::Unknown });
+        self.engine(|connection| connection.work(None))?;
+        if writes.outlasts_rollback(self.in_transaction()) {
+            self.trail.took_effect(Effect::Committed);
         }
-        worked?;
         if self.in_transaction() {
             return self.open_result(returns_rows).inspect(|_| self.trail.wrote());
         }

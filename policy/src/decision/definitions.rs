@@ -5,22 +5,14 @@ use std::iter::successors;
 
 use super::{Basis, Decision, Refusal};
 use crate::{
-    Action, Column, Mention, Name, Object, ObjectKind, Pattern, Place, Predecessors, Request, Table, TableName,
-    TableUse, Template, Verdict, original_of,
+    Action, Column, Mention, Name, Object, ObjectKind, Place, Predecessors, Request, Table, TableName, TableUse,
+    Verdict, original_of,
 };
 
 const SYSTEM_SCHEMAS: [&str; 2] = ["information_schema", "pg_catalog"];
 /// DuckDB reads a name that has one of these as a file, unless a view has that name.
 const FILE_EXTENSIONS: [&str; 10] =
     ["avro", "csv", "db", "duckdb", "json", "jsonl", "ndjson", "parquet", "tsv", "xlsx"];
-
-/// A policy's SQL, with the catalog and schema in which its unqualified names are looked up.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PolicySql {
-    pub catalog: Pattern,
-    pub schema: Pattern,
-    pub sql: String,
-}
 
 impl Verdict {
     /// These bind superusers too.
@@ -178,7 +170,12 @@ impl Verdict {
         self.mentions.iter().any(|mention| mention.words.contains(column) && mention.queries(&table.table))
     }
 
-    pub fn is_queried_by_policy(&self, table: &TableName) -> bool {
+    /// Whether a table that takes this name has to be reported as [`Request::Succeed`].
+    pub fn checks_new_name(&self, name: &TableName) -> bool {
+        self.has_policy_in(name) || self.is_queried_by_policy(name)
+    }
+
+    fn is_queried_by_policy(&self, table: &TableName) -> bool {
         self.mentions.iter().any(|mention| mention.queries(&table.table))
     }
 
@@ -208,7 +205,8 @@ impl Verdict {
             };
             could_change && table.is_or_will_be_matched_by(mention.tables())
         };
-        if self.mentions.iter().any(is_affected) {
+        // A loader that copies `*` would carry a new name into tables that are protected by the old one.
+        if matches!(used, TableUse::RenameColumn(_)) || self.mentions.iter().any(is_affected) {
             self.decide_object(&Object::stored(ObjectKind::Table, table.name.clone()), Action::Read)?;
         }
         if let TableUse::Rename(to) = used { self.decide_new_name(table, to) } else { Ok(Basis::Open) }
@@ -237,31 +235,5 @@ impl Verdict {
     fn decide_new_name(&self, table: &Table, to: &Name) -> Decision<'_> {
         let renamed = Table { name: table.name.sibling(to.clone()), ..table.clone() };
         if self.holds_policy_on(&renamed) { Err(Refusal::PolicyHolder(renamed.name)) } else { Ok(Basis::Open) }
-    }
-
-    /// The user's policies that must not read `object`, if the user is to change it. Whoever changes what a policy reads
-    /// decides what it shows, so a wildcard grant is not enough for that. A table that has a row policy of its own is
-    /// meant to be written under it.
-    pub fn policies_that_must_not_read(&self, object: &Object, action: Action) -> Vec<PolicySql> {
-        let name = &object.name;
-        let is_readable = matches!(object.kind, ObjectKind::Table | ObjectKind::View | ObjectKind::Macro);
-        let changes = is_readable && matches!(action, Action::Write | Action::Create | Action::Alter);
-        if !changes || object.place != Place::Stored || self.identity.superuser {
-            return Vec::new();
-        }
-        let is_filtered = || self.row_policies(&Table::named(name.clone(), [])).next().is_some();
-        let original = original_of(&name.table).map(|original| name.sibling(original));
-        if original.iter().chain([name]).any(|name| self.is_granted_by_name(name, action))
-            || action == Action::Write && is_filtered()
-        {
-            return Vec::new();
-        }
-        let mut policies = Vec::new();
-        for (tables, sql) in self.roles.iter().flat_map(|role| role.policies()) {
-            let template = sql.and_then(|sql| Template::parse(sql).ok()).filter(Template::may_read_stored_objects);
-            let Some(sql) = template.map(|template| template.render(&self.identity, &mut Vec::new())) else { continue };
-            policies.push(PolicySql { catalog: tables.catalog.clone(), schema: tables.schema.clone(), sql });
-        }
-        policies
     }
 }

@@ -5,15 +5,16 @@ mod files;
 mod listing;
 mod objects;
 mod outcome;
+mod policy_inputs;
 mod protection;
 mod sources;
 #[cfg(test)]
 mod tests;
 
-pub use definitions::PolicySql;
 pub use files::within;
 pub use listing::{Listing, Shown};
 pub use outcome::{Basis, Refusal};
+pub use policy_inputs::PolicySql;
 pub use protection::{ColumnRule, PolicyExpression, Protection};
 
 use crate::surface::{self, Class, Kind};
@@ -61,7 +62,7 @@ impl Verdict {
             Request::Succeed(table, predecessors) => self.decide_succession(table, predecessors),
             Request::Shadow(_) => Ok(Basis::Open),
             Request::Rename { from, to } => self.decide_rename(from, to),
-            Request::PolicyInput(object) => Err(Refusal::PolicyInput(object.name.clone())),
+            Request::PolicyInput(object, action) => Err(policy_inputs::refusal(object, *action)),
             Request::FormerName(table) => Err(Refusal::FormerName(table.clone())),
             Request::File(path, used) => self.decide_file(path, *used),
         }
@@ -93,7 +94,8 @@ impl Verdict {
         }
     }
 
-    /// Decides what a policy's own SQL asks for. It may read any stored table, and nothing that a session can change.
+    /// Decides what a policy's own SQL asks for. It may read any stored table that it names, and nothing that a session
+    /// can change.
     pub fn decide_for_policy(&self, request: &Request) -> Decision<'_> {
         self.check_for_everyone(request)?;
         let allowed = match request {
@@ -101,10 +103,7 @@ impl Verdict {
                 return Err(Refusal::NotForPolicies(format!("{name} but as a column: the user is current_user")));
             }
             Request::Engine(kind, name) => {
-                matches!(
-                    surface::classify(*kind, name),
-                    Some(Class::Open | Class::Changing | Class::Binding | Class::File)
-                )
+                matches!(surface::classify(*kind, name), Some(Class::Open | Class::Changing | Class::File))
             }
             Request::Object(object, Action::Describe | Action::Read) => {
                 let is_stored = object.place == Place::Stored && self.knows_catalog(&object.name.catalog);

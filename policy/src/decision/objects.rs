@@ -67,12 +67,12 @@ impl Verdict {
         }
     }
 
-    /// Grants follow names, so a new name must not open what the old one kept shut.
+    /// Grants follow names, so a rename can hand the rows to others, as a copy can.
     pub(super) fn decide_rename(&self, from: &Object, to: &Name) -> Decision<'_> {
         let renamed = Object { name: from.name.sibling(to.clone()), ..from.clone() };
         let basis = self.decide_object(&renamed, Action::Create)?;
-        let gains = |action| self.decide_object(&renamed, action).is_ok() && self.decide_object(from, action).is_err();
-        if gains(Action::Read) || gains(Action::Write) {
+        self.decide_object(from, Action::Read)?;
+        if self.decide_object(&renamed, Action::Write).is_ok() && self.decide_object(from, Action::Write).is_err() {
             return Err(Refusal::RenameGains(from.name.clone(), to.clone()));
         }
         Ok(basis)

@@ -80,8 +80,14 @@ pub enum Refusal {
     UncheckedColumn(TableName, Name),
     #[error("a preview cannot list the catalog as its user would see it")]
     PreviewOfListing,
-    #[error("one of your policies reads {0}, so you can change it only with a grant that names it")]
+    #[error("a policy reads {0}, so you can change it only with a grant that names it")]
     PolicyInput(TableName),
+    #[error("a policy runs {0}, so defining it needs RO on every table, with no policy of your own")]
+    PolicyCode(TableName),
+    #[error("a default of {0} calls {1}, and can call only the macros of its table's schema")]
+    ForeignMacro(TableName, TableName),
+    #[error("{0} names {1}, which your search path would take from {2}; change the path, or write its schema in {0}")]
+    CapturedName(TableName, Name, TableName),
     #[error("{0} has the name of a built-in {1}, which a stored one cannot stand in for; give it another name")]
     Shadow(TableName, &'static str),
     #[error("the name of a table or view cannot be a file's path, since it would stand in for the file")]
@@ -94,7 +100,7 @@ pub enum Refusal {
     PreviewUnderPolicy(TableName),
     #[error("a policy names {0}; change the policy first")]
     NamedByPolicy(String),
-    #[error("under the name {1}, you could read or write more of {0} than you can now")]
+    #[error("under the name {1}, you could write to {0}, which you cannot now")]
     RenameGains(TableName, Name),
     #[error("at that version, {0} was another table or view")]
     FormerName(TableName),
@@ -132,7 +138,7 @@ pub(super) fn subject(request: &Request) -> String {
         Request::Object(object, _)
         | Request::Rename { from: object, .. }
         | Request::Shadow(object)
-        | Request::PolicyInput(object) => format!("the {} {}", object.kind.as_str(), object.name),
+        | Request::PolicyInput(object, _) => format!("the {} {}", object.kind.as_str(), object.name),
         Request::Table(table, TableUse::Column(column, _)) => format!("{}.{column}", table.name),
         Request::Table(table, _) | Request::Succeed(table, _) => table.name.to_string(),
         Request::FormerName(table) | Request::Cascade { from: table, .. } => table.to_string(),

@@ -56,11 +56,14 @@ type Held<'a, Policy> = (&'a str, &'a Policy);
 impl Verdict {
     /// `None` when no policy speaks of the table.
     pub fn protection(&self, table: &Table) -> Result<Option<Protection>, Refusal> {
-        if self.identity.superuser
-            || Place::of_catalog(table.name.catalog.as_str()) == Place::Temporary
-            || !self.holds_policy_on(table)
-        {
+        if self.identity.superuser || Place::of_catalog(table.name.catalog.as_str()) == Place::Temporary {
             return Ok(None);
+        }
+        if !self.holds_policy_on(table) {
+            let withhold = |column: &Name| vec![(column.clone(), ColumnRule::Withhold)];
+            return Ok(self
+                .hidden_absent_column(table)
+                .map(|it| Protection { columns: withhold(it), ..Protection::default() }));
         }
         if self.shares_protected_rows(table, Action::Read) {
             return Err(Refusal::SharesRows(table.name.clone()));
@@ -130,6 +133,15 @@ impl Verdict {
         all.filter(move |(_, policy)| policy.applies_to(table))
     }
 
+    /// A column that the table has in another version, and that one of the user's policies covers there.
+    fn hidden_absent_column<'a>(&self, table: &'a Table) -> Option<&'a Name> {
+        let policies = || self.roles.iter().flat_map(|role| &role.column_policies);
+        table.absent_columns.iter().find(|absent| {
+            let column = Column::new((*absent).clone());
+            policies().any(|policy| column.has_had(&policy.column) && table.is_or_will_be_matched_by(policy.tables()))
+        })
+    }
+
     /// The one mask on a column. Deny beats mask, and a name beats a wildcard.
     pub fn mask(&self, table: &Table, column: &Name) -> Result<Option<Held<'_, ColumnPolicy>>, Refusal> {
         let policies: Vec<_> = self.column_policies(table).collect();
@@ -144,8 +156,8 @@ impl Verdict {
             ColumnKind::Virtual if column.is("rowid") && !self.sources.contains(&table.name.catalog) => {
                 self.row_policies(table).next().is_some()
             }
-            // A file's name can hold the value of a masked partition column.
-            ColumnKind::Virtual => self.holds_policy_on(table),
+            // A file's name can hold the value of a masked partition column, even one that has been dropped.
+            ColumnKind::Virtual => self.holds_policy_on(table) || self.hidden_absent_column(table).is_some(),
         };
         if beneath { Err(Refusal::BeneathTable(table.name.clone(), column.clone())) } else { Ok(Basis::Open) }
     }
@@ -161,7 +173,7 @@ impl Verdict {
         Ok(Basis::Open)
     }
 
-    fn held_patterns(&self) -> impl Iterator<Item = TablePattern<'_>> {
+    pub(super) fn held_patterns(&self) -> impl Iterator<Item = TablePattern<'_>> {
         self.roles.iter().flat_map(|role| role.policies().map(|(tables, _)| tables))
     }
 

@@ -85,13 +85,37 @@ fn deny_beats_mask_and_a_name_beats_a_wildcard() {
 
 #[test]
 fn a_rename_gains_nothing() {
-    let verdict =
-        verdict(Role { permissions: vec![grant("*", Verb::Ddl), grant("mine", Verb::Ro)], ..Role::default() });
+    let permissions = vec![grant("*", Verb::Ddl), grant("mine", Verb::Rw), grant("shown", Verb::Ro)];
+    let verdict = verdict(Role { permissions, ..Role::default() });
     let rename = |from: &str, to: &str| {
         verdict.decide(&Request::Rename { from: Object::stored(ObjectKind::Table, table(from)), to: to.into() }).err()
     };
-    assert_eq!(rename("secret", "mine"), Some(Refusal::RenameGains(table("secret"), "mine".into())));
+    assert_eq!(rename("secret", "other"), Some(Refusal::Verb { object: table("secret"), needs: "RO" }));
+    assert_eq!(rename("shown", "mine"), Some(Refusal::RenameGains(table("shown"), "mine".into())));
     assert_eq!(rename("mine", "other"), None);
+}
+
+#[test]
+fn what_a_policy_reads_is_changed_only_by_those_who_could_do_as_much_without_it() {
+    let guarded = Role { row_policies: vec![row_policy("pay", "id IN (FROM acl)")], ..Role::default() };
+    let may = |permissions: &[Grant], holds: bool, kind, action| {
+        let role = Role { permissions: permissions.to_vec(), ..if holds { guarded.clone() } else { Role::default() } };
+        let verdict = Verdict { mentions: Mention::all([&guarded]), ..verdict(role) };
+        verdict.policies_that_must_not_read(&Object::stored(kind, table("acl")), action).is_empty()
+    };
+    let everywhere = |catalog: &str| Grant { catalog: catalog.into(), schema: Pattern::any(), ..grant("*", Verb::All) };
+    for (permissions, holds, changes_rows, defines_code) in [
+        (&[grant("*", Verb::Ddl)][..], false, false, false),
+        (&[grant("*", Verb::All)], true, false, false),
+        (&[grant("*", Verb::All)], false, true, false),
+        (&[grant("acl", Verb::All)], true, true, false),
+        (&[everywhere("own")], false, true, false),
+        (&[everywhere("own"), everywhere("source")], false, true, true),
+        (&[everywhere("own"), everywhere("source")], true, false, false),
+    ] {
+        assert_eq!(may(permissions, holds, ObjectKind::Table, Action::Create), changes_rows, "{permissions:?}");
+        assert_eq!(may(permissions, holds, ObjectKind::View, Action::Create), defines_code, "{permissions:?}");
+    }
 }
 
 #[test]
@@ -237,7 +261,8 @@ fn only_a_grant_by_name_changes_what_ones_policy_reads() {
         ..Role::default()
     };
     let to_check = |name, action| {
-        verdict(role.clone()).policies_that_must_not_read(&Object::stored(ObjectKind::Table, table(name)), action).len()
+        let verdict = Verdict { mentions: Mention::all([&role]), ..verdict(role.clone()) };
+        verdict.policies_that_must_not_read(&Object::stored(ObjectKind::Table, table(name)), action).len()
     };
     assert_eq!([to_check("u", Action::Write), to_check("named", Action::Alter), to_check("v", Action::Alter)], [1; 3]);
     assert_eq!([to_check("u", Action::Read), to_check("named", Action::Write), to_check("v", Action::Write)], [0; 3]);

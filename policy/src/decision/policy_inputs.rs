@@ -1,0 +1,76 @@
+//! Who may change the tables, views and macros that a policy reads, and so decide what it shows.
+
+use super::Refusal;
+use crate::{Action, Mention, Name, Object, ObjectKind, Pattern, Place, Table, Verdict, original_of};
+
+/// A policy's SQL, with the catalog and schema in which its unqualified names are looked up.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PolicySql {
+    pub catalog: Pattern,
+    pub schema: Pattern,
+    pub sql: String,
+}
+
+impl Verdict {
+    /// The policies, of any role, that must not read `object` if the user is to change it.
+    ///
+    /// A wildcard grant is enough only for someone who can read all that a policy protects. A table that has a row policy
+    /// of its own is meant to be written under it.
+    pub fn policies_that_must_not_read(&self, object: &Object, action: Action) -> Vec<PolicySql> {
+        let name = &object.name;
+        let is_readable = matches!(object.kind, ObjectKind::Table | ObjectKind::View | ObjectKind::Macro);
+        let changes = is_readable && matches!(action, Action::Write | Action::Create | Action::Alter);
+        if !changes || object.place != Place::Stored || self.identity.superuser {
+            return Vec::new();
+        }
+        let catalogs = || self.databases.iter().chain([&name.catalog]);
+        let is_code = defines_code(object, action);
+        let is_allowed = if is_code {
+            let any = Pattern::any();
+            catalogs().chain(&self.sources).all(|catalog| self.reads_unfiltered(catalog, &any, &any))
+        } else {
+            let original = original_of(&name.table).map(|original| name.sibling(original));
+            original.iter().chain([name]).any(|name| self.is_granted_by_name(name, action))
+                || action == Action::Write && self.row_policies(&Table::named(name.clone(), [])).next().is_some()
+        };
+        if is_allowed {
+            return Vec::new();
+        }
+        let is_past = |policy: &Mention| {
+            let reads = |catalog: &Name| self.reads_unfiltered(catalog, &policy.schema, &policy.table);
+            if policy.catalog.is_any() { catalogs().all(reads) } else { reads(&policy.catalog.as_str().into()) }
+        };
+        let applies = |policy: &Mention| policy.catalog.is_any() || self.knows_catalog(&policy.catalog.as_str().into());
+        let policies = self.mentions.iter().filter_map(|policy| {
+            let sql = policy.sql.as_ref().filter(|_| applies(policy) && (is_code || !is_past(policy)))?;
+            Some(PolicySql { catalog: policy.catalog.clone(), schema: policy.schema.clone(), sql: sql.clone() })
+        });
+        let mut policies: Vec<_> = policies.collect();
+        policies.sort_by(|a, b| a.sql.cmp(&b.sql));
+        policies.dedup();
+        policies
+    }
+
+    /// Whether one grant lets the user read all of these tables, and none of their policies could apply in the schema.
+    fn reads_unfiltered(&self, catalog: &Name, schema: &Pattern, table: &Pattern) -> bool {
+        let is_granted = self.grants_in(catalog).any(|(_, grant)| {
+            grant.verb.allows(Action::Read)
+                && grant.schema.matches(schema.as_str())
+                && grant.table.matches(table.as_str())
+        });
+        is_granted
+            && !self.held_patterns().any(|held| {
+                held.catalog.matches(catalog.as_str()) && (schema.is_any() || held.schema.matches(schema.as_str()))
+            })
+    }
+}
+
+/// Beneath a policy, a view or a macro may read any table, so its author has to be someone who can.
+fn defines_code(object: &Object, action: Action) -> bool {
+    action == Action::Create && object.kind != ObjectKind::Table
+}
+
+pub(super) fn refusal(object: &Object, action: Action) -> Refusal {
+    let name = object.name.clone();
+    if defines_code(object, action) { Refusal::PolicyCode(name) } else { Refusal::PolicyInput(name) }
+}

@@ -1,0 +1,121 @@
+"""Whoever changes a table, a view or a macro that a policy reads decides what it shows, so few may."""
+
+import pytest
+
+from access.lake import Lake, on
+from access.test_definitions import ROWS
+from harness import wait_until
+from node.tenants import manifest, tenant, user
+
+ACL = "SELECT 'alice' AS who, 'alice' AS whose"
+GRANT_BOB = "INSERT INTO acl VALUES ('alice', 'bob')"
+BY_NAME = "so you can change it only with a grant that names it"
+
+
+def listed_in(source):
+    return [on("t", predicateSql=f"owner IN (SELECT whose FROM {source} WHERE who = ${{user}})")]
+
+
+@pytest.fixture
+def make_lake(qod, request):
+    def make(name, *grants, **policies):
+        lake = Lake(qod, name, **policies)
+        request.addfinalizer(lake.close)
+        if grants:
+            lake.set_policies(*grants, **policies)
+        lake.sql("etl", f"CREATE TABLE t AS {ROWS}", f"CREATE TABLE acl AS {ACL}")
+        return lake
+
+    return make
+
+
+def test_a_wildcard_changes_a_policys_inputs_only_for_those_who_read_past_it(qod, make_lake):
+    mask = on("t", column="phone", action="mask", transformSql="hide(phone)")
+    lake = make_lake("inputs", rowPolicies=listed_in("lookups.acl"), columnPolicies=[mask])
+    lake.sql("etl", "CREATE MACRO hide(x) AS '***'", "CREATE SCHEMA lookups", "CREATE TABLE lookups.acl AS FROM acl")
+    clerk, loader = (("lookups", "*", "RW"),), (("lookups", "*", "RW"), ("main", "*", "RO"))
+    qod.apply(manifest([tenant("inputs")], user("inputs", "clerk", *clerk), user("inputs", "loader", *loader)))
+    for sql in (
+        f"CREATE OR REPLACE TABLE lookups.acl AS {ACL}",
+        "ALTER TABLE lookups.acl ADD n INT",
+        "DROP MACRO hide",
+    ):
+        assert BY_NAME in lake.outcome("builder", sql), sql
+    assert "needs RO on every table" in lake.outcome("builder", "CREATE OR REPLACE MACRO hide(x) AS x")
+    assert BY_NAME in lake.outcome("clerk", GRANT_BOB.replace("acl", "lookups.acl"))
+    assert lake.sql("alice", "FROM t") == [(1, "alice", "***")]
+    lake.sql("loader", GRANT_BOB.replace("acl", "lookups.acl"))
+    assert len(lake.sql("alice", "FROM t")) == 2
+
+
+def test_a_grant_by_name_puts_no_code_beneath_a_policy(make_lake):
+    lake = make_lake("code", ("main", "acl", "ALL"), rowPolicies=listed_in("acl"))
+    lake.sql("alice", "DROP TABLE acl", f"CREATE VIEW draft AS {ACL}")
+    for sql in (f"CREATE VIEW acl AS {ACL}", f"CREATE VIEW acl__dbt_tmp AS {ACL}", "ALTER VIEW draft RENAME TO acl"):
+        assert "needs RO on every table" in lake.outcome("alice", sql), sql
+    assert lake.sql("alice", f"CREATE TABLE acl AS {ACL}", "SELECT id FROM t") == [(1,)]
+
+
+def test_a_policy_reads_only_what_it_names(make_lake):
+    lake = make_lake("named", rowPolicies=listed_in("current"))
+    for source in ("query_table('acl')", "query('FROM acl')", "(FROM histogram_values(acl, who)), acl"):
+        lake.sql("etl", f"CREATE OR REPLACE VIEW current AS FROM {source}")
+        assert "cannot be applied" in lake.outcome("alice", "FROM t"), source
+
+
+@pytest.mark.parametrize(
+    ("kind", "source", "body", "removal"),
+    [
+        ("VIEW", "recent", "FROM sales.main.acl", "ALTER VIEW recent RENAME TO recent__dbt_backup"),
+        ("VIEW", "recent", "FROM acl", "DROP VIEW recent"),
+        ("MACRO", "recent()", "TABLE FROM acl", "DROP MACRO TABLE recent"),
+    ],
+)
+def test_what_a_view_or_a_macro_read_stays_closed_while_it_is_rebuilt(make_lake, kind, source, body, removal):
+    lake = make_lake(f"gap{len(removal)}", rowPolicies=listed_in(source))
+    lake.sql("etl", f"CREATE {kind} {source} AS {body}", removal)
+    assert BY_NAME in lake.outcome("alice", GRANT_BOB)
+    lake.sql("alice", "CREATE TABLE unrelated AS SELECT 1")
+    lake.sql("etl", f"CREATE {kind} {source} AS {body}")
+    assert lake.sql("alice", "SELECT id FROM t") == [(1,)]
+
+
+def test_a_macro_is_followed_in_each_place_that_calls_it(make_lake):
+    lake = make_lake("twice", rowPolicies=[on("t", predicateSql="is_member(owner) OR owner IN (FROM adm.v)")])
+    lake.sql(
+        "etl",
+        "CREATE SCHEMA adm",
+        "CREATE MACRO is_member(o) AS o IN (SELECT a.whose FROM acl a WHERE a.who = current_user)",
+        "CREATE VIEW adm.v AS SELECT s.name FROM (SELECT 'bob' AS name, 'carol' AS boss) s WHERE is_member(s.boss)",
+    )
+    assert BY_NAME in lake.outcome("alice", "CREATE TABLE adm.acl AS SELECT 'alice' AS who, 'carol' AS whose")
+
+
+@pytest.mark.parametrize("change", ["a lost grant", "a new policy"])
+def test_a_write_that_a_policy_has_come_to_forbid_does_not_commit(make_lake, change):
+    before = {"rowPolicies": listed_in("acl")} if change == "a lost grant" else {}
+    lake = make_lake(change.split()[1], ("main", "acl", "RW"), **before)
+    lake.sql("alice", "BEGIN", GRANT_BOB)
+    lake.sql("builder", "BEGIN", "CREATE TABLE later (owner VARCHAR)")
+    lake.set_policies(rowPolicies=[*listed_in("acl"), on("later", predicateSql="false")])
+    probe = "SELECT bool_and(allowed) FROM qod_explain_access('DELETE FROM acl')"
+    wait_until(lambda: lake.sql("alice", probe) == [(False,)])
+    for username in ("alice", "builder"):
+        assert "access was changed after this transaction wrote" in lake.outcome(username, "COMMIT"), username
+    assert lake.sql("alice", "SELECT id FROM t") == [(1,)]
+
+
+def test_a_write_does_not_commit_once_a_name_in_its_policy_has_gone_to_something_else(make_lake):
+    lake = make_lake("redefined", rowPolicies=[on("t", predicateSql="owner IN (FROM allowed) AND is_open()")])
+    lake.sql("etl", "CREATE VIEW allowed AS SELECT whose FROM acl", "CREATE MACRO is_open() AS true")
+    for revoke in (
+        ["CREATE OR REPLACE VIEW allowed AS SELECT whose FROM acl WHERE who <> ''"],
+        ["CREATE OR REPLACE MACRO is_open() AS 1 = 1"],
+        ["CREATE TABLE acl__tmp AS FROM acl", "ALTER TABLE acl RENAME TO old", "ALTER TABLE acl__tmp RENAME TO acl"],
+    ):
+        lake.sql("alice", "BEGIN", "DELETE FROM t")
+        lake.sql("etl", *revoke)
+        assert "one of your policies reads has changed" in lake.outcome("alice", "COMMIT"), revoke
+    lake.sql("alice", "BEGIN", "DELETE FROM t")
+    lake.sql("etl", "DROP TABLE old")
+    assert lake.sql("alice", "COMMIT", "FROM t") == []
