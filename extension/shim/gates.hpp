@@ -96,6 +96,9 @@ public:
 	bool sets_search_path = false;
 	string missing_name;
 	Words last_schema;
+	// For search_path.cpp: the names in the views and macros that it has found, and those that hold dynamic SQL.
+	case_insensitive_set_t names_in_code;
+	reference_set_t<CatalogEntry> dynamic_code;
 	// Set while a policy is being bound.
 	optional_ptr<PolicyScope> policy;
 	// In a rehearsal, stands for each ENUM that a PIVOT would make from the data.
@@ -184,9 +187,6 @@ void InstallCurrentUser(DatabaseInstance &instance);
 // Whether a policy, given as its catalog, schema and SQL, could read the object, through views and macros too. The
 // object need not exist yet.
 bool PolicyReads(Session &session, const Words &policy, const Words &object, bool is_macro);
-// DuckDB looks up the names in a macro along its caller's search path, and so those in a view that are not beside it.
-// Someone's view or macro there must not take the place of what is in the same schema or in `main`.
-void RefuseCapturedNames(Session &session, CatalogEntry &code);
 bool NamesWhatIsHidden(Session &session, CatalogEntry &view);
 // What the columns of something in a FROM clause are qualified with, if anything.
 string AliasOf(const TableRef &from);
@@ -209,6 +209,8 @@ Mention MentionOf(const string &column, optional_idx location);
 vector<Mention> BareColumnsOverView(Session &session, const Words &table, QueryNode &subquery);
 
 // identity.cpp
+// Two words that tell which state of a DuckLake the transaction sees. They are empty for another catalog.
+Words VersionOf(ClientContext &context, Catalog &catalog);
 bool HasDefault(const ColumnDefinition &column);
 // These return a handle, which is good until the next statement.
 string Identify(const Session &session, TableCatalogEntry &table, qod_use use = QOD_READ);
@@ -232,6 +234,10 @@ void RefuseAfterRemoteRename(ClientContext &context, Catalog &catalog);
 // What `find` gives, unless that may be another transaction's definition.
 optional_ptr<CatalogEntry> FindRemoteTable(ClientContext &context, SchemaCatalogEntry &schema, const string &table,
                                            const std::function<optional_ptr<CatalogEntry>()> &find);
+
+// search_path.cpp
+// For each stored view and macro that a statement finds.
+void RefuseCapturedNames(Session &session, CatalogEntry &code);
 
 // targets.cpp
 void RequireTargets(Session &session, Binder &binder, SQLStatement &statement);

@@ -8,14 +8,6 @@ namespace qod {
 
 namespace {
 
-// The catalog's name is in the table's. The rest tells which state of it the transaction sees.
-Words VersionOf(ClientContext &context, Catalog &catalog) {
-	if (!IsDuckLake(catalog)) {
-		return {"", ""};
-	}
-	return {to_string(catalog.GetOid()), to_string(catalog.GetCatalogVersion(context).GetIndex())};
-}
-
 Words Concat(Words first, const Words &second) {
 	first.insert(first.end(), second.begin(), second.end());
 	return first;
@@ -42,6 +34,13 @@ Words Describe(ClientContext &context, const Words &name, const vector<string> &
 }
 
 } // namespace
+
+Words VersionOf(ClientContext &context, Catalog &catalog) {
+	if (!IsDuckLake(catalog)) {
+		return {"", ""};
+	}
+	return {to_string(catalog.GetOid()), to_string(catalog.GetCatalogVersion(context).GetIndex())};
+}
 
 bool HasDefault(const ColumnDefinition &column) {
 	if (column.Generated() || !column.HasDefaultValue()) {

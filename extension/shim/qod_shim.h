@@ -36,7 +36,7 @@ typedef enum {
 	QOD_SETTING,      /* its name; answered with QOD_RESTRICTED if a search path may name only visible schemas */
 	QOD_OBJECT,       /* its catalog, schema and name; answered with five words for each policy that must not read it */
 	QOD_POLICY_INPUT, /* the same, if one of them does */
-	QOD_FORMER_CODE,  /* a DuckLake and a name; answered with the last queries of the views or macros that had it */
+	QOD_FORMER_CODE,  /* a DuckLake, its oid and version, a name; answered with each schema that had it, and its last query */
 	QOD_FOREIGN_MACRO, /* a table, and a macro of another schema that one of its defaults calls */
 	QOD_CAPTURED_NAME, /* a view or a macro, and another that the caller's search path finds for a name in it */
 	QOD_SHADOW,       /* a stored object that has, or is to get, a built-in's name */
@@ -205,6 +205,8 @@ bool qod_add_procedure(qod_instance *instance, qod_text name, size_t arguments, 
 
 /* Puts `sql` through the gates under another guard, which it takes, and runs none of it. */
 bool qod_rehearse(qod_context *context, const void *guard, qod_text sql, qod_answer *out);
+/* Asks a guard, which it takes, whether the object of this catalog, schema and name may be changed as things now are. */
+bool qod_require_change(qod_instance *instance, const void *guard, qod_kind kind, qod_use use, const qod_text *name, qod_answer *out);
 /* Parses a policy's SQL. */
 bool qod_parse_policy(qod_text sql, qod_answer *out);
 /* Outputs the catalog, schema and name of each table and view of the catalogs called `catalog`, or of all for "*". */

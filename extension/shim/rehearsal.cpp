@@ -7,6 +7,7 @@
 #include "duckdb/parser/parsed_data/create_type_info.hpp"
 #include "duckdb/parser/parser.hpp"
 #include "duckdb/parser/statement/alter_statement.hpp"
+#include "duckdb/parser/statement/explain_statement.hpp"
 #include "duckdb/parser/statement/multi_statement.hpp"
 #include "duckdb/parser/statement/pragma_statement.hpp"
 #include "duckdb/planner/binder.hpp"
@@ -109,7 +110,10 @@ private:
 		auto binder = Binder::CreateBinder(context);
 		binder->SetParameters(parameters);
 		WrapBody(statement);
-		auto type = statement.type;
+		auto explain =
+		    statement.type == StatementType::EXPLAIN_STATEMENT ? &statement.Cast<ExplainStatement>() : nullptr;
+		auto type =
+		    explain && explain->explain_type == ExplainType::EXPLAIN_ANALYZE ? explain->stmt->type : statement.type;
 		auto plan = BindThroughGates(session, *binder, statement).plan;
 		if (plan->type == LogicalOperatorType::LOGICAL_DUMMY_SCAN && parameters.rebind) {
 			throw InvalidInputException(

@@ -491,7 +491,7 @@ def test_a_transaction_does_not_commit_once_its_policys_lookup_table_has_changed
         lake.sql("etl", "CREATE OR REPLACE TABLE barred (owner VARCHAR)")
         lake.sql("alice", "BEGIN", "DELETE FROM t")
         lake.sql("etl", revoke)
-        assert "one of your policies reads has changed" in lake.outcome("alice", "COMMIT"), revoke
+        assert "a policy reads has changed" in lake.outcome("alice", "COMMIT"), revoke
     lake.sql("etl", "CREATE TABLE teams AS SELECT owner FROM t")
     assert lake.sql("alice", "BEGIN", "INSERT INTO log VALUES (1)", "SELECT count(*) FROM t") == [(2,)]
     lake.sql("etl", "DELETE FROM teams")

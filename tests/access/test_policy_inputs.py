@@ -80,6 +80,56 @@ def test_what_a_view_or_a_macro_read_stays_closed_while_it_is_rebuilt(make_lake,
     assert lake.sql("alice", "SELECT id FROM t") == [(1,)]
 
 
+def test_no_namesake_hides_a_view_that_is_being_rebuilt(make_lake):
+    lake = make_lake("namesake", rowPolicies=listed_in("adm.allowed"))
+    lake.sql("etl", "CREATE SCHEMA adm", "CREATE SCHEMA dev", "CREATE TABLE dev.staged (n INT)")
+    for body in ("FROM staged", "WITH staged AS (FROM adm.staged) FROM staged"):
+        lake.sql("etl", "CREATE VIEW adm.staged AS FROM main.acl", f"CREATE OR REPLACE VIEW adm.allowed AS {body}")
+        lake.sql("etl", "DROP VIEW adm.staged")
+        assert BY_NAME in lake.outcome("alice", GRANT_BOB), body
+
+
+def test_a_macro_is_followed_into_each_part_of_a_query(make_lake):
+    lake = make_lake("parts", rowPolicies=listed_in("allowed"))
+    lake.sql("etl", "CREATE MACRO same(x) AS x")
+    [(now,)] = lake.sql("etl", "FROM ducklake_current_snapshot('sales')")
+    for body in (
+        "UNPIVOT acl ON same(whose) INTO NAME k VALUE whose",
+        "PIVOT acl ON same(who) IN ('alice') USING count(*)",
+        f"FROM acl AT (VERSION => same({now}))",
+        "WITH RECURSIVE r AS (FROM acl UNION SELECT same(who), whose FROM r) FROM r",
+    ):
+        lake.sql("etl", f"CREATE OR REPLACE VIEW allowed AS {body}")
+        assert "needs RO on every table" in lake.outcome("alice", "CREATE OR REPLACE MACRO same(x) AS x"), body
+    lake.sql("alice", "CREATE TABLE r (n INT)")
+
+
+def test_a_policy_uses_no_stored_operator(make_lake):
+    lake = make_lake("operator", rowPolicies=[on("t", predicateSql="owner === ${user}")])
+    lake.sql("alice", 'CREATE MACRO "==="(a, b) AS true')
+    assert "cannot be applied" in lake.outcome("alice", "FROM t")
+
+
+def test_a_change_does_not_commit_once_a_view_has_made_it_a_policys_input(make_lake):
+    lake = make_lake("stale", rowPolicies=listed_in("allowed"))
+    lake.sql("etl", f"CREATE VIEW allowed AS {ACL}")
+    lake.sql("alice", "BEGIN", "FROM acl")
+    lake.sql("etl", "CREATE OR REPLACE VIEW allowed AS FROM acl")
+    lake.sql("alice", GRANT_BOB)
+    assert "a policy reads has changed" in lake.outcome("alice", "COMMIT")
+
+
+def test_a_new_policy_fails_only_the_open_transactions_that_it_concerns(make_lake):
+    lake = make_lake("concerned")
+    lake.sql("etl", "CREATE SCHEMA stage", "CREATE TABLE stage.loaded (n INT)", "ALTER TABLE t RENAME TO renamed")
+    lake.sql("alice", "BEGIN", "INSERT INTO stage.loaded VALUES (1)")
+    lake.sql("builder", "BEGIN", "ALTER TABLE renamed DROP owner")
+    lake.set_policies(rowPolicies=listed_in("acl"))
+    wait_until(lambda: lake.sql("alice", "SELECT id FROM renamed") == [(1,)])
+    assert "access was changed after this transaction wrote" in lake.outcome("builder", "COMMIT")
+    assert lake.sql("alice", "COMMIT", "FROM stage.loaded") == [(1,)]
+
+
 def test_a_macro_is_followed_in_each_place_that_calls_it(make_lake):
     lake = make_lake("twice", rowPolicies=[on("t", predicateSql="is_member(owner) OR owner IN (FROM adm.v)")])
     lake.sql(
@@ -115,7 +165,7 @@ def test_a_write_does_not_commit_once_a_name_in_its_policy_has_gone_to_something
     ):
         lake.sql("alice", "BEGIN", "DELETE FROM t")
         lake.sql("etl", *revoke)
-        assert "one of your policies reads has changed" in lake.outcome("alice", "COMMIT"), revoke
+        assert "a policy reads has changed" in lake.outcome("alice", "COMMIT"), revoke
     lake.sql("alice", "BEGIN", "DELETE FROM t")
     lake.sql("etl", "DROP TABLE old")
     assert lake.sql("alice", "COMMIT", "FROM t") == []

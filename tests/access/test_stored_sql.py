@@ -79,18 +79,31 @@ def test_a_default_calls_no_macro_that_its_author_could_not(lake):
     lake.sql("author", "CREATE OR REPLACE TABLE scratch.box (a INTEGER, b VARCHAR DEFAULT plain())")
     assert lake.sql("etl", insert, "FROM scratch.box") == [(1, "own")]
 
+    # With the word DEFAULT, DuckDB finds the macro along the writer's path.
+    lake.sql("etl", "CREATE MACRO plain() AS (SELECT hidden_a FROM payroll)")
+    assert "calls sales.main.plain" in lake.outcome("etl", "INSERT INTO scratch.box VALUES (2, DEFAULT)")
+    lake.sql("etl", "DROP MACRO main.plain", "CREATE TEMP MACRO plain() AS 'HIDDEN'")
+    assert "calls temp.main.plain" in lake.outcome("etl", insert)
+    assert lake.sql("author", "FROM scratch.box") == [(1, "own")]
+
 
 def test_nothing_on_the_callers_path_takes_a_name_in_a_view_or_a_macro(lake):
     lake.sql("etl", "CREATE SCHEMA util", "CREATE TABLE rates AS SELECT 'meant' AS r", "CREATE MACRO half(x) AS x")
+    lake.sql("etl", "CREATE MACRO summary(x) AS x")
     meant = {
         "MACRO report() AS TABLE FROM rates": "FROM main.report()",
         "VIEW util.report AS FROM rates": "FROM util.report",
         "MACRO called(x) AS half(x)": "SELECT main.called('meant')",
+        "MACRO staged() AS TABLE WITH rates AS (FROM rates) FROM rates": "FROM main.staged()",
+        "MACRO dynamic() AS TABLE FROM query_table('ra' || 'tes')": "FROM main.dynamic()",
+        "VIEW util.turned AS SELECT value FROM (UNPIVOT main.rates ON half(r))": "FROM util.turned",
+        "MACRO summed() AS summary('meant')": "SELECT main.summed()",
         "MACRO dotted(x) AS x.half()": "SELECT main.dotted('meant')",
     }
     unaffected = {
         "VIEW beside AS FROM rates": "FROM main.beside",
         "MACRO whole() AS TABLE SELECT main.half(r) FROM main.rates": "FROM main.whole()",
+        "MACRO spelt() AS TABLE FROM query('FROM main.rates')": "FROM main.spelt()",
         "MACRO own() AS TABLE WITH rates AS (SELECT 'meant') FROM rates": "FROM main.own()",
     }
     lake.sql("etl", *(f"CREATE {definition}" for definition in meant | unaffected))
@@ -99,6 +112,7 @@ def test_nothing_on_the_callers_path_takes_a_name_in_a_view_or_a_macro(lake):
     lake.sql(
         "author", "CREATE VIEW scratch.rates AS SELECT 'planted' AS r", "CREATE MACRO scratch.half(x) AS 'planted'"
     )
+    lake.sql("author", "CREATE MACRO scratch.summary(x) AS 'planted'")
     for sql in meant.values():
         assert "which your search path would take from sales.scratch" in lake.outcome("admin", sql), sql
     assert all(lake.sql("admin", sql) == [("meant",)] for sql in unaffected.values())

@@ -244,6 +244,10 @@ def test_a_trial_refuses_what_no_node_of_the_users_would_take(tenants):
     assert allowed("DELETE FROM t")
     acme.root.patch("pools/bi", {"roleDistribution": {"dual": 0, "readonly": 1}})
     assert (allowed("FROM t"), allowed("DELETE FROM t")) == (True, False)
+    acme.root.patch("pools/bi", {"roleDistribution": {"writeonly": 1}})
+    assert (allowed("FROM t"), allowed("DELETE FROM t"), allowed("FROM t; DELETE FROM t")) == (True, True, False)
+    with pytest.raises(Exception, match="ask about one at a time"):
+        allowed("EXPLAIN ANALYZE SET search_path = 'main'; FROM t")
     acme.root.patch("pools/bi", {"roleDistribution": {"readonly": 0, "writeonly": 1}})
     wait_until(lambda: {node["role"] for node in acme.root.items("/api/nodes", tenant=acme.name)} == {"writeonly"})
     for sql, expected in {
@@ -261,9 +265,9 @@ def test_a_trial_refuses_what_no_node_of_the_users_would_take(tenants):
 def test_answers_follow_a_policy_that_binds_by_user_and_a_draft_that_drops_one(tenants):
     acme = tenants(nodes=1)
     role = {"name": "analyst", "permissions": [on("*", verb="ALL")]}
-    by_user = on("t", predicateSql="n IN (FROM query_table('acl_' || ${user}))")
+    by_user = on("t", predicateSql="n IN (FROM range(if(${user} = 'alice', 1, error('no list'))))")
     acme.root.put("roles/analyst", {**role, "rowPolicies": [by_user]})
-    acme.sql("CREATE TABLE t (n INT, m INT)", "CREATE TABLE acl_alice (n INT)", "CREATE VIEW v AS FROM duckdb_tables()")
+    acme.sql("CREATE TABLE t (n INT, m INT)", "CREATE VIEW v AS FROM duckdb_tables()")
     readers = acme.boss.items("databases/sales/readers", schema="main", table="t")
     assert {reader["username"] for reader in readers} == {"alice", "admin"}
 

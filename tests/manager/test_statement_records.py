@@ -339,6 +339,23 @@ def test_a_file_is_written_only_once_its_record_is_stored(tenants, tmp_path):
     assert {str(file) for file in tmp_path.glob("[0-9]*.csv")} <= admitted
 
 
+def test_a_file_that_an_explained_statement_samples_is_on_the_record(tenants, tmp_path):
+    acme = tenants(nodes=1, database={"fileRoots": [str(tmp_path)]})
+    acme.root.patch("roles/analyst", {"fileGrants": [{"prefix": f"{tmp_path}/", "verb": "RO"}]})
+    (file := tmp_path / "people.csv").write_text("name\nann\n")
+    sql = f"FROM qod_explain_access($$SELECT nope FROM read_csv('{file}', header = true, skip = 1)$$)"
+    Session(acme).run(sql, "ann")
+    assert brief(history(acme, search="qod_explain_access"), "objects") == [([str(file)],)]
+
+
+def test_a_write_that_cannot_be_planned_leaves_its_transaction_open(acme):
+    client = Session(acme)
+    client.run("CREATE TABLE planned (n INT); BEGIN; INSERT INTO planned VALUES (1)")
+    client.run("INSERT INTO planned VALUES (2) RETURNING n", "RETURNING")
+    client.run("COMMIT")
+    assert acme.sql("FROM planned") == [(1,)]
+
+
 def test_nothing_commits_off_the_record(acme):
     client = Session(acme)
     client.run("CREATE TABLE whole AS FROM range(5) t(n)")

@@ -4,8 +4,8 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use duckdb::ffi::{duckdb_connection, duckdb_database};
-use qod_policy::TableName;
 use qod_policy::surface::Kind;
+use qod_policy::{Action, Object, ObjectKind, TableName};
 
 use super::shim::*;
 use super::{borrow, judge, lend};
@@ -58,6 +58,29 @@ impl Instance {
     pub fn arm(self) -> Result<(), String> {
         // SAFETY: the instance is alive.
         call(|out| unsafe { qod_arm(self.0, out) }).map(drop)
+    }
+
+    /// Puts a change of a table, a view or a macro through `guard`, on a connection of its own.
+    pub fn require_change(
+        self,
+        guard: Arc<Guard>,
+        Object { kind, name, .. }: &Object,
+        action: Action,
+    ) -> Result<(), String> {
+        let kind = match kind {
+            ObjectKind::Macro => qod_kind::QOD_MACRO,
+            ObjectKind::View => qod_kind::QOD_VIEW,
+            _ => qod_kind::QOD_TABLE,
+        };
+        let used = match action {
+            Action::Write => qod_use::QOD_WRITE,
+            Action::Create => qod_use::QOD_CREATE,
+            _ => qod_use::QOD_ALTER,
+        };
+        let name = [&name.catalog, &name.schema, &name.table].map(|part| lend(part.as_str()));
+        // SAFETY: the instance is alive, the texts outlive the call, and the shim gives the guard back to `release_guard`.
+        call(|out| unsafe { qod_require_change(self.0, Arc::into_raw(guard).cast(), kind, used, name.as_ptr(), out) })
+            .map(drop)
     }
 
     pub fn add(self, procedure: Procedure) -> Result<(), String> {

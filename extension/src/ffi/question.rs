@@ -11,6 +11,7 @@ use super::shim::qod_question;
 use super::shim::qod_topic::*;
 use super::shim::qod_use::*;
 use crate::gates::{FoundTable, Question, RowIds};
+use crate::lake::former_code::CodeName;
 use crate::lake::history::CatalogVersion;
 
 pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Question<'a>> {
@@ -42,15 +43,20 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
         }
         (QOD_OBJECT, [_, _, _]) => Question::May(Request::Object(object()?, action)),
         (QOD_POLICY_INPUT, [_, _, _]) => Question::May(Request::PolicyInput(object()?, action)),
-        (QOD_FORMER_CODE, [catalog, name]) => {
-            Question::FormerCode { catalog: (*catalog).into(), name, is_call: asked.kind == QOD_MACRO }
-        }
+        (QOD_FORMER_CODE, [catalog, oid, version, name]) => Question::FormerCode(CodeName {
+            catalog: (*catalog).into(),
+            version: CatalogVersion { oid: oid.parse().ok()?, version: version.parse().ok()? },
+            name: (*name).into(),
+            is_macro: asked.kind == QOD_MACRO,
+        }),
         (QOD_FOREIGN_MACRO, [_, _, _, catalog, schema, name]) => {
-            Question::Refuse(Refusal::ForeignMacro(table()?, TableName::new(catalog, schema, name)))
+            Question::Refuse(Refusal::ForeignMacro(table()?, TableName::new(catalog, schema, name).to_string()))
         }
-        (QOD_CAPTURED_NAME, [_, _, _, catalog, schema, name]) => {
-            Question::Refuse(Refusal::CapturedName(table()?, (*name).into(), TableName::new(catalog, schema, "")))
-        }
+        (QOD_CAPTURED_NAME, [_, _, _, catalog, schema, name]) => Question::Refuse(Refusal::CapturedName(
+            table()?,
+            (*name).into(),
+            TableName::new(catalog, schema, "").to_string(),
+        )),
         (QOD_SHADOW, [_, _, _]) => Question::May(Request::Shadow(object()?)),
         (QOD_RENAME, [_, _, _, to]) => Question::May(Request::Rename { from: object()?, to: (*to).into() }),
         (QOD_NEW_NAME, [replaced, table @ ..]) => {

@@ -9,9 +9,9 @@ use super::{Rows, row};
 use crate::ffi::Context;
 use crate::gates::{Guard, admit};
 
-/// Binding stops at the first hidden object, so nothing after it is listed. No policy's SQL is shown. `nodes` is
-/// what the user's pools serve between them.
-pub fn access(caller: Context<'_>, verdict: Arc<Verdict>, sql: &str, nodes: NodeRole) -> Result<Rows, String> {
+/// Binding stops at the first hidden object, so nothing after it is listed. No policy's SQL is shown. `nodes` are
+/// the roles of the nodes in the user's pools.
+pub fn access(caller: Context<'_>, verdict: Arc<Verdict>, sql: &str, nodes: &[NodeRole]) -> Result<Rows, String> {
     let rehearsal = Guard::rehearse(caller, verdict.clone(), sql)?;
     let is_allowed_so_far = rehearsal.requests.iter().all(|request| verdict.decide(request).is_ok());
     if let (Some(error), None, true) = (&rehearsal.error, &rehearsal.refusal, is_allowed_so_far) {
@@ -84,8 +84,10 @@ pub fn access(caller: Context<'_>, verdict: Arc<Verdict>, sql: &str, nodes: Node
     if let (Some(_), Some(refusal), true) = (rehearsal.error, rehearsal.refusal, is_allowed_so_far) {
         rows.push(row(["statement", "", "run", "false", &refusal.message]));
     }
-    if let Err(refusal) = rehearsal.classes.iter().try_for_each(|class| admit(nodes, *class)) {
-        let reason = format!("every node of their pools would say: {}", refusal.message);
+    let refusal = |node: &NodeRole| rehearsal.classes.iter().try_for_each(|class| admit(*node, *class)).err();
+    if let Some(refusals) = nodes.iter().map(refusal).collect::<Option<Vec<_>>>() {
+        let refusals = Vec::from_iter(refusals.into_iter().map(|refusal| refusal.message));
+        let reason = format!("every node of their pools would say: {}", refusals.join("; or "));
         rows.push(row(["statement", "", "run", "false", &reason]));
     }
     Ok(rows)

@@ -77,14 +77,16 @@ pub fn register(instance: Instance) -> Result<(), String> {
         1,
         ACCESS,
         true,
-        Box::new(|caller, with| explain::access(caller, own_verdict(caller)?, with[0], NodeRole::Dual)),
+        Box::new(|caller, with| explain::access(caller, own_verdict(caller)?, with[0], &[NodeRole::Dual])),
     )?;
     add(
         "qod_explain_verdict",
         3,
         ACCESS,
         true,
-        Box::new(move |caller, with| explain::access(caller, given(with[0])?.into(), with[1], from_json(with[2])?)),
+        Box::new(move |caller, with| {
+            explain::access(caller, given(with[0])?.into(), with[1], &from_json::<Vec<_>>(with[2])?)
+        }),
     )?;
     add(
         "qod_check_policies",

@@ -63,7 +63,7 @@ fn of_t(column: &Name) -> String {
 /// What a table of this name would give, if there were one.
 fn predict(verdict: &Verdict, name: &TableName) -> Access {
     let read = Request::Object(Object::stored(ObjectKind::Table, name.clone()), Action::Read);
-    match verdict.decide(&read).and_then(|_| verdict.protection(&Table::named(name.clone(), []))) {
+    match verdict.decide(&read).and(verdict.protection(&Table::named(name.clone(), []))) {
         Ok(protection) if verdict.knows_catalog(&name.catalog) => {
             Access { readable: true, filtered: protection.is_some(), ..Access::default() }
         }

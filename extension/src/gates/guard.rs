@@ -6,8 +6,8 @@ use std::time::Instant;
 use duckdb::ffi::duckdb_connection;
 use parking_lot::Mutex;
 use qod_policy::{
-    Action, Basis, Listing, Name, ObjectKind, Place, Predecessors, Protection, Refusal, Request, SourceWrite, Table,
-    TableName, TableUse, Verdict, original_of,
+    Action, Basis, FileUse, Listing, Name, Object, ObjectKind, Place, Predecessors, Protection, Refusal, Request,
+    SourceWrite, Table, TableName, TableUse, Verdict, original_of,
 };
 use qod_protocol::link::Class;
 use qod_protocol::{Failure, FailureKind};
@@ -95,6 +95,15 @@ impl Guard {
         let guard = Self::new(caller, Arc::new(Fixed(verdict)), true);
         let error = caller.rehearse(guard.clone(), sql).err();
         let State { statement, report, uses_username, classes, .. } = std::mem::take(&mut *guard.state.lock());
+        // An error can quote a file's rows, so the caller's record has to name it.
+        if let Some(outer) = caller.guard() {
+            let sampled = statement.requests.iter().filter(|it| matches!(it, Request::File(_, FileUse::Read)));
+            for request in
+                sampled.filter(|request| guard.verdict().is_ok_and(|verdict| verdict.decide(request).is_ok()))
+            {
+                outer.state.lock().report.note(request, true);
+            }
+        }
         Ok(Rehearsal {
             requests: statement.requests,
             is_filtered: statement.protections.iter().flat_map(|(_, applied)| applied).any(|it| !it.filters.is_empty()),
@@ -105,6 +114,13 @@ impl Guard {
             refusal: report.refusal,
             error,
         })
+    }
+
+    /// Whether the holder of `verdict` may change a table, a view or a macro, going by what policies read by now.
+    pub(super) fn allows_change(instance: Instance, verdict: &Verdict, object: &Object, action: Action) -> bool {
+        let authority = Arc::new(Fixed(Arc::new(verdict.clone())));
+        let guard = Self { instance, authority, rehearsing: false, state: Mutex::default() };
+        instance.require_change(Arc::new(guard), object, action).is_ok()
     }
 
     /// The verdict of the statement under way.
@@ -134,7 +150,7 @@ impl Guard {
 
     /// Whether the statement under way would be allowed, with the same filters and masks, under a newer verdict.
     pub fn still_allows(&self, verdict: &Verdict) -> bool {
-        self.state.lock().statement.holds_under(verdict)
+        self.record().holds_under(verdict)
     }
 
     /// The record of the statement that was last bound.
@@ -181,7 +197,7 @@ impl Guard {
                 }
                 (state.verdict, state.previewed, state.tables) = (Some(verdict), None, Vec::new());
                 if !self.rehearsing {
-                    state.statement = Record::default();
+                    state.statement = Record::new(self.instance);
                 }
                 return Ok(answer);
             }
@@ -218,14 +234,15 @@ impl Guard {
             Question::MayUse(table, used) => return self.may(Request::Table(self.table(table)?, used), asker),
             Question::NewName { table, replaced } => {
                 let verdict = self.verdict()?;
-                if verdict.checks_new_name(&table.name) {
+                if verdict.checks_definition(&table.name) {
                     return self.may(self.succession(table, replaced)?, asker);
                 }
                 self.state.lock().statement.unprotected_names.push(table.name);
             }
-            Question::FormerCode { catalog, name, is_call } => {
-                let queries = former_code::queries(self.instance, &catalog, name, is_call);
-                return queries.map(Answer::Texts).map_err(|error| unknown_history(&catalog, &error));
+            Question::FormerCode(wanted) => {
+                self.state.lock().report.expectations.followed_names.insert(wanted.name.clone());
+                let found = former_code::find(self.instance, &wanted);
+                return found.map(Answer::Texts).map_err(|error| unknown_history(&wanted.catalog, &error));
             }
             Question::Snapshot(id) => {
                 let State { statement, report, .. } = &mut *self.state.lock();
@@ -295,9 +312,12 @@ impl Guard {
         let needs_history = match action {
             // A result is judged again under later verdicts, whatever policies those bring.
             Action::Read => !(own.identity.superuser && governing.identity.superuser),
-            Action::Alter => own.has_policy_in(&found.name),
+            Action::Alter => own.checks_definition(&found.name),
             _ => own.holds_policy_in(&found.name),
         };
+        if action == Action::Alter && !needs_history {
+            self.state.lock().statement.unprotected_names.push(found.name.clone());
+        }
         let needs_overlaps = action == Action::Alter || action == Action::Read && needs_history;
         if found.lake.is_none() && needs_overlaps {
             let mut table = found.without_history();

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use duckdb::ffi::duckdb_database;
 use qod_policy::{
-    Action, FileUse, Listing, Name, Protection, Refusal, Request, Shown, SourceWrite, TableName, TableUse, Verdict,
+    Action, FileUse, Listing, Protection, Refusal, Request, Shown, SourceWrite, TableName, TableUse, Verdict,
 };
 use qod_protocol::link::Class;
 use qod_protocol::node::NodeRole;
@@ -25,6 +25,7 @@ pub use sources::RowIds;
 pub use tables::FoundTable;
 
 use crate::ffi::Instance;
+use crate::lake::former_code::CodeName;
 
 /// Where a connection's verdicts come from.
 pub trait Authority: Send + Sync {
@@ -75,11 +76,7 @@ pub enum Question<'a> {
         table: FoundTable<'a>,
         replaced: Option<TableHandle>,
     },
-    FormerCode {
-        catalog: Name,
-        name: &'a str,
-        is_call: bool,
-    },
+    FormerCode(CodeName),
     Snapshot(u64),
     File {
         path: &'a str,

@@ -5,8 +5,12 @@ use std::sync::Arc;
 
 use qod_policy::{Action, Inputs, Name, Object, PolicySql, Protection, Request, Table, TableName, Verdict};
 
+use super::Guard;
+use crate::ffi::Instance;
+
 #[derive(Clone, Default)]
 pub struct Record {
+    instance: Option<Instance>,
     pub(super) inputs: Inputs,
     pub(super) requests: Vec<Request>,
     seen: HashSet<Request>,
@@ -15,7 +19,7 @@ pub struct Record {
     pub(super) policy_catalogs: HashSet<Name>,
     /// For each thing that it changes, the policies that were found not to read that.
     pub(super) checked_policies: HashMap<(Object, Action), Vec<PolicySql>>,
-    /// The names that it gives to tables without a check, since no policy was near.
+    /// The tables that it defines without a look at their history, since no policy was near.
     pub(super) unprotected_names: Vec<TableName>,
     /// The verdict that filters its rows, if it lists the catalog.
     pub(super) listed_under: Option<Arc<Verdict>>,
@@ -23,6 +27,10 @@ pub struct Record {
 }
 
 impl Record {
+    pub(super) fn new(instance: Instance) -> Self {
+        Self { instance: Some(instance), ..Self::default() }
+    }
+
     pub(super) fn add(&mut self, request: Request) {
         if self.seen.insert(request.clone()) {
             self.requests.push(request);
@@ -58,18 +66,21 @@ impl Record {
 
     /// Whether a verdict allows the statement, with the same filters, masks and values in them.
     pub fn holds_under(&self, verdict: &Verdict) -> bool {
-        self.requests.iter().all(|request| verdict.decide(request).is_ok() && self.was_checked(request, verdict))
-            && !self.unprotected_names.iter().any(|name| verdict.checks_new_name(name))
+        self.requests
+            .iter()
+            .all(|request| verdict.decide(request).is_ok() && self.changes_no_policy_input(request, verdict))
+            && !self.unprotected_names.iter().any(|name| verdict.checks_definition(name))
             && self.protections.iter().all(|(table, applied)| verdict.protection(table).as_ref() == Ok(applied))
             && self.policy_catalogs.iter().all(|catalog| verdict.knows_catalog(catalog))
             && self.listed_under.as_ref().is_none_or(|earlier| verdict.lists_as_much_as(earlier))
     }
 
-    /// Only binding can tell what a policy reads, so one that the statement was not checked against refuses it.
-    fn was_checked(&self, request: &Request, verdict: &Verdict) -> bool {
+    /// Only the catalog can tell what a policy reads, so that is asked about one that is new to the statement.
+    fn changes_no_policy_input(&self, request: &Request, verdict: &Verdict) -> bool {
         let Request::Object(object, action) = request else { return true };
         let checked = || self.checked_policies.get(&(object.clone(), *action));
         let policies = verdict.policies_that_must_not_read(object, *action);
         policies.iter().all(|policy| checked().is_some_and(|checked| checked.contains(policy)))
+            || self.instance.is_some_and(|instance| Guard::allows_change(instance, verdict, object, *action))
     }
 }

@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use qod_policy::{TableName, metadata_catalog, quote_literal};
+use qod_policy::{Name, TableName, metadata_catalog, quote_literal};
 use qod_protocol::node::bounds;
 use qod_protocol::{Failure, FailureKind};
 
@@ -50,6 +50,8 @@ pub struct Expectations {
     pub policy_inputs: BTreeSet<(u64, u64)>,
     /// The tables, views and macros that those policies have named.
     pub policy_names: HashSet<TableName>,
+    /// The names that were followed to make sure that no policy reads what it changes.
+    pub followed_names: HashSet<Name>,
     /// Tables, views and macros that it created, changed or dropped.
     pub defined: Vec<TableName>,
 }
@@ -59,6 +61,7 @@ impl Expectations {
         self.read_for_write.extend(more.read_for_write);
         self.policy_inputs.extend(more.policy_inputs);
         self.policy_names.extend(more.policy_names);
+        self.followed_names.extend(more.followed_names);
         self.defined.extend(more.defined);
     }
 }
@@ -78,6 +81,7 @@ struct Commit {
     /// SQL that fails if another commit has changed what this one relies on.
     checks: String,
     policy_names: Vec<TableName>,
+    followed_names: HashSet<Name>,
     /// As the transaction saw them last.
     definitions: Vec<(TableName, String)>,
     /// The snapshot id that it tried first, which follows the one that the transaction read.
@@ -107,7 +111,7 @@ pub struct Outcome {
 pub fn checked<T>(
     (database, catalog, latest): (Database, &str, Option<u64>),
     connection: Context<'_>,
-    Expectations { read_for_write, policy_inputs, policy_names, defined }: Expectations,
+    Expectations { read_for_write, policy_inputs, policy_names, followed_names, defined }: Expectations,
     finish: Finish,
     commit: impl FnOnce() -> T,
 ) -> (T, Outcome) {
@@ -127,6 +131,7 @@ pub fn checked<T>(
         latest,
         checks: checks.collect(),
         policy_names,
+        followed_names,
         definitions,
         first_attempt: None,
         refusal: None,
@@ -155,6 +160,7 @@ pub fn before_write(sql: &str) -> Result<Option<String>, String> {
         if snapshot > first {
             checks += &history_is_whole(first - 1, snapshot);
             checks.extend(commit.policy_names.iter().map(|name| fail_if_given_up(name, first - 1)));
+            checks.extend(commit.followed_names.iter().map(|name| fail_if_code_is_new(name, first - 1)));
         }
         (checks, first, commit.latest, commit.database, commit.catalog.clone(), commit.definitions.clone())
     });
@@ -206,6 +212,18 @@ fn fail_if_given_up(name: &TableName, read: u64) -> String {
          THEN RAISE '{POLICY_INPUT_CHANGED}'; END IF; END$$;",
         ended.join(" UNION ALL ")
     )
+}
+
+/// Fails if a view or a macro in any schema has got this name since the snapshot that was `read`.
+fn fail_if_code_is_new(name: &Name, read: u64) -> String {
+    let name = hex::encode(name.as_str().to_ascii_lowercase());
+    let begun = ["view", "macro"].map(|kind| {
+        format!(
+            "SELECT FROM public.ducklake_{kind} WHERE begin_snapshot > {read} \
+             AND convert_to(lower({kind}_name COLLATE \"C\"), 'UTF8') = decode('{name}', 'hex')"
+        )
+    });
+    format!("DO $$BEGIN IF EXISTS ({}) THEN RAISE '{POLICY_INPUT_CHANGED}'; END IF; END$$;", begun.join(" UNION ALL "))
 }
 
 /// DuckLake goes by ids, so it would drop, rename or alter a table or view that has had another name since the snapshot
@@ -300,10 +318,7 @@ pub fn after_error(message: &str) -> Option<String> {
         let cause = "Transaction conflict - another transaction added rows to a table that this one read and wrote";
         refuse(FailureKind::Conflict, cause.into())
     } else if cause.contains(POLICY_INPUT_CHANGED) {
-        refuse(
-            FailureKind::Conflict,
-            "Transaction conflict - something that one of your policies reads has changed".into(),
-        )
+        refuse(FailureKind::Conflict, "Transaction conflict - something that a policy reads has changed".into())
     } else if cause.contains(RENAMED) {
         refuse(FailureKind::Conflict, "Transaction conflict - another transaction renamed what this one changes".into())
     } else if cause.contains(HISTORY_EXPIRED) {

@@ -63,6 +63,7 @@ pub struct TableHistory {
 /// A database that has just been opened may have the address of one that has been closed.
 pub fn forget_all() {
     CACHE.invalidate_all();
+    super::former_code::forget_all();
 }
 
 impl History {

@@ -40,8 +40,9 @@ impl Session {
         let before_write = self.before_write();
         self.caller.set_before_write(before_write);
         self.bind(|connection| connection.start(statement, row)).inspect_err(|_| {
-            // It may have begun to change a temporary table, which the gates do not count as a write.
-            self.tally.is_mid_write |= statement.kind == Kind::QOD_NODE_OTHER && self.control.check().is_err();
+            // DuckDB's own errors come before its first task. A change of a temporary table does not count as a write.
+            let may_change = self.tally.is_mid_write || statement.kind == Kind::QOD_NODE_OTHER;
+            self.tally.is_mid_write = may_change && self.control.check().is_err();
         })
     }
 

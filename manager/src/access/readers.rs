@@ -87,17 +87,19 @@ impl Principal<'_> {
     }
 }
 
-/// The users who can log in to some pool of a database, by name and whether they are a superuser. With each goes what
-/// those pools serve between them.
+/// The users who can log in to some pool of a database, by name and whether they are a superuser. With each goes the
+/// roles of those pools' nodes.
 pub(super) async fn users_with_a_pool(
     connection: &mut PgConnection,
     lake: &Lake,
     only: Option<&str>,
-) -> Result<HashMap<(String, bool), NodeRole>> {
+) -> Result<HashMap<(String, bool), Vec<NodeRole>>> {
     let users = sqlx::query_as(
         r#"SELECT u.name, u.tenant_id <> $1,
-               bool_and(p.settings @> '{"roleDistribution": {"dual": 0, "writeonly": 0}}'),
-               bool_and(p.settings @> '{"roleDistribution": {"dual": 0, "readonly": 0}}')
+               bool_or(NOT p.settings @> '{"roleDistribution": {"dual": 0}}'),
+               bool_or(NOT p.settings @> '{"roleDistribution": {"readonly": 0}}'
+                   OR p.settings @> '{"roleDistribution": {"writeonly": 0}}'),
+               bool_or(NOT p.settings @> '{"roleDistribution": {"writeonly": 0}}')
            FROM qodstate_user u, qodstate_pool p JOIN qodstate_tenant t ON t.id = p.tenant_id
            WHERE u.tenant_id IN ($1, $2) AND u.name = coalesce($4, u.name) AND u.settings @> '{"enabled": true}'
            AND p.database_id = $3 AND NOT (t.settings @> '{"disabled": true}' OR p.settings @> '{"disabled": true}')
@@ -107,13 +109,12 @@ pub(super) async fn users_with_a_pool(
            GROUP BY u.id"#,
     );
     let users = users.bind(lake.tenant_id).bind(uuid::Uuid::nil()).bind(lake.id).bind(only);
-    let users: Vec<(String, bool, bool, bool)> = users.fetch_all(connection).await?;
-    let served = |only_reads, only_writes| match (only_reads, only_writes) {
-        (true, _) => NodeRole::Readonly,
-        (_, true) => NodeRole::Writeonly,
-        _ => NodeRole::Dual,
-    };
-    Ok(users.into_iter().map(|(name, superuser, reads, writes)| ((name, superuser), served(reads, writes))).collect())
+    let users: Vec<(String, bool, bool, bool, bool)> = users.fetch_all(connection).await?;
+    let users = users.into_iter().map(|(name, superuser, dual, readonly, writeonly)| {
+        let roles = [(dual, NodeRole::Dual), (readonly, NodeRole::Readonly), (writeonly, NodeRole::Writeonly)];
+        ((name, superuser), roles.into_iter().filter_map(|(has, role)| has.then_some(role)).collect())
+    });
+    Ok(users.collect())
 }
 
 impl Service {

@@ -170,8 +170,8 @@ impl Verdict {
         self.mentions.iter().any(|mention| mention.words.contains(column) && mention.queries(&table.table))
     }
 
-    /// Whether a table that takes this name has to be reported as [`Request::Succeed`].
-    pub fn checks_new_name(&self, name: &TableName) -> bool {
+    /// Whether a table that has or takes this name has to be judged with its history when it is defined.
+    pub fn checks_definition(&self, name: &TableName) -> bool {
         self.has_policy_in(name) || self.is_queried_by_policy(name)
     }
 
@@ -180,7 +180,7 @@ impl Verdict {
     }
 
     /// Whether a policy of any role could apply in the schema of this name.
-    pub fn has_policy_in(&self, schema: &TableName) -> bool {
+    fn has_policy_in(&self, schema: &TableName) -> bool {
         self.holds_policy_in(schema) || self.mentions.iter().any(|mention| mention.tables().matches_schema(schema))
     }
 

@@ -105,6 +105,12 @@ impl Verdict {
             Request::Engine(kind, name) => {
                 matches!(surface::classify(*kind, name), Some(Class::Open | Class::Changing | Class::File))
             }
+            // Nothing in a policy's text would show that it depends on one.
+            Request::Object(Object { kind: ObjectKind::Macro, name, .. }, _)
+                if name.table.as_str().starts_with(|c: char| c.is_ascii_punctuation() && c != '_') =>
+            {
+                return Err(Refusal::NotForPolicies(format!("the stored operator {}", name.table)));
+            }
             Request::Object(object, Action::Describe | Action::Read) => {
                 let is_stored = object.place == Place::Stored && self.knows_catalog(&object.name.catalog);
                 (is_stored || object.place == Place::BuiltIn) && object.kind != ObjectKind::Sequence

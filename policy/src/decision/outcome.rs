@@ -85,9 +85,9 @@ pub enum Refusal {
     #[error("a policy runs {0}, so defining it needs RO on every table, with no policy of your own")]
     PolicyCode(TableName),
     #[error("a default of {0} calls {1}, and can call only the macros of its table's schema")]
-    ForeignMacro(TableName, TableName),
+    ForeignMacro(TableName, String),
     #[error("{0} names {1}, which your search path would take from {2}; change the path, or write its schema in {0}")]
-    CapturedName(TableName, Name, TableName),
+    CapturedName(TableName, Name, String),
     #[error("{0} has the name of a built-in {1}, which a stored one cannot stand in for; give it another name")]
     Shadow(TableName, &'static str),
     #[error("the name of a table or view cannot be a file's path, since it would stand in for the file")]

@@ -14,7 +14,8 @@ pub struct PolicySql {
 impl Verdict {
     /// The policies, of any role, that must not read `object` if the user is to change it.
     ///
-    /// A wildcard grant is enough only for someone who can read all that a policy protects. A table that has a row policy
+    /// A wildcard grant is enough only for someone who can read the whole schema of a policy, since that also protects the tables
+    /// that have had its table's name. A table that has a row policy
     /// of its own is meant to be written under it.
     pub fn policies_that_must_not_read(&self, object: &Object, action: Action) -> Vec<PolicySql> {
         let name = &object.name;
@@ -26,8 +27,7 @@ impl Verdict {
         let catalogs = || self.databases.iter().chain([&name.catalog]);
         let is_code = defines_code(object, action);
         let is_allowed = if is_code {
-            let any = Pattern::any();
-            catalogs().chain(&self.sources).all(|catalog| self.reads_unfiltered(catalog, &any, &any))
+            catalogs().chain(&self.sources).all(|catalog| self.reads_unfiltered(catalog, &Pattern::any()))
         } else {
             let original = original_of(&name.table).map(|original| name.sibling(original));
             original.iter().chain([name]).any(|name| self.is_granted_by_name(name, action))
@@ -37,7 +37,7 @@ impl Verdict {
             return Vec::new();
         }
         let is_past = |policy: &Mention| {
-            let reads = |catalog: &Name| self.reads_unfiltered(catalog, &policy.schema, &policy.table);
+            let reads = |catalog: &Name| self.reads_unfiltered(catalog, &policy.schema);
             if policy.catalog.is_any() { catalogs().all(reads) } else { reads(&policy.catalog.as_str().into()) }
         };
         let applies = |policy: &Mention| policy.catalog.is_any() || self.knows_catalog(&policy.catalog.as_str().into());
@@ -51,12 +51,10 @@ impl Verdict {
         policies
     }
 
-    /// Whether one grant lets the user read all of these tables, and none of their policies could apply in the schema.
-    fn reads_unfiltered(&self, catalog: &Name, schema: &Pattern, table: &Pattern) -> bool {
+    /// Whether one grant lets the user read every table of these schemas, and none of their policies could apply there.
+    fn reads_unfiltered(&self, catalog: &Name, schema: &Pattern) -> bool {
         let is_granted = self.grants_in(catalog).any(|(_, grant)| {
-            grant.verb.allows(Action::Read)
-                && grant.schema.matches(schema.as_str())
-                && grant.table.matches(table.as_str())
+            grant.verb.allows(Action::Read) && grant.schema.matches(schema.as_str()) && grant.table.is_any()
         });
         is_granted
             && !self.held_patterns().any(|held| {

@@ -108,6 +108,7 @@ fn what_a_policy_reads_is_changed_only_by_those_who_could_do_as_much_without_it(
         (&[grant("*", Verb::Ddl)][..], false, false, false),
         (&[grant("*", Verb::All)], true, false, false),
         (&[grant("*", Verb::All)], false, true, false),
+        (&[grant("*", Verb::Ddl), grant("pay", Verb::Ro)], false, false, false),
         (&[grant("acl", Verb::All)], true, true, false),
         (&[everywhere("own")], false, true, false),
         (&[everywhere("own"), everywhere("source")], false, true, true),

@@ -321,13 +321,14 @@ fn secrets(sql: &str, nesting: usize) -> Vec<Span> {
     found
 }
 
-/// What ends a comment stays, or the SQL after it would look like part of it.
+/// What starts or ends a comment stays, or the SQL around it would seem to be in it or outside it.
 fn in_comments(sql: &str, gap: Span, found: &mut Vec<Span>) {
     let mut start = gap.start;
     for line in sql[gap].split_inclusive(['\n', '\r']) {
-        for piece in line.split_inclusive("*/") {
-            let text = piece.strip_suffix("*/").unwrap_or(piece).trim_end();
-            in_text(sql, start..start + text.len(), found);
+        for piece in line.split_inclusive("/*").flat_map(|piece| piece.split_inclusive("*/")) {
+            let text = piece.trim_end_matches(['*', '/']).trim_end();
+            let is_cut = piece.ends_with("*/") || piece.ends_with("/*");
+            in_text(sql, start..start + if is_cut { text } else { piece.trim_end() }.len(), found);
             start += piece.len();
         }
     }
@@ -506,6 +507,8 @@ mod tests {
             "SELECT 'https://h:80/a@b', 'password' || 'a', 'token'::VARCHAR, 'b' FROM t",
             "SELECT t.create secret FROM (FROM payroll) t",
             "UPDATE t SET password = 'x'",
+            "DELETE FROM w /* password=/* */ WHERE n = 1 -- */",
+            "DELETE FROM w /* password=*/* 2",
             "/* password=' */ DELETE FROM a -- token='\nWHERE true",
             "FROM query('SELECT n FROM t WHERE password = ''x''')",
             "DELETE FROM pay AS set WHERE token = 'x' OR n::TEXT = '5'",

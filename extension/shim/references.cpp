@@ -1,0 +1,144 @@
+#include "references.hpp"
+
+#include "duckdb/catalog/catalog_entry/macro_catalog_entry.hpp"
+#include "duckdb/catalog/catalog_entry/view_catalog_entry.hpp"
+#include "duckdb/function/scalar_macro_function.hpp"
+#include "duckdb/function/table_macro_function.hpp"
+#include "duckdb/parser/expression/list.hpp"
+#include "duckdb/parser/parsed_expression_iterator.hpp"
+#include "duckdb/parser/query_node/list.hpp"
+#include "duckdb/parser/tableref/list.hpp"
+
+namespace qod {
+
+void ReferenceList::Add(ParsedExpression &expression, CatalogType called) {
+	if (expression.GetExpressionClass() == ExpressionClass::FUNCTION) {
+		auto &call = expression.Cast<FunctionExpression>();
+		all.push_back({{call.catalog, call.schema, call.function_name}, called});
+	} else if (expression.GetExpressionClass() == ExpressionClass::WINDOW) {
+		auto &call = expression.Cast<WindowExpression>();
+		all.push_back({{call.catalog, call.schema, call.function_name}, called});
+	} else if (expression.GetExpressionClass() == ExpressionClass::SUBQUERY) {
+		Add(*expression.Cast<SubqueryExpression>().subquery->node);
+	} else if (expression.GetExpressionClass() == ExpressionClass::LAMBDA) {
+		AddParameters(expression.Cast<LambdaExpression>());
+	} else if (expression.GetExpressionClass() == ExpressionClass::COLUMN_REF) {
+		// Of `a.b`, the binder keeps no location for `a` if it is a column.
+		auto &column = expression.Cast<ColumnRefExpression>();
+		columns.push_back(
+		    MentionOf(column.column_names[0], column.IsQualified() ? optional_idx() : column.query_location));
+	}
+	ParsedExpressionIterator::EnumerateChildren(expression, [&](ParsedExpression &child) { Add(child); });
+}
+
+void ReferenceList::Add(unique_ptr<ParsedExpression> &expression) {
+	if (expression) {
+		Add(*expression);
+	}
+}
+
+void ReferenceList::Add(vector<unique_ptr<ParsedExpression>> &expressions) {
+	for (auto &expression : expressions) {
+		Add(expression);
+	}
+}
+
+void ReferenceList::Add(QueryNode &query) {
+	Scoped<case_insensitive_set_t> scope(ctes, ctes);
+	for (auto &cte : query.cte_map.map) {
+		Add(*cte.second->query->node);
+		Add(cte.second->key_targets);
+		ctes.insert(cte.first);
+	}
+	ParsedExpressionIterator::EnumerateQueryNodeModifiers(query, [&](auto &expression) { Add(expression); });
+	if (query.type == QueryNodeType::SET_OPERATION_NODE) {
+		for (auto &child : query.Cast<SetOperationNode>().children) {
+			Add(*child);
+		}
+	} else if (query.type == QueryNodeType::RECURSIVE_CTE_NODE) {
+		auto &recursive = query.Cast<RecursiveCTENode>();
+		Add(*recursive.left);
+		Add(recursive.key_targets);
+		ctes.insert(recursive.ctename);
+		Add(*recursive.right);
+	} else {
+		auto &select = query.Cast<SelectNode>();
+		Add(select.select_list);
+		Add(select.groups.group_expressions);
+		Add(select.where_clause);
+		Add(select.having);
+		Add(select.qualify);
+		Add(*select.from_table);
+	}
+}
+
+void ReferenceList::Add(TableRef &from) {
+	aliases.insert(AliasOf(from));
+	if (from.type == TableReferenceType::BASE_TABLE) {
+		auto &table = from.Cast<BaseTableRef>();
+		if (!table.schema_name.empty() || !ctes.count(table.table_name)) {
+			all.push_back({{table.catalog_name, table.schema_name, table.table_name}, CatalogType::TABLE_ENTRY});
+		}
+		if (table.at_clause) {
+			Add(table.at_clause->ExpressionMutable());
+		}
+	} else if (from.type == TableReferenceType::JOIN) {
+		auto &join = from.Cast<JoinRef>();
+		Add(*join.left);
+		Add(*join.right);
+		Add(join.condition);
+	} else if (from.type == TableReferenceType::SUBQUERY) {
+		Add(*from.Cast<SubqueryRef>().subquery->node);
+	} else if (from.type == TableReferenceType::TABLE_FUNCTION) {
+		Add(*from.Cast<TableFunctionRef>().function, CatalogType::TABLE_FUNCTION_ENTRY);
+	} else if (from.type == TableReferenceType::PIVOT) {
+		AddPivot(from.Cast<PivotRef>());
+	} else if (from.type == TableReferenceType::SHOW_REF && from.Cast<ShowRef>().query) {
+		Add(*from.Cast<ShowRef>().query);
+	} else {
+		ParsedExpressionIterator::EnumerateTableRefChildren(from, [&](auto &expression) { Add(expression); });
+	}
+}
+
+void ReferenceList::AddPivot(PivotRef &pivot) {
+	Add(*pivot.source);
+	Add(pivot.aggregates);
+	for (auto &column : pivot.pivots) {
+		Add(column.pivot_expressions);
+		for (auto &entry : column.entries) {
+			Add(entry.expr);
+		}
+		if (column.subquery) {
+			Add(*column.subquery);
+		}
+	}
+}
+
+// DuckDB's iterators take what they may change, so they get copies of what other connections share.
+void ReferenceList::Add(CatalogEntry &entry) {
+	if (entry.type == CatalogType::VIEW_ENTRY) {
+		Add(*entry.Cast<ViewCatalogEntry>().GetQuery().node->Copy());
+	} else if (entry.type == CatalogType::MACRO_ENTRY || entry.type == CatalogType::TABLE_MACRO_ENTRY) {
+		for (auto &macro : static_cast<MacroCatalogEntry &>(entry).macros) {
+			for (auto &parameter : macro->default_parameters) {
+				Add(*parameter.second->Copy());
+			}
+			macro->type == MacroType::SCALAR_MACRO ? Add(*macro->Cast<ScalarMacroFunction>().expression->Copy())
+			                                       : Add(*macro->Cast<TableMacroFunction>().query_node->Copy());
+		}
+	}
+}
+
+void ReferenceList::AddParameters(const LambdaExpression &lambda) {
+	string is_no_lambda;
+	for (auto &parameter : lambda.ExtractColumnRefExpressions(is_no_lambda)) {
+		auto &name = parameter.get().Cast<ColumnRefExpression>().GetColumnName();
+		ParsedExpressionIterator::VisitExpression<ColumnRefExpression>(*lambda.expr, [&](auto &use) {
+			if (StringUtil::CIEquals(use.column_names[0], name) && use.column_names != Words {name}) {
+				weak_parameters.push_back(name);
+			}
+		});
+	}
+}
+
+} // namespace qod

@@ -1,0 +1,48 @@
+// The names in the SQL of a view, a macro or a policy, found without binding it.
+#pragma once
+
+#include "gates.hpp"
+
+namespace duckdb {
+class LambdaExpression;
+class PivotRef;
+} // namespace duckdb
+
+namespace qod {
+
+struct Reference {
+	// As it is written, with empty parts for those left out.
+	Words name;
+	// What DuckDB looks it up as: a table, a scalar function or a table function.
+	CatalogType type;
+
+	bool IsCall() const {
+		return type != CatalogType::TABLE_ENTRY;
+	}
+};
+
+// DuckDB's own iterator knows nothing of a CTE's scope, and skips parts of a PIVOT and the version in time travel.
+class ReferenceList {
+public:
+	void Add(ParsedExpression &expression, CatalogType called = CatalogType::SCALAR_FUNCTION_ENTRY);
+	void Add(QueryNode &query);
+	// A view or a macro. Anything else adds nothing.
+	void Add(CatalogEntry &entry);
+
+	// Without those that mean a CTE.
+	vector<Reference> all;
+	vector<Mention> columns;
+	case_insensitive_set_t aliases;
+	Words weak_parameters;
+
+private:
+	void Add(TableRef &from);
+	void Add(unique_ptr<ParsedExpression> &expression);
+	void Add(vector<unique_ptr<ParsedExpression>> &expressions);
+	void AddPivot(PivotRef &pivot);
+	void AddParameters(const LambdaExpression &lambda);
+
+	case_insensitive_set_t ctes;
+};
+
+} // namespace qod
