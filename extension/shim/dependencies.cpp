@@ -82,11 +82,11 @@ struct ObjectSearch {
 		return false;
 	}
 
-	// By catalog and schema. A view or a macro that has gone may be in the middle of a rebuild, so it still counts.
+	// By catalog and schema. What has had the name may be in the middle of a rebuild, so it still counts.
 	std::map<Words, ReferenceList> Definitions(const Reference &wanted, const string &home, const Words &catalogs) {
-		std::map<Words, ReferenceList> today, former;
+		std::map<Words, ReferenceList> definitions;
 		for (auto &entry : Candidates(session.context, wanted, home, catalogs)) {
-			today[{NameOf(entry)[0], NameOf(entry)[1]}].Add(entry);
+			definitions[{NameOf(entry)[0], NameOf(entry)[1]}].Add(entry);
 		}
 		for (auto &name : With(With(catalogs, wanted.name[0]), wanted.name[1])) {
 			auto catalog = name.empty() ? nullptr : Catalog::GetCatalogEntry(session.context, name);
@@ -100,14 +100,12 @@ struct ObjectSearch {
 			                 .All(QOD_TEXT);
 			for (idx_t i = 0; i < found.size(); i += 2) {
 				Words place {catalog->GetName(), found[i]};
-				// A scalar macro and a table macro may share a name, and only one of them be there.
-				if (CouldBeIn(wanted, home, place[0], place[1]) && (wanted.IsCall() || !today.count(place))) {
-					(today.count(place) ? today : former)[place].Add(*ParseQuery(found[i + 1]));
+				if (CouldBeIn(wanted, home, place[0], place[1])) {
+					definitions[place].Add(*ParseQuery(found[i + 1]));
 				}
 			}
 		}
-		today.merge(former);
-		return today;
+		return definitions;
 	}
 
 	// The error would quote SQL that the user may not see.
@@ -129,7 +127,11 @@ struct ObjectSearch {
 bool PolicyReads(Session &session, const Words &policy, const Words &object, bool is_macro) {
 	Scoped<bool> unrestricted(session.finds_everything, true);
 	ReferenceList references;
-	references.Add(*ParsePolicy(policy[2]));
+	try {
+		references.Add(*ParsePolicy(policy[2]));
+	} catch (const std::exception &) { // it cannot be applied, so it shows nothing
+		return false;
+	}
 	Words catalogs {policy[0], object[0]};
 	// A federated source has no view or macro whose SQL DuckDB could follow.
 	for (auto &database : DatabaseManager::Get(session.context).GetDatabases(session.context)) {
@@ -142,7 +144,9 @@ bool PolicyReads(Session &session, const Words &policy, const Words &object, boo
 
 string AliasOf(const TableRef &from) {
 	if (from.alias.empty() && from.type == TableReferenceType::TABLE_FUNCTION) {
-		return from.Cast<TableFunctionRef>().function->Cast<FunctionExpression>().function_name;
+		auto &call = *from.Cast<TableFunctionRef>().function;
+		return call.GetExpressionClass() == ExpressionClass::FUNCTION ? call.Cast<FunctionExpression>().function_name
+		                                                              : "";
 	}
 	auto is_table = from.alias.empty() && from.type == TableReferenceType::BASE_TABLE;
 	return is_table ? from.Cast<BaseTableRef>().table_name : from.alias;

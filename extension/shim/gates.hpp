@@ -47,6 +47,18 @@ struct PolicyScope {
 	string searched_name = "";
 };
 
+// What search_path.cpp knows of the views and macros that a statement has found so far.
+struct StoredCode {
+	// Each name that they write with no schema, with those that do.
+	case_insensitive_map_t<reference_set_t<CatalogEntry>> bare_names;
+	// What they mean, as `schema.name`.
+	case_insensitive_set_t qualified_names;
+	// Those that work out names as they bind.
+	reference_set_t<CatalogEntry> dynamic;
+	// A view puts its schema on the path of all that is beneath it.
+	case_insensitive_set_t view_schemas;
+};
+
 // The principal lives here, on the connection, where no SQL can change it.
 class Session : public ClientContextState {
 public:
@@ -96,9 +108,7 @@ public:
 	bool sets_search_path = false;
 	string missing_name;
 	Words last_schema;
-	// For search_path.cpp: the names in the views and macros that it has found, and those that hold dynamic SQL.
-	case_insensitive_set_t names_in_code;
-	reference_set_t<CatalogEntry> dynamic_code;
+	StoredCode stored_code;
 	// Set while a policy is being bound.
 	optional_ptr<PolicyScope> policy;
 	// In a rehearsal, stands for each ENUM that a PIVOT would make from the data.
@@ -237,7 +247,7 @@ optional_ptr<CatalogEntry> FindRemoteTable(ClientContext &context, SchemaCatalog
 
 // search_path.cpp
 // For each stored view and macro that a statement finds.
-void RefuseCapturedNames(Session &session, CatalogEntry &code);
+void RefuseCapturedName(Session &session, CatalogEntry &found);
 
 // targets.cpp
 void RequireTargets(Session &session, Binder &binder, SQLStatement &statement);

@@ -31,6 +31,7 @@ typedef struct {
 	qod_node_kind kind;
 	size_t parameters;
 	bool continues_alter; /* a later step of an ALTER that DuckDB runs in several */
+	bool only_plans;      /* PREPARE, or EXPLAIN without ANALYZE */
 	size_t position;      /* in its script; the steps that DuckDB expands a statement to share one */
 } qod_node_statement;
 

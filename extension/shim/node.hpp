@@ -14,6 +14,7 @@ struct qod_node_connection {
 		duckdb::unique_ptr<duckdb::SQLStatement> wrapped;
 		qod_node_kind kind;
 		bool continues_alter;
+		bool only_plans;
 		size_t position;
 	};
 

@@ -8,6 +8,7 @@
 #include "duckdb/parser/parsed_data/create_type_info.hpp"
 #include "duckdb/parser/parsed_data/drop_info.hpp"
 #include "duckdb/parser/statement/create_statement.hpp"
+#include "duckdb/parser/statement/explain_statement.hpp"
 #include "duckdb/parser/statement/set_statement.hpp"
 #include "duckdb/parser/statement/transaction_statement.hpp"
 #include "duckdb/planner/planner.hpp"
@@ -35,6 +36,12 @@ qod_node_kind KindOf(SQLStatement &statement) {
 	default:
 		return QOD_NODE_OTHER;
 	}
+}
+
+bool OnlyPlans(SQLStatement &statement) {
+	return statement.type == StatementType::PREPARE_STATEMENT ||
+	       (statement.type == StatementType::EXPLAIN_STATEMENT &&
+	        statement.Cast<ExplainStatement>().explain_type == ExplainType::EXPLAIN_STANDARD);
 }
 
 // Inside a transaction, DuckDB brackets a statement that it expands with two of these, which a locked engine refuses.
@@ -109,10 +116,11 @@ bool qod_node_parse(qod_node_connection *node, qod_node_bytes sql, size_t *first
 					continue;
 				}
 				auto kind = KindOf(*statement);
-				auto continues_alter = after_alter;
+				auto continues_alter = after_alter, only_plans = OnlyPlans(*statement);
 				after_alter = after_alter || (in_brackets && statement->type == StatementType::ALTER_STATEMENT);
 				qod::Wrap(statement);
-				node->statements.push_back({std::move(statement), kind, continues_alter, node->texts.size()});
+				node->statements.push_back(
+				    {std::move(statement), kind, continues_alter, only_plans, node->texts.size()});
 			}
 			node->texts.push_back(std::move(parsed.text));
 		}
@@ -121,12 +129,13 @@ bool qod_node_parse(qod_node_connection *node, qod_node_bytes sql, size_t *first
 }
 
 qod_node_statement qod_node_statement_at(qod_node_connection *node, size_t index) {
-	qod_node_statement found {QOD_NODE_OTHER, 0, false, 0};
+	qod_node_statement found {QOD_NODE_OTHER, 0, false, false, 0};
 	node->Try([&] {
 		auto &statement = node->statements[index];
 		found.kind = statement.kind;
 		found.position = statement.position;
 		found.continues_alter = statement.continues_alter;
+		found.only_plans = statement.only_plans;
 		for (auto &parameter : statement.wrapped->named_param_map) {
 			found.parameters = MaxValue<size_t>(found.parameters, parameter.second);
 		}

@@ -129,8 +129,7 @@ BoundStatement BindThroughGates(Session &session, Binder &parent, SQLStatement &
 		session.has_barrier = session.writes = false;
 		session.unreadable_views.reset();
 		session.view_columns.clear();
-		session.names_in_code.clear();
-		session.dynamic_code.clear();
+		session.stored_code = {};
 		session.hides_defaults = session.sets_search_path = false;
 		session.missing_name.clear();
 		session.last_schema.clear();

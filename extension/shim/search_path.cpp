@@ -3,7 +3,7 @@
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_search_path.hpp"
 #include "duckdb/main/client_data.hpp"
-#include "duckdb/planner/binder.hpp"
+#include "duckdb/main/database_manager.hpp"
 #include "references.hpp"
 
 namespace qod {
@@ -13,85 +13,78 @@ namespace {
 // These take a table's name, or a query, as a value.
 const case_insensitive_set_t DYNAMIC {"query", "query_table", "histogram", "histogram_values"};
 
-// Whether a place on a search path, where the catalog may be left out, is this schema.
-bool Is(const CatalogSearchEntry &place, const string &catalog, const string &schema) {
-	return (place.catalog.empty() || StringUtil::CIEquals(place.catalog, catalog)) &&
-	       StringUtil::CIEquals(place.schema, schema);
-}
-
-// Whether the author of `code` would find `found` by its bare name, or something that comes before any path.
+// Whether the author of `code` would find `found` by its bare name, or else something that comes before any path.
 bool IsMeant(ClientContext &context, CatalogEntry &code, CatalogEntry &found) {
-	auto transaction = code.ParentCatalog().GetCatalogTransaction(context);
-	if (auto beside = code.ParentSchema().GetEntry(transaction, found.type, found.name)) {
-		return code.type == CatalogType::VIEW_ENTRY || beside.get() == &found;
-	}
-	auto name = NameOf(found);
-	return Is({name[0], name[1]}, code.ParentCatalog().GetName(), DEFAULT_SCHEMA);
-}
-
-// What the caller's path gives for a reference, unless that has a schema of its own.
-optional_ptr<CatalogEntry> FindOnPath(ClientContext &context, Reference reference) {
-	auto &name = reference.name;
-	auto find = [&](const string &catalog, const string &schema) {
-		return Catalog::GetEntry(context, catalog, schema, {reference.type, name[2]}, OnEntryNotFound::RETURN_NULL);
-	};
-	Binder::BindSchemaOrCatalog(context, name[0], name[1]);
-	if (name[1].empty()) {
-		return find(name[0], "");
-	}
-	// What stands before a call is its first argument, unless it leads to a function.
-	return reference.type == CatalogType::SCALAR_FUNCTION_ENTRY && !find(name[0], name[1]) ? find("", "") : nullptr;
-}
-
-void Refuse(Session &session, CatalogEntry &code, CatalogEntry &found) {
 	auto own = NameOf(code), other = NameOf(found);
-	session.Ask(QOD_CAPTURED_NAME, {own[0], own[1], own[2], other[0], other[1], other[2]});
+	if (own[0] == other[0] && own[1] == other[1]) {
+		return true;
+	}
+	if (code.ParentSchema().GetEntry(code.ParentCatalog().GetCatalogTransaction(context), found.type, found.name)) {
+		return code.type == CatalogType::VIEW_ENTRY;
+	}
+	return own[0] == other[0] && StringUtil::CIEquals(other[1], DEFAULT_SCHEMA);
 }
 
-// What dynamic SQL names shows only as it is found. The statement or other code may have named that instead.
-void RefuseDynamicName(Session &session, CatalogEntry &found) {
-	auto name = NameOf(found);
-	auto &path = ClientData::Get(session.context).catalog_search_path->GetSetPaths();
-	auto has = [](const string &sql, const string &part) {
-		return StringUtil::Contains(StringUtil::Lower(StringUtil::Replace(sql, "\"", "")), StringUtil::Lower(part));
-	};
-	auto is_on_path = StringUtil::CIEquals(name[1], DEFAULT_SCHEMA) ||
-	                  std::any_of(path.begin(), path.end(), [&](auto &place) { return Is(place, name[0], name[1]); });
-	if (!is_on_path || session.names_in_code.count(name[2]) || has(session.text, name[2])) {
-		return;
-	}
-	for (auto &code : session.dynamic_code) {
-		if (!IsMeant(session.context, code, found) && !has(code.get().ToSQL(), name[1] + "." + name[2])) {
-			Refuse(session, code, found);
+// Whether SQL has a name as a whole, in a string too.
+bool Spells(const string &sql, const string &name) {
+	auto text = " " + StringUtil::Lower(StringUtil::Replace(sql, "\"", "")) + " ";
+	auto ends_word = [](char next) { return next > 0 && next != '_' && !StringUtil::CharacterIsAlphaNumeric(next); };
+	for (auto at = text.find(StringUtil::Lower(name)); at != string::npos;
+	     at = text.find(StringUtil::Lower(name), at + 1)) {
+		if (ends_word(text[at - 1]) && ends_word(text[at + name.size()])) {
+			return true;
 		}
 	}
+	return false;
+}
+
+// The view or macro in which a bare name may have led to `found`, against its author's meaning.
+optional_ptr<CatalogEntry> FindCaptured(Session &session, CatalogEntry &found) {
+	auto &seen = session.stored_code;
+	auto name = NameOf(found);
+	auto qualified = name[1] + "." + name[2];
+	if (seen.qualified_names.count(qualified)) {
+		return nullptr;
+	}
+	auto suspects = seen.bare_names[name[2]];
+	auto &path = ClientData::Get(session.context).catalog_search_path->GetSetPaths();
+	auto is_here = [&](auto &place) { return StringUtil::CIEquals(place.schema, name[1]); };
+	if (StringUtil::CIEquals(name[1], DEFAULT_SCHEMA) || seen.view_schemas.count(name[1]) ||
+	    std::any_of(path.begin(), path.end(), is_here)) {
+		std::copy_if(seen.dynamic.begin(), seen.dynamic.end(), std::inserter(suspects, suspects.end()),
+		             [&](CatalogEntry &code) { return !Spells(code.ToSQL(), qualified); });
+	}
+	for (auto &code : suspects) {
+		if (!IsMeant(session.context, code, found) && !Spells(session.text, qualified)) {
+			return code.get();
+		}
+	}
+	return nullptr;
 }
 
 } // namespace
 
-void RefuseCapturedNames(Session &session, CatalogEntry &code) {
-	auto &context = session.context;
-	if (!session.dynamic_code.empty()) {
-		RefuseDynamicName(session, code);
+void RefuseCapturedName(Session &session, CatalogEntry &found) {
+	auto name = NameOf(found);
+	if (auto code = FindCaptured(session, found)) {
+		auto own = NameOf(*code);
+		session.Ask(QOD_CAPTURED_NAME, {own[0], own[1], own[2], name[0], name[1], name[2]});
 	}
-	auto own = NameOf(code);
-	auto is_main = [&](const CatalogSearchEntry &place) { return Is(place, own[0], DEFAULT_SCHEMA); };
-	auto &path = ClientData::Get(context).catalog_search_path->GetSetPaths();
-	if (session.dynamic_code.empty() && std::all_of(path.begin(), path.end(), is_main) &&
-	    (code.type == CatalogType::VIEW_ENTRY || is_main({own[0], own[1]}))) {
-		return;
+	auto &seen = session.stored_code;
+	if (found.type == CatalogType::VIEW_ENTRY) {
+		seen.view_schemas.insert(name[1]);
 	}
 	ReferenceList references;
-	references.Add(code);
-	for (auto &each : references.all) {
-		session.names_in_code.insert(each.name[2]);
-		if (each.type == CatalogType::TABLE_FUNCTION_ENTRY && DYNAMIC.count(each.name[2])) {
-			session.dynamic_code.insert(code);
+	references.Add(found);
+	for (auto &[written, type] : references.all) {
+		seen.qualified_names.insert((written[1].empty() ? name[1] : written[1]) + "." + written[2]);
+		// The first of two parts may be a catalog's name, or a call's first argument.
+		if (written[0].empty() && (written[1].empty() || type == CatalogType::SCALAR_FUNCTION_ENTRY ||
+		                           DatabaseManager::Get(session.context).GetDatabase(written[1]))) {
+			seen.bare_names[written[2]].insert(found);
 		}
-		auto found = FindBuiltIn(context, each.type, each.name[2]) ? nullptr : FindOnPath(context, each);
-		if (found && IsStoredCode(*found) && !IsMeant(context, code, *found) &&
-		    session.Sees(NameOf(*found), each.IsCall() ? QOD_MACRO : QOD_TABLE)) {
-			Refuse(session, code, *found);
+		if (type == CatalogType::TABLE_FUNCTION_ENTRY && DYNAMIC.count(written[2])) {
+			seen.dynamic.insert(found);
 		}
 	}
 }

@@ -21,6 +21,7 @@
 #include "duckdb/parser/parsed_expression_iterator.hpp"
 #include "duckdb/parser/statement/list.hpp"
 #include "duckdb/parser/statement/merge_into_statement.hpp"
+#include "duckdb/parser/tableref/basetableref.hpp"
 #include "duckdb/planner/binder.hpp"
 #include "gates.hpp"
 
@@ -46,6 +47,7 @@ public:
 		case StatementType::DELETE_STATEMENT:
 			return LookUpIn(statement.Cast<DeleteStatement>().returning_list);
 		case StatementType::MERGE_INTO_STATEMENT:
+			OmitDefaults(statement.Cast<MergeIntoStatement>());
 			return LookUpIn(statement.Cast<MergeIntoStatement>().returning_list);
 		case StatementType::COPY_STATEMENT: {
 			auto &copy = *statement.Cast<CopyStatement>().info;
@@ -76,6 +78,37 @@ public:
 	}
 
 private:
+	// DuckDB would paste a default in place of the word DEFAULT, where a word in it such as `user` can find a column of
+	// the source. A column that is left out gets its default with nothing in scope.
+	void OmitDefaults(MergeIntoStatement &merge) {
+		auto is_default = [](auto &value) { return value->GetExpressionType() == ExpressionType::VALUE_DEFAULT; };
+		for (auto &condition : merge.actions) {
+			for (auto &action : condition.second) {
+				auto &names = action->insert_columns;
+				auto &values = action->expressions;
+				if (std::none_of(values.begin(), values.end(), is_default) ||
+				    merge.target->type != TableReferenceType::BASE_TABLE) {
+					continue;
+				}
+				auto &target = merge.target->Cast<BaseTableRef>();
+				auto table = Resolve(session, context, CatalogType::TABLE_ENTRY,
+				                     {target.catalog_name, target.schema_name, target.table_name}, QOD_WRITE);
+				if (names.empty() && table->type == CatalogType::TABLE_ENTRY) {
+					for (auto &column : table->Cast<TableCatalogEntry>().GetColumns().Physical()) {
+						names.push_back(column.Name());
+					}
+				}
+				for (auto i = names.size() == values.size() ? values.size() : 0; i-- > 0;) {
+					if (is_default(values[i])) {
+						names.erase_at(i);
+						values.erase_at(i);
+					}
+				}
+				action->default_values = values.empty();
+			}
+		}
+	}
+
 	void Set(SetStatement &set) {
 		if (set.scope == SetScope::VARIABLE) {
 			session.Ask(QOD_PIN);

@@ -38,6 +38,7 @@ void BindView(Session &session, ClientContext &context, CatalogEntry &view) {
 	HookColumns(view.Cast<ViewCatalogEntry>());
 	auto name = NameOf(view);
 	BaseTableRef reference(TableDescription(name[0], name[1], name[2]));
+	Scoped<StoredCode> by_itself(session.stored_code, {});
 	auto binder = Binder::CreateBinder(context);
 	session.Watch(*binder, QOD_DESCRIBE);
 	auto bound = binder->Bind(static_cast<TableRef &>(reference));

@@ -739,8 +739,13 @@ def test_no_file_name_shows_a_denied_column_that_has_been_dropped(qod, request):
 
 
 def test_only_a_reader_gives_a_table_or_a_column_another_name(lake):
-    lake.sql("etl", "CREATE TABLE upstream AS SELECT 'HIDDEN' AS s", "CREATE VIEW constant AS SELECT 'HIDDEN'")
-    for change in ("TABLE upstream RENAME TO public", "TABLE upstream RENAME s TO z", "VIEW constant RENAME TO public"):
+    lake.sql("etl", "CREATE TABLE upstream AS SELECT 1 AS n, 'HIDDEN' AS s", "CREATE VIEW constant AS SELECT 'HIDDEN'")
+    for change in (
+        "TABLE upstream RENAME TO public",
+        "TABLE upstream RENAME s TO z",
+        "TABLE upstream DROP n",
+        "VIEW constant RENAME TO public",
+    ):
         assert "needs RO" in lake.outcome("builder", f"ALTER {change}"), change
 
 

@@ -80,6 +80,21 @@ def test_what_a_view_or_a_macro_read_stays_closed_while_it_is_rebuilt(make_lake,
     assert lake.sql("alice", "SELECT id FROM t") == [(1,)]
 
 
+def test_an_input_stays_closed_under_another_name(make_lake):
+    lake = make_lake("moved", rowPolicies=listed_in("allowed"))
+    lake.sql(
+        "etl", "CREATE VIEW allowed AS FROM acl", 'ALTER TABLE acl RENAME TO "old""acl"', f"CREATE TABLE acl AS {ACL}"
+    )
+    lake.sql("etl", "ALTER VIEW allowed RENAME TO earlier")
+    assert BY_NAME in lake.outcome("alice", GRANT_BOB.replace("acl", '"old""acl"'))
+    assert "needs RO on every table" in lake.outcome("alice", f"CREATE OR REPLACE VIEW earlier AS {ACL}")
+
+
+def test_a_policy_that_cannot_be_bound_holds_up_no_other_change(make_lake):
+    lake = make_lake("malformed", rowPolicies=[on("absent", predicateSql="EXISTS (FROM ifnull(1, 2))")])
+    assert lake.sql("alice", GRANT_BOB, "SELECT count(*) FROM acl") == [(2,)]
+
+
 def test_no_namesake_hides_a_view_that_is_being_rebuilt(make_lake):
     lake = make_lake("namesake", rowPolicies=listed_in("adm.allowed"))
     lake.sql("etl", "CREATE SCHEMA adm", "CREATE SCHEMA dev", "CREATE TABLE dev.staged (n INT)")
@@ -113,9 +128,8 @@ def test_a_policy_uses_no_stored_operator(make_lake):
 def test_a_change_does_not_commit_once_a_view_has_made_it_a_policys_input(make_lake):
     lake = make_lake("stale", rowPolicies=listed_in("allowed"))
     lake.sql("etl", f"CREATE VIEW allowed AS {ACL}")
-    lake.sql("alice", "BEGIN", "FROM acl")
+    lake.sql("alice", "BEGIN", GRANT_BOB)
     lake.sql("etl", "CREATE OR REPLACE VIEW allowed AS FROM acl")
-    lake.sql("alice", GRANT_BOB)
     assert "a policy reads has changed" in lake.outcome("alice", "COMMIT")
 
 
@@ -123,7 +137,7 @@ def test_a_new_policy_fails_only_the_open_transactions_that_it_concerns(make_lak
     lake = make_lake("concerned")
     lake.sql("etl", "CREATE SCHEMA stage", "CREATE TABLE stage.loaded (n INT)", "ALTER TABLE t RENAME TO renamed")
     lake.sql("alice", "BEGIN", "INSERT INTO stage.loaded VALUES (1)")
-    lake.sql("builder", "BEGIN", "ALTER TABLE renamed DROP owner")
+    lake.sql("builder", "BEGIN", "ALTER TABLE renamed ALTER owner SET DEFAULT 'alice'")
     lake.set_policies(rowPolicies=listed_in("acl"))
     wait_until(lambda: lake.sql("alice", "SELECT id FROM renamed") == [(1,)])
     assert "access was changed after this transaction wrote" in lake.outcome("builder", "COMMIT")

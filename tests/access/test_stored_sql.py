@@ -87,6 +87,15 @@ def test_a_default_calls_no_macro_that_its_author_could_not(lake):
     assert lake.sql("author", "FROM scratch.box") == [(1, "own")]
 
 
+def test_a_default_reads_no_column_of_a_merges_source(lake):
+    lake.sql("author", "CREATE OR REPLACE TABLE scratch.box (a INTEGER DEFAULT 0, b VARCHAR DEFAULT user)")
+    merge = "MERGE INTO scratch.box t USING (SELECT 'HIDDEN' AS user) s ON false WHEN NOT MATCHED THEN INSERT "
+    for values in ("VALUES (1, DEFAULT)", "(b, a) VALUES (DEFAULT, 2)", "VALUES (DEFAULT, DEFAULT)"):
+        lake.sql("etl", merge + values)
+    assert lake.sql("author", "FROM scratch.box ORDER BY a") == [(a, "etl") for a in range(3)]
+    assert "Binder Error" in lake.outcome("etl", merge + "VALUES (DEFAULT)")
+
+
 def test_nothing_on_the_callers_path_takes_a_name_in_a_view_or_a_macro(lake):
     lake.sql("etl", "CREATE SCHEMA util", "CREATE TABLE rates AS SELECT 'meant' AS r", "CREATE MACRO half(x) AS x")
     lake.sql("etl", "CREATE MACRO summary(x) AS x")
@@ -96,7 +105,8 @@ def test_nothing_on_the_callers_path_takes_a_name_in_a_view_or_a_macro(lake):
         "MACRO called(x) AS half(x)": "SELECT main.called('meant')",
         "MACRO staged() AS TABLE WITH rates AS (FROM rates) FROM rates": "FROM main.staged()",
         "MACRO dynamic() AS TABLE FROM query_table('ra' || 'tes')": "FROM main.dynamic()",
-        "VIEW util.turned AS SELECT value FROM (UNPIVOT main.rates ON half(r))": "FROM util.turned",
+        "MACRO rates_report() AS TABLE SELECT q.r FROM query_table('rates') q, main.rates": "FROM main.rates_report()",
+        "MACRO turned() AS TABLE SELECT value FROM (UNPIVOT main.rates ON half(r))": "FROM main.turned()",
         "MACRO summed() AS summary('meant')": "SELECT main.summed()",
         "MACRO dotted(x) AS x.half()": "SELECT main.dotted('meant')",
     }
@@ -114,9 +124,17 @@ def test_nothing_on_the_callers_path_takes_a_name_in_a_view_or_a_macro(lake):
     )
     lake.sql("author", "CREATE MACRO scratch.summary(x) AS 'planted'")
     for sql in meant.values():
-        assert "which your search path would take from sales.scratch" in lake.outcome("admin", sql), sql
+        assert "which the search path would take from sales.scratch" in lake.outcome("admin", sql), sql
     assert all(lake.sql("admin", sql) == [("meant",)] for sql in unaffected.values())
 
+    assert lake.sql("admin", "FROM main.beside, scratch.rates") == [("meant", "planted")]
+
+    [(planted,)] = lake.sql("etl", "FROM ducklake_current_snapshot('sales')")
+    lake.sql("author", "DROP VIEW scratch.rates")
+    assert "would take from sales.scratch" in lake.outcome("admin", f"FROM util.report AT (VERSION => {planted})")
+
     lake.sql("admin", "USE sales.main")
+    lake.sql("etl", "CREATE VIEW util.calling AS FROM main.report()", "CREATE VIEW util.rates AS SELECT 'planted' AS r")
+    assert "would take from sales.util" in lake.outcome("admin", "FROM util.calling")
     lake.sql("etl", "CREATE MACRO util.half(x) AS x", "CREATE MACRO util.called(x) AS half(x)")
     assert "would take from sales.main" in lake.outcome("admin", "SELECT util.called(1)")

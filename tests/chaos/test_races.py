@@ -105,7 +105,16 @@ def test_a_rename_of_a_table_that_was_dropped_meanwhile_is_refused(acme):
 def test_a_change_of_what_was_renamed_meanwhile_is_refused(acme, kind):
     acme.sql(f"CREATE {kind} old AS SELECT 1 AS a, 2 AS b")
     changes = ["DROP {} old", "ALTER {} old RENAME TO other", "COMMENT ON {} old IS 'x'"]
-    changes += ["CREATE OR REPLACE {} old AS SELECT 3 AS c", *["ALTER {} old DROP b"] * (kind == "TABLE")]
+    changes += [
+        "CREATE OR REPLACE {} old AS SELECT 3 AS c",
+    ]
+    if kind == "TABLE":
+        changes += [
+            "ALTER TABLE old DROP b",
+            "INSERT INTO old VALUES (3, 4)",
+            "UPDATE old SET a = 0",
+            "DELETE FROM old",
+        ]
     for change in changes:
         with overtaken(acme, change.format(kind)):
             acme.sql(f"ALTER {kind} old RENAME TO backup")

@@ -356,6 +356,29 @@ def test_a_write_that_cannot_be_planned_leaves_its_transaction_open(acme):
     assert acme.sql("FROM planned") == [(1,)]
 
 
+def test_a_write_that_is_only_planned_has_no_part_in_a_commit(acme):
+    client = Session(acme)
+    client.run("CREATE TABLE intact AS FROM range(5) t(n)")
+    read = latest(acme)
+    script = client.run("BEGIN; EXPLAIN DELETE FROM intact; PREPARE p AS DELETE FROM intact; DROP TABLE intact; COMMIT")
+    entries = history(acme, script=script)[1:4]
+    assert brief(entries, "outcome", "snapshot") == [("ok", read), ("ok", read), ("ok", read + 1)]
+
+
+def test_preparing_a_pivot_records_the_snapshot_that_it_read(acme):
+    client = Session(acme)
+    client.run("CREATE TABLE turned AS FROM range(5) t(n)")
+    client.prepare("PIVOT turned ON n USING count(*)")
+    assert brief(history(acme, search="PIVOT turned"), "snapshot") == [(latest(acme),)]
+
+
+def test_a_temporary_table_ends_with_its_session_whatever_its_name(acme):
+    client = Session(acme)
+    client.run("CREATE TEMP TABLE __pivot_enum_x AS SELECT 1")
+    client.action("CloseSession")
+    Session(acme).run("FROM __pivot_enum_x", "does not exist")
+
+
 def test_nothing_commits_off_the_record(acme):
     client = Session(acme)
     client.run("CREATE TABLE whole AS FROM range(5) t(n)")

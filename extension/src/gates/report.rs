@@ -76,7 +76,9 @@ impl Report {
             }
             Request::Object(object, action) => match (object.place, action) {
                 // A node drops the types that PIVOT makes.
-                (Place::Temporary, Action::Create) if !object.name.table.as_str().starts_with(PIVOT_TYPES) => {
+                (Place::Temporary, Action::Create)
+                    if object.kind != ObjectKind::Type || !object.name.table.as_str().starts_with(PIVOT_TYPES) =>
+                {
                     return self.pins = true;
                 }
                 (Place::Temporary | Place::BuiltIn, _) => return,

@@ -172,10 +172,10 @@ pub fn before_write(sql: &str) -> Result<Option<String>, String> {
         return Err(RETRY.into());
     }
     let mut batch = format!("{checks}{sql}");
+    if snapshot > first {
+        batch += &["table", "view"].map(|kind| fail_if_renamed(kind, first - 1, snapshot)).concat();
+    }
     if changes_definitions(sql) {
-        if snapshot > first {
-            batch += &["table", "view"].map(|kind| fail_if_renamed(kind, first - 1, snapshot)).concat();
-        }
         try_out(database, &catalog, (&batch, snapshot), &definitions)?;
         batch += &bounds::drop_wrong_of_commit();
     }
@@ -226,13 +226,14 @@ fn fail_if_code_is_new(name: &Name, read: u64) -> String {
     format!("DO $$BEGIN IF EXISTS ({}) THEN RAISE '{POLICY_INPUT_CHANGED}'; END IF; END$$;", begun.join(" UNION ALL "))
 }
 
-/// DuckLake goes by ids, so it would drop, rename or alter a table or view that has had another name since the snapshot
-/// that was `read`. This looks at what the `new` snapshot has written.
+/// DuckLake goes by ids, so it would change a table or view that has had another name, with other grants and policies,
+/// since the snapshot that was `read`. This looks at what the `new` snapshot has written.
 fn fail_if_renamed(kind: &str, read: u64, new: u64) -> String {
+    let changes = if kind == "view" { "altered_view" } else { CHANGES };
     format!(
         "DO $$BEGIN IF EXISTS (SELECT FROM public.ducklake_{kind}, public.ducklake_snapshot_changes \
          WHERE snapshot_id = {new} AND begin_snapshot > {read} AND begin_snapshot < {new} \
-         AND (end_snapshot = {new} OR changes_made ~ ('(^|,)altered_{kind}:' || {kind}_id || '(,|$)'))) \
+         AND (end_snapshot = {new} OR changes_made ~ ('(^|,)({changes}):' || {kind}_id || '(,|$)'))) \
          THEN RAISE '{RENAMED}'; END IF; END$$;"
     )
 }

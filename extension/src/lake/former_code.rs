@@ -1,4 +1,5 @@
-//! The SQL that a view or a macro had last, which a DuckLake keeps after a drop or a rename until snapshots expire.
+//! What a name has stood for: the last SQL of a view or a macro that has lost it, which a DuckLake keeps until snapshots
+//! expire, and the tables and views that have been renamed from it.
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -11,13 +12,17 @@ use crate::ffi::Instance;
 
 /// What DuckLake stores in a view for its catalog's name.
 const CATALOG_PLACEHOLDER: &str = "{DUCKLAKE_CATALOG}";
+const VIEWS: &str = "SELECT schema_id, '' AS type, view_name AS name, begin_snapshot, sql FROM ducklake_view";
+const MACROS: &str =
+    "SELECT schema_id, type, macro_name AS name, begin_snapshot, if(type = 'scalar', 'SELECT ' || sql, sql) AS sql
+     FROM ducklake_macro JOIN ducklake_macro_impl USING (macro_id)";
 const CACHED_NAMES: u64 = 1024;
 const UNUSED_LIFETIME: Duration = Duration::from_secs(600);
 
 static CACHE: LazyLock<Cache<(usize, CodeName), Vec<String>>> =
     LazyLock::new(|| Cache::builder().max_capacity(CACHED_NAMES).time_to_idle(UNUSED_LIFETIME).build());
 
-/// That of a view or a macro, in any schema.
+/// That of a macro, or else of a view or a table, in any schema.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct CodeName {
     pub catalog: Name,
@@ -36,18 +41,26 @@ pub fn find(instance: Instance, wanted: &CodeName) -> Result<Vec<String>, String
 }
 
 fn load(instance: Instance, CodeName { catalog, name, is_macro, .. }: &CodeName) -> Result<Vec<String>, String> {
-    let versions = if *is_macro {
-        "SELECT schema_id, type, macro_name AS name, begin_snapshot, if(type = 'scalar', 'SELECT ' || sql, sql) AS sql
-         FROM ducklake_macro JOIN ducklake_macro_impl USING (macro_id)"
-    } else {
-        "SELECT schema_id, '' AS type, view_name AS name, begin_snapshot, sql FROM ducklake_view"
+    let (name, own) = (quote_literal(name.as_str()), quote_literal(&quote_identifier(catalog.as_str())));
+    let last_of = |versions: &str| {
+        format!(
+            "SELECT schema_name, replace(sql, '{CATALOG_PLACEHOLDER}', {own}) FROM ({versions}) code
+             JOIN ducklake_schema USING (schema_id) WHERE lower(name) = lower({name})
+             QUALIFY code.begin_snapshot = max(code.begin_snapshot) OVER (PARTITION BY lower(schema_name), type)"
+        )
     };
-    let select = format!(
-        "SELECT schema_name, replace(sql, '{CATALOG_PLACEHOLDER}', {}) FROM ({versions}) code
-         JOIN ducklake_schema USING (schema_id) WHERE lower(name) = lower({})
-         QUALIFY code.begin_snapshot = max(code.begin_snapshot) OVER (PARTITION BY lower(schema_name), type)",
-        quote_literal(&quote_identifier(catalog.as_str())),
-        quote_literal(name.as_str())
-    );
+    let renamed = |kind: &str| {
+        format!(
+            r#"SELECT schema_name, 'FROM "' || replace(schema_name, '"', '""') || '"."' || replace(today.{kind}_name, '"', '""') || '"'
+               FROM ducklake_{kind} today JOIN ducklake_schema USING (schema_id)
+               WHERE today.end_snapshot IS NULL AND today.{kind}_name <> {name}
+               AND {kind}_id IN (SELECT {kind}_id FROM ducklake_{kind} WHERE lower({kind}_name) = lower({name}))"#
+        )
+    };
+    let select = if *is_macro {
+        last_of(MACROS)
+    } else {
+        [last_of(VIEWS), renamed("table"), renamed("view")].join(" UNION ALL ")
+    };
     instance.query_metadata(&metadata_catalog(catalog.as_str()), &select)
 }

@@ -58,6 +58,7 @@ pub struct Tally {
     pub receipts: HashSet<u64>,
     /// The earlier steps of the statement under way.
     pub pivot_steps: Vec<Record>,
+    snapshot: Option<u64>,
     is_describing: bool,
     began_in_transaction: bool,
     has_been_in_transaction: bool,
@@ -151,6 +152,7 @@ impl Session {
             in_transaction: self.in_transaction(),
             pinned: self.pinned,
             scanned: tally.is_describing && tally.scanned.is_some(),
+            snapshot: tally.snapshot,
             cached: tally.cached,
             exiting: false,
             progress,
@@ -205,6 +207,7 @@ impl Session {
             report.expectations.policy_names.clear();
         }
         self.tally.class = self.tally.class.max(report.class);
+        self.tally.snapshot = self.tally.snapshot.max(report.snapshot);
         self.trail.note(&report.objects, report.snapshot);
         self.tally.is_mid_write |= report.writes.has_started;
         if report.writes.has_started && report.writes.outlasts_rollback(self.in_transaction()) {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use qod_protocol::Failure;
 use qod_protocol::audit::Effect;
-use qod_protocol::link::{Class, Encoding, Frame, Reply};
+use qod_protocol::link::{Encoding, Frame, Reply};
 
 use super::errors::invalid;
 use super::outbox::{BATCH_BYTES, Outbox};
@@ -37,8 +37,10 @@ impl Session {
     }
 
     fn start(&mut self, statement: Statement, row: usize) -> Result<(Bound, Seen), Failure> {
-        let before_write = self.before_write();
-        self.caller.set_before_write(before_write);
+        if !statement.only_plans {
+            let before_write = self.before_write();
+            self.caller.set_before_write(before_write);
+        }
         self.bind(|connection| connection.start(statement, row)).inspect_err(|_| {
             // DuckDB's own errors come before its first task. A change of a temporary table does not count as a write.
             let may_change = self.tally.is_mid_write || statement.kind == Kind::QOD_NODE_OTHER;
@@ -54,7 +56,7 @@ impl Session {
         outbox: &mut Outbox,
     ) -> Result<(), Failure> {
         let (bound, seen) = self.start(statement, row)?;
-        let (encoding, writes) = (encoding.filter(|_| bound.returns_rows), seen.class >= Class::Write);
+        let (encoding, writes) = (encoding.filter(|_| bound.returns_rows), seen.writes.has_started);
         // The values of a PIVOT become the names of the columns that its last step returns or writes.
         let finds_columns = statement.kind == Kind::QOD_NODE_PIVOT_VALUES;
         if finds_columns {

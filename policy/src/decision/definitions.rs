@@ -198,15 +198,13 @@ impl Verdict {
                     .column(name)
                     .is_none_or(|column| mention.column.iter().chain(&mention.words).any(|word| column.has_had(word))),
                 TableUse::AddColumn(column) if mention.words.contains(column) => true,
-                TableUse::DropColumn(name) if table.column(name).is_some_and(|it| !it.history.is_empty()) => true,
-                // A loader that inserts by position would then put each value into the next column.
-                TableUse::DropColumn(_) if mention.column.as_ref().is_none_or(|it| table.has_had_column(it)) => true,
                 _ => !table.has_id,
             };
             could_change && table.is_or_will_be_matched_by(mention.tables())
         };
-        // A loader that copies `*` would carry a new name into tables that are protected by the old one.
-        if matches!(used, TableUse::RenameColumn(_)) || self.mentions.iter().any(is_affected) {
+        // A loader that copies `*` would put the values under another name, or into the next column, of a protected table.
+        if matches!(used, TableUse::RenameColumn(_) | TableUse::DropColumn(_)) || self.mentions.iter().any(is_affected)
+        {
             self.decide_object(&Object::stored(ObjectKind::Table, table.name.clone()), Action::Read)?;
         }
         if let TableUse::Rename(to) = used { self.decide_new_name(table, to) } else { Ok(Basis::Open) }

@@ -168,6 +168,9 @@ pub struct Done {
     /// A `Describe` has read rows, to find the columns of a PIVOT or of a file.
     #[serde(default)]
     pub scanned: bool,
+    /// The newest snapshot that the request's statements scan.
+    #[serde(default)]
+    pub snapshot: Option<u64>,
     /// The answer came from the node's result cache.
     pub cached: bool,
     /// The request met a fatal error, and the node is about to exit.

@@ -118,6 +118,7 @@ impl Recorder {
         record.set_objects(&objects);
         if done.scanned && done.failure.is_none() {
             record.statement.sql.insert_str(0, "DESCRIBE ");
+            record.snapshot = done.snapshot;
         }
         if done.failure.as_ref().is_some_and(|failure| failure.kind == FailureKind::OutcomeUnknown) {
             (record.effect, record.snapshot) = (Some(Effect::Unknown), None);

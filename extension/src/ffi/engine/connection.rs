@@ -59,6 +59,8 @@ pub struct Statement {
     pub parameters: usize,
     /// It is a later step of an `ALTER` that DuckDB runs in several, within the client's transaction.
     pub continues_alter: bool,
+    /// It is a `PREPARE` or a plain `EXPLAIN`, and so writes nothing whatever it binds.
+    pub only_plans: bool,
     /// In its script. The steps that DuckDB expands a statement to share one.
     pub position: usize,
 }
@@ -140,9 +142,9 @@ impl Connection {
         self.call(|raw| unsafe { qod_node_parse(raw, lend(sql), &mut first, &mut count) })?;
         let statements = (first..first + count).map(|index| {
             // SAFETY: the connection is alive.
-            let qod_node_statement { kind, parameters, continues_alter, position } =
+            let qod_node_statement { kind, parameters, continues_alter, only_plans, position } =
                 unsafe { qod_node_statement_at(self.raw(), index) };
-            Statement { index, kind, parameters, continues_alter, position }
+            Statement { index, kind, parameters, continues_alter, only_plans, position }
         });
         Ok(statements.collect())
     }
