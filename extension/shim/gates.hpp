@@ -53,8 +53,10 @@ struct StoredCode {
 	case_insensitive_map_t<reference_set_t<CatalogEntry>> bare_names;
 	// What they mean, as `schema.name`.
 	case_insensitive_set_t qualified_names;
+	// Each `x.f()` in which `x` could be a schema or a column, with one that has it.
+	case_insensitive_map_t<reference<CatalogEntry>> ambiguous_calls;
 	// Those that work out names as they bind.
-	reference_set_t<CatalogEntry> dynamic;
+	reference_set_t<CatalogEntry> naming_any_view, naming_anything;
 	// A view puts its schema on the path of all that is beneath it.
 	case_insensitive_set_t view_schemas;
 };
@@ -246,8 +248,10 @@ optional_ptr<CatalogEntry> FindRemoteTable(ClientContext &context, SchemaCatalog
                                            const std::function<optional_ptr<CatalogEntry>()> &find);
 
 // search_path.cpp
+// Inside a view, the binder's path starts at the view's schema, and the session's does not.
+enum class SearchPath { OF_BINDER, OF_SESSION };
 // For each stored view and macro that a statement finds.
-void RefuseCapturedName(Session &session, CatalogEntry &found);
+void RefuseCapturedName(Session &session, CatalogEntry &found, SearchPath searched);
 
 // targets.cpp
 void RequireTargets(Session &session, Binder &binder, SQLStatement &statement);

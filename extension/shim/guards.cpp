@@ -69,6 +69,9 @@ void RequireCall(ClientContext &context, TableFunctionBindInput &input) {
 			if (session->depth > MOST_NESTED_VIEWS) {
 				throw BinderException("View %s describes itself", entry->name);
 			}
+			if (IsStoredCode(*entry)) {
+				RefuseCapturedName(*session, *entry, SearchPath::OF_SESSION);
+			}
 			BindView(*session, context, *entry);
 		}
 	} else if (name == COLUMNS && session->depth > 0) {

@@ -10,17 +10,37 @@ namespace qod {
 
 namespace {
 
-// These take a table's name, or a query, as a value.
-const case_insensitive_set_t DYNAMIC {"query", "query_table", "histogram", "histogram_values"};
+// These take a table's name as a value, and `query` any SQL.
+const case_insensitive_set_t NAMING_TABLES {"query_table", "histogram", "histogram_values", "pragma_show",
+                                            "pragma_table_info"};
+
+// Views, scalar macros and table macros each have names of their own.
+string Key(CatalogType type, const string &name) {
+	auto is_view = type == CatalogType::TABLE_ENTRY || type == CatalogType::VIEW_ENTRY;
+	auto is_scalar = type == CatalogType::SCALAR_FUNCTION_ENTRY || type == CatalogType::MACRO_ENTRY;
+	return (is_view ? "view " : is_scalar ? "macro " : "table macro ") + name;
+}
+
+// Whether `x.f()` in some code could as well call a macro `f` of its own schema or of `main`, with the column `x`.
+bool IsAmbiguousCall(ClientContext &context, const Words &code, const Reference &call) {
+	auto &name = call.name;
+	auto has_macro = [&](const string &schema) {
+		return Catalog::GetEntry(context, code[0], schema, {CatalogType::MACRO_ENTRY, name[2]},
+		                         OnEntryNotFound::RETURN_NULL);
+	};
+	return call.type == CatalogType::SCALAR_FUNCTION_ENTRY && name[0].empty() && !name[1].empty() &&
+	       !StringUtil::CIEquals(name[1], code[1]) && !StringUtil::CIEquals(name[1], DEFAULT_SCHEMA) &&
+	       (has_macro(code[1]) || has_macro(DEFAULT_SCHEMA));
+}
 
 // Whether the author of `code` would find `found` by its bare name, or else something that comes before any path.
-bool IsMeant(ClientContext &context, CatalogEntry &code, CatalogEntry &found) {
+bool IsMeant(ClientContext &context, CatalogEntry &code, CatalogEntry &found, SearchPath path) {
 	auto own = NameOf(code), other = NameOf(found);
 	if (own[0] == other[0] && own[1] == other[1]) {
 		return true;
 	}
 	if (code.ParentSchema().GetEntry(code.ParentCatalog().GetCatalogTransaction(context), found.type, found.name)) {
-		return code.type == CatalogType::VIEW_ENTRY;
+		return code.type == CatalogType::VIEW_ENTRY && path == SearchPath::OF_BINDER;
 	}
 	return own[0] == other[0] && StringUtil::CIEquals(other[1], DEFAULT_SCHEMA);
 }
@@ -39,23 +59,31 @@ bool Spells(const string &sql, const string &name) {
 }
 
 // The view or macro in which a bare name may have led to `found`, against its author's meaning.
-optional_ptr<CatalogEntry> FindCaptured(Session &session, CatalogEntry &found) {
+optional_ptr<CatalogEntry> FindCaptured(Session &session, CatalogEntry &found, SearchPath searched) {
 	auto &seen = session.stored_code;
 	auto name = NameOf(found);
 	auto qualified = name[1] + "." + name[2];
-	if (seen.qualified_names.count(qualified)) {
+	if (auto call = seen.ambiguous_calls.find(Key(found.type, qualified)); call != seen.ambiguous_calls.end()) {
+		return call->second.get();
+	}
+	auto &path = ClientData::Get(session.context).catalog_search_path->GetSetPaths();
+	auto is_on_path =
+	    StringUtil::CIEquals(name[1], DEFAULT_SCHEMA) || seen.view_schemas.count(name[1]) ||
+	    std::any_of(path.begin(), path.end(), [&](auto &it) { return StringUtil::CIEquals(it.schema, name[1]); });
+	// A table can have a macro's name, so the statement's text tells only of a view.
+	auto is_view = found.type == CatalogType::VIEW_ENTRY;
+	if (!is_on_path || seen.qualified_names.count(Key(found.type, qualified)) ||
+	    (is_view && Spells(session.text, qualified))) {
 		return nullptr;
 	}
-	auto suspects = seen.bare_names[name[2]];
-	auto &path = ClientData::Get(session.context).catalog_search_path->GetSetPaths();
-	auto is_here = [&](auto &place) { return StringUtil::CIEquals(place.schema, name[1]); };
-	if (StringUtil::CIEquals(name[1], DEFAULT_SCHEMA) || seen.view_schemas.count(name[1]) ||
-	    std::any_of(path.begin(), path.end(), is_here)) {
-		std::copy_if(seen.dynamic.begin(), seen.dynamic.end(), std::inserter(suspects, suspects.end()),
-		             [&](CatalogEntry &code) { return !Spells(code.ToSQL(), qualified); });
+	auto suspects = seen.bare_names[Key(found.type, name[2])];
+	for (auto &code : is_view ? seen.naming_any_view : seen.naming_anything) {
+		if (!Spells(code.get().ToSQL(), qualified)) {
+			suspects.insert(code);
+		}
 	}
 	for (auto &code : suspects) {
-		if (!IsMeant(session.context, code, found) && !Spells(session.text, qualified)) {
+		if (!IsMeant(session.context, code, found, searched)) {
 			return code.get();
 		}
 	}
@@ -64,9 +92,9 @@ optional_ptr<CatalogEntry> FindCaptured(Session &session, CatalogEntry &found) {
 
 } // namespace
 
-void RefuseCapturedName(Session &session, CatalogEntry &found) {
+void RefuseCapturedName(Session &session, CatalogEntry &found, SearchPath searched) {
 	auto name = NameOf(found);
-	if (auto code = FindCaptured(session, found)) {
+	if (auto code = FindCaptured(session, found, searched)) {
 		auto own = NameOf(*code);
 		session.Ask(QOD_CAPTURED_NAME, {own[0], own[1], own[2], name[0], name[1], name[2]});
 	}
@@ -76,15 +104,23 @@ void RefuseCapturedName(Session &session, CatalogEntry &found) {
 	}
 	ReferenceList references;
 	references.Add(found);
-	for (auto &[written, type] : references.all) {
-		seen.qualified_names.insert((written[1].empty() ? name[1] : written[1]) + "." + written[2]);
-		// The first of two parts may be a catalog's name, or a call's first argument.
-		if (written[0].empty() && (written[1].empty() || type == CatalogType::SCALAR_FUNCTION_ENTRY ||
-		                           DatabaseManager::Get(session.context).GetDatabase(written[1]))) {
-			seen.bare_names[written[2]].insert(found);
+	for (auto &each : references.all) {
+		auto &[written, type] = each;
+		auto qualified = Key(type, (written[1].empty() ? name[1] : written[1]) + "." + written[2]);
+		seen.qualified_names.insert(qualified);
+		if (Scoped<bool> unrestricted(session.finds_everything, true); IsAmbiguousCall(session.context, name, each)) {
+			seen.ambiguous_calls.emplace(qualified, found);
 		}
-		if (type == CatalogType::TABLE_FUNCTION_ENTRY && DYNAMIC.count(written[2])) {
-			seen.dynamic.insert(found);
+		// What stands before a call may be its first argument, and before a table a catalog's name.
+		if (written[1].empty() || type == CatalogType::SCALAR_FUNCTION_ENTRY ||
+		    (written[0].empty() && DatabaseManager::Get(session.context).GetDatabase(written[1]))) {
+			seen.bare_names[Key(type, written[2])].insert(found);
+		}
+		if (type == CatalogType::TABLE_FUNCTION_ENTRY && StringUtil::CIEquals(written[2], "query")) {
+			seen.naming_anything.insert(found);
+			seen.naming_any_view.insert(found);
+		} else if (type == CatalogType::TABLE_FUNCTION_ENTRY && NAMING_TABLES.count(written[2])) {
+			seen.naming_any_view.insert(found);
 		}
 	}
 }

@@ -172,7 +172,7 @@ void Session::Watch(Binder &binder, qod_use use) {
 			Require(entry, entry.type == CatalogType::SEQUENCE_ENTRY && use == QOD_READ ? QOD_WRITE : QOD_DESCRIBE);
 		}
 		if (IsStoredCode(entry) && asker != QOD_FOR_POLICY) {
-			RefuseCapturedName(*this, entry);
+			RefuseCapturedName(*this, entry, SearchPath::OF_BINDER);
 		}
 	});
 }

@@ -93,13 +93,20 @@ private:
 				auto &target = merge.target->Cast<BaseTableRef>();
 				auto table = Resolve(session, context, CatalogType::TABLE_ENTRY,
 				                     {target.catalog_name, target.schema_name, target.table_name}, QOD_WRITE);
-				if (names.empty() && table->type == CatalogType::TABLE_ENTRY) {
-					for (auto &column : table->Cast<TableCatalogEntry>().GetColumns().Physical()) {
+				if (table->type != CatalogType::TABLE_ENTRY) {
+					return;
+				}
+				auto &columns = table->Cast<TableCatalogEntry>().GetColumns();
+				if (names.empty()) {
+					for (auto &column : columns.Physical()) {
 						names.push_back(column.Name());
 					}
 				}
-				for (auto i = names.size() == values.size() ? values.size() : 0; i-- > 0;) {
-					if (is_default(values[i])) {
+				// A list that is wrong is left for DuckDB to refuse.
+				auto is_right = case_insensitive_set_t(names.begin(), names.end()).size() == names.size() &&
+				                names.size() == values.size();
+				for (auto i = is_right ? values.size() : 0; i-- > 0;) {
+					if (is_default(values[i]) && columns.ColumnExists(names[i])) {
 						names.erase_at(i);
 						values.erase_at(i);
 					}

@@ -113,7 +113,7 @@ impl<'a> Template<'a> {
             [Token::QuotedName(_), Token::Other("(")] => true,
             _ => false,
         });
-        calls_another || self.names().any(|word| ["from", "table", "select"].iter().any(|start| word.is(start)))
+        calls_another || self.names().any(|word| marks_subquery(&word))
     }
 
     /// The SQL with a parameter for each value, which is appended to `values`.
@@ -232,6 +232,12 @@ fn placeholder(text: &str) -> Result<Placeholder, TemplateError> {
         "groups" => Ok(Placeholder::Groups),
         _ => Err(TemplateError::UnknownPlaceholder(name.to_owned())),
     }
+}
+
+/// No subquery reads a table without one of these words.
+pub(crate) fn marks_subquery(word: &Name) -> bool {
+    let pivots = ["pivot", "pivot_longer", "pivot_wider", "unpivot"];
+    ["desc", "describe", "from", "select", "show", "summarize", "table"].iter().chain(&pivots).any(|it| word.is(it))
 }
 
 #[cfg(test)]

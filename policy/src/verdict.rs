@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::template::marks_subquery;
 use crate::{Name, Pattern, Role, TableName, TablePattern, Template};
 
 /// Who is asking. Policies read these values as `${user}`, `${tenant}`, `${roles}` and `${groups}`.
@@ -95,7 +96,7 @@ impl Mention {
 
     /// Whether its SQL may read a table of this name.
     pub fn queries(&self, table: &Name) -> bool {
-        self.words.contains(table) && self.words.iter().any(|word| word.is("from"))
+        self.words.contains(table) && self.words.iter().any(marks_subquery)
     }
 
     pub fn tables(&self) -> TablePattern<'_> {

@@ -95,6 +95,21 @@ def test_a_policy_that_cannot_be_bound_holds_up_no_other_change(make_lake):
     assert lake.sql("alice", GRANT_BOB, "SELECT count(*) FROM acl") == [(2,)]
 
 
+def test_a_name_that_only_unicode_folds_to_an_inputs_is_another(make_lake):
+    lake = make_lake("folded", rowPolicies=listed_in("visible"))
+    lake.sql("etl", "CREATE VIEW visible AS FROM acl")
+    lake.sql("alice", 'CREATE VIEW "v\u0130sible" AS SELECT 1')
+    lake.sql("etl", "DROP VIEW visible")
+    assert BY_NAME in lake.outcome("alice", GRANT_BOB)
+
+
+def test_a_subquery_needs_no_from_to_have_inputs(make_lake):
+    lake = make_lake("unpivoted", rowPolicies=[on("t", predicateSql="('whose', owner) IN (UNPIVOT grid ON whose)")])
+    lake.sql("etl", "CREATE TABLE grid AS SELECT whose FROM acl")
+    assert lake.sql("alice", "SELECT id FROM t") == [(1,)]
+    assert BY_NAME in lake.outcome("alice", "INSERT INTO grid VALUES ('bob')")
+
+
 def test_no_namesake_hides_a_view_that_is_being_rebuilt(make_lake):
     lake = make_lake("namesake", rowPolicies=listed_in("adm.allowed"))
     lake.sql("etl", "CREATE SCHEMA adm", "CREATE SCHEMA dev", "CREATE TABLE dev.staged (n INT)")

@@ -93,7 +93,8 @@ def test_a_default_reads_no_column_of_a_merges_source(lake):
     for values in ("VALUES (1, DEFAULT)", "(b, a) VALUES (DEFAULT, 2)", "VALUES (DEFAULT, DEFAULT)"):
         lake.sql("etl", merge + values)
     assert lake.sql("author", "FROM scratch.box ORDER BY a") == [(a, "etl") for a in range(3)]
-    assert "Binder Error" in lake.outcome("etl", merge + "VALUES (DEFAULT)")
+    for values in ("VALUES (DEFAULT)", "(absent, a) VALUES (DEFAULT, 1)", "(a, a) VALUES (DEFAULT, 1)"):
+        assert "Binder Error" in lake.outcome("etl", merge + values), values
 
 
 def test_nothing_on_the_callers_path_takes_a_name_in_a_view_or_a_macro(lake):
@@ -108,6 +109,7 @@ def test_nothing_on_the_callers_path_takes_a_name_in_a_view_or_a_macro(lake):
         "MACRO rates_report() AS TABLE SELECT q.r FROM query_table('rates') q, main.rates": "FROM main.rates_report()",
         "MACRO turned() AS TABLE SELECT value FROM (UNPIVOT main.rates ON half(r))": "FROM main.turned()",
         "MACRO summed() AS summary('meant')": "SELECT main.summed()",
+        "MACRO chained() AS TABLE SELECT q.r.half() FROM main.rates q": "FROM main.chained()",
         "MACRO dotted(x) AS x.half()": "SELECT main.dotted('meant')",
     }
     unaffected = {
@@ -124,17 +126,38 @@ def test_nothing_on_the_callers_path_takes_a_name_in_a_view_or_a_macro(lake):
     )
     lake.sql("author", "CREATE MACRO scratch.summary(x) AS 'planted'")
     for sql in meant.values():
-        assert "which the search path would take from sales.scratch" in lake.outcome("admin", sql), sql
+        assert "would be taken from sales.scratch" in lake.outcome("admin", sql), sql
     assert all(lake.sql("admin", sql) == [("meant",)] for sql in unaffected.values())
 
     assert lake.sql("admin", "FROM main.beside, scratch.rates") == [("meant", "planted")]
 
     [(planted,)] = lake.sql("etl", "FROM ducklake_current_snapshot('sales')")
     lake.sql("author", "DROP VIEW scratch.rates")
-    assert "would take from sales.scratch" in lake.outcome("admin", f"FROM util.report AT (VERSION => {planted})")
+    assert "would be taken from sales.scratch" in lake.outcome("admin", f"FROM util.report AT (VERSION => {planted})")
 
     lake.sql("admin", "USE sales.main")
     lake.sql("etl", "CREATE VIEW util.calling AS FROM main.report()", "CREATE VIEW util.rates AS SELECT 'planted' AS r")
-    assert "would take from sales.util" in lake.outcome("admin", "FROM util.calling")
+    assert "would be taken from sales.util" in lake.outcome("admin", "FROM util.calling")
     lake.sql("etl", "CREATE MACRO util.half(x) AS x", "CREATE MACRO util.called(x) AS half(x)")
-    assert "would take from sales.main" in lake.outcome("admin", "SELECT util.called(1)")
+    assert "would be taken from sales.main" in lake.outcome("admin", "SELECT util.called(1)")
+
+
+def test_only_a_name_of_the_same_kind_makes_stored_code_the_callers_own(lake):
+    lake.sql("etl", "CREATE MACRO daily() AS TABLE SELECT 'meant'", "CREATE MACRO weekly() AS TABLE FROM daily()")
+    lake.sql("etl", "CREATE TABLE shown (meant INT)", "CREATE VIEW described AS FROM pragma_table_info('shown')")
+    lake.sql(
+        "author", "CREATE MACRO scratch.daily() AS TABLE SELECT 'planted'", "CREATE VIEW scratch.shown AS SELECT 1"
+    )
+    lake.sql("etl", "USE sales.scratch")
+    for sql in ("CREATE TABLE scratch.daily AS FROM main.weekly()", "FROM main.described"):
+        assert "would be taken from sales.scratch" in lake.outcome("etl", sql), sql
+    lake.sql("etl", "USE sales.main")
+    assert lake.sql("etl", "FROM weekly(), scratch.daily()") == [("meant", "planted")]
+
+
+def test_no_schema_takes_the_place_of_a_column_before_a_call(lake):
+    lake.sql("etl", "CREATE MACRO tidy(x) AS x", "CREATE VIEW tidied AS SELECT email.tidy() FROM (SELECT 1 AS email)")
+    assert lake.sql("etl", "FROM tidied") == [(1,)]
+    lake.sql("builder", "CREATE SCHEMA email", "CREATE MACRO email.tidy() AS 2")
+    assert "would be taken from sales.email" in lake.outcome("etl", "FROM tidied")
+    assert lake.sql("etl", "CREATE OR REPLACE VIEW tidied AS SELECT sales.email.tidy()", "FROM tidied") == [(2,)]

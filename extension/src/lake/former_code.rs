@@ -16,6 +16,8 @@ const VIEWS: &str = "SELECT schema_id, '' AS type, view_name AS name, begin_snap
 const MACROS: &str =
     "SELECT schema_id, type, macro_name AS name, begin_snapshot, if(type = 'scalar', 'SELECT ' || sql, sql) AS sql
      FROM ducklake_macro JOIN ducklake_macro_impl USING (macro_id)";
+/// Names fold only these letters, and `lower` would fold more.
+const FOLD: &str = "'ABCDEFGHIJKLMNOPQRSTUVWXYZ', 'abcdefghijklmnopqrstuvwxyz'";
 const CACHED_NAMES: u64 = 1024;
 const UNUSED_LIFETIME: Duration = Duration::from_secs(600);
 
@@ -41,20 +43,21 @@ pub fn find(instance: Instance, wanted: &CodeName) -> Result<Vec<String>, String
 }
 
 fn load(instance: Instance, CodeName { catalog, name, is_macro, .. }: &CodeName) -> Result<Vec<String>, String> {
-    let (name, own) = (quote_literal(name.as_str()), quote_literal(&quote_identifier(catalog.as_str())));
+    let name = quote_literal(&name.as_str().to_ascii_lowercase());
+    let own = quote_literal(&quote_identifier(catalog.as_str()));
     let last_of = |versions: &str| {
         format!(
             "SELECT schema_name, replace(sql, '{CATALOG_PLACEHOLDER}', {own}) FROM ({versions}) code
-             JOIN ducklake_schema USING (schema_id) WHERE lower(name) = lower({name})
-             QUALIFY code.begin_snapshot = max(code.begin_snapshot) OVER (PARTITION BY lower(schema_name), type)"
+             JOIN ducklake_schema USING (schema_id) WHERE translate(name, {FOLD}) = {name}
+             QUALIFY code.begin_snapshot = max(code.begin_snapshot) OVER (PARTITION BY translate(schema_name, {FOLD}), type)"
         )
     };
     let renamed = |kind: &str| {
         format!(
             r#"SELECT schema_name, 'FROM "' || replace(schema_name, '"', '""') || '"."' || replace(today.{kind}_name, '"', '""') || '"'
                FROM ducklake_{kind} today JOIN ducklake_schema USING (schema_id)
-               WHERE today.end_snapshot IS NULL AND today.{kind}_name <> {name}
-               AND {kind}_id IN (SELECT {kind}_id FROM ducklake_{kind} WHERE lower({kind}_name) = lower({name}))"#
+               WHERE today.end_snapshot IS NULL AND translate(today.{kind}_name, {FOLD}) <> {name}
+               AND {kind}_id IN (SELECT {kind}_id FROM ducklake_{kind} WHERE translate({kind}_name, {FOLD}) = {name})"#
         )
     };
     let select = if *is_macro {

@@ -86,7 +86,7 @@ pub enum Refusal {
     PolicyCode(TableName),
     #[error("a default of {0} calls {1}, and can call only the macros of its table's schema")]
     ForeignMacro(TableName, String),
-    #[error("{0} may name {1}, which the search path would take from {2}; write the schema that is meant")]
+    #[error("{0} may name {1}, which would be taken from {2}; write the catalog and schema that are meant")]
     CapturedName(TableName, Name, String),
     #[error("{0} has the name of a built-in {1}, which a stored one cannot stand in for; give it another name")]
     Shadow(TableName, &'static str),
