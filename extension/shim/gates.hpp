@@ -53,8 +53,10 @@ struct StoredCode {
 	case_insensitive_map_t<reference_set_t<CatalogEntry>> bare_names;
 	// What they mean, as `schema.name`.
 	case_insensitive_set_t qualified_names;
-	// Each `x.f()` in which `x` could be a schema or a column, with one that has it.
-	case_insensitive_map_t<reference<CatalogEntry>> ambiguous_calls;
+	// Each `x.f()` of theirs, as `x.f`.
+	case_insensitive_set_t dotted_calls;
+	// Where they are, as a catalog and a schema.
+	std::set<Words> schemas;
 	// Those that work out names as they bind.
 	reference_set_t<CatalogEntry> naming_any_view, naming_anything;
 	// A view puts its schema on the path of all that is beneath it.

@@ -1,5 +1,6 @@
 // DuckDB looks up the names in a macro along its caller's search path, and so those in a view that are not beside it.
 // Someone's view or macro on that path must not take the place of what is in the same schema, or else in `main`.
+#include "duckdb/catalog/catalog_entry/scalar_macro_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_search_path.hpp"
 #include "duckdb/main/client_data.hpp"
@@ -21,16 +22,40 @@ string Key(CatalogType type, const string &name) {
 	return (is_view ? "view " : is_scalar ? "macro " : "table macro ") + name;
 }
 
-// Whether `x.f()` in some code could as well call a macro `f` of its own schema or of `main`, with the column `x`.
-bool IsAmbiguousCall(ClientContext &context, const Words &code, const Reference &call) {
-	auto &name = call.name;
-	auto has_macro = [&](const string &schema) {
-		return Catalog::GetEntry(context, code[0], schema, {CatalogType::MACRO_ENTRY, name[2]},
-		                         OnEntryNotFound::RETURN_NULL);
-	};
-	return call.type == CatalogType::SCALAR_FUNCTION_ENTRY && name[0].empty() && !name[1].empty() &&
-	       !StringUtil::CIEquals(name[1], code[1]) && !StringUtil::CIEquals(name[1], DEFAULT_SCHEMA) &&
-	       (has_macro(code[1]) || has_macro(DEFAULT_SCHEMA));
+// Whether `found` takes a call that `other` would take with one more argument.
+bool TakesOneLess(CatalogEntry &found, CatalogEntry &other) {
+	for (auto &own : found.Cast<ScalarMacroCatalogEntry>().macros) {
+		for (auto &theirs : other.Cast<ScalarMacroCatalogEntry>().macros) {
+			auto least = [](auto &macro) { return macro->parameters.size() - macro->default_parameters.size(); };
+			if (least(own) + 1 <= theirs->parameters.size() && least(theirs) <= own->parameters.size() + 1) {
+				return true;
+			}
+		}
+	}
+	return false;
+}
+
+// DuckDB takes the `x` of `x.f()` for a schema if that has an `f`, and only otherwise for the first argument of
+// another.
+void RefuseAmbiguousCall(Session &session, CatalogEntry &found) {
+	auto name = NameOf(found);
+	auto places = session.stored_code.schemas;
+	places.insert({{"", ""}, {name[0], DEFAULT_SCHEMA}});
+	for (auto &place : places) {
+		auto other = Catalog::GetEntry(session.context, place[0], place[1],
+		                               {CatalogType::SCALAR_FUNCTION_ENTRY, found.name}, OnEntryNotFound::RETURN_NULL);
+		if (other && other.get() != &found && other->type == CatalogType::MACRO_ENTRY && !other->internal &&
+		    TakesOneLess(found, *other)) {
+			session.Ask(QOD_AMBIGUOUS_CALL, name);
+		}
+	}
+}
+
+bool IsOnSessionPath(ClientContext &context, const string &schema) {
+	auto &path = ClientData::Get(context).catalog_search_path->GetSetPaths();
+	return StringUtil::CIEquals(schema, DEFAULT_SCHEMA) || std::any_of(path.begin(), path.end(), [&](auto &place) {
+		       return StringUtil::CIEquals(place.schema, schema);
+	       });
 }
 
 // Whether the author of `code` would find `found` by its bare name, or else something that comes before any path.
@@ -63,22 +88,15 @@ optional_ptr<CatalogEntry> FindCaptured(Session &session, CatalogEntry &found, S
 	auto &seen = session.stored_code;
 	auto name = NameOf(found);
 	auto qualified = name[1] + "." + name[2];
-	if (auto call = seen.ambiguous_calls.find(Key(found.type, qualified)); call != seen.ambiguous_calls.end()) {
-		return call->second.get();
-	}
-	auto &path = ClientData::Get(session.context).catalog_search_path->GetSetPaths();
-	auto is_on_path =
-	    StringUtil::CIEquals(name[1], DEFAULT_SCHEMA) || seen.view_schemas.count(name[1]) ||
-	    std::any_of(path.begin(), path.end(), [&](auto &it) { return StringUtil::CIEquals(it.schema, name[1]); });
-	// A table can have a macro's name, so the statement's text tells only of a view.
-	auto is_view = found.type == CatalogType::VIEW_ENTRY;
-	if (!is_on_path || seen.qualified_names.count(Key(found.type, qualified)) ||
-	    (is_view && Spells(session.text, qualified))) {
+	auto is_on_path = IsOnSessionPath(session.context, name[1]) || seen.view_schemas.count(name[1]);
+	if (!is_on_path || seen.qualified_names.count(Key(found.type, qualified))) {
 		return nullptr;
 	}
 	auto suspects = seen.bare_names[Key(found.type, name[2])];
+	// A table can have a macro's name, so the statement's text tells only of a view.
+	auto is_view = found.type == CatalogType::VIEW_ENTRY;
 	for (auto &code : is_view ? seen.naming_any_view : seen.naming_anything) {
-		if (!Spells(code.get().ToSQL(), qualified)) {
+		if (!Spells(code.get().ToSQL(), qualified) && !(is_view && Spells(session.text, qualified))) {
 			suspects.insert(code);
 		}
 	}
@@ -99,17 +117,20 @@ void RefuseCapturedName(Session &session, CatalogEntry &found, SearchPath search
 		session.Ask(QOD_CAPTURED_NAME, {own[0], own[1], own[2], name[0], name[1], name[2]});
 	}
 	auto &seen = session.stored_code;
+	if (found.type == CatalogType::MACRO_ENTRY && !IsOnSessionPath(session.context, name[1]) &&
+	    (!seen.view_schemas.count(name[1]) || seen.dotted_calls.count(name[1] + "." + name[2]))) {
+		RefuseAmbiguousCall(session, found);
+	}
+	seen.schemas.insert({name[0], name[1]});
 	if (found.type == CatalogType::VIEW_ENTRY) {
 		seen.view_schemas.insert(name[1]);
 	}
 	ReferenceList references;
 	references.Add(found);
-	for (auto &each : references.all) {
-		auto &[written, type] = each;
-		auto qualified = Key(type, (written[1].empty() ? name[1] : written[1]) + "." + written[2]);
-		seen.qualified_names.insert(qualified);
-		if (Scoped<bool> unrestricted(session.finds_everything, true); IsAmbiguousCall(session.context, name, each)) {
-			seen.ambiguous_calls.emplace(qualified, found);
+	for (auto &[written, type] : references.all) {
+		seen.qualified_names.insert(Key(type, (written[1].empty() ? name[1] : written[1]) + "." + written[2]));
+		if (type == CatalogType::SCALAR_FUNCTION_ENTRY) {
+			seen.dotted_calls.insert(written[1] + "." + written[2]);
 		}
 		// What stands before a call may be its first argument, and before a table a catalog's name.
 		if (written[1].empty() || type == CatalogType::SCALAR_FUNCTION_ENTRY ||

@@ -44,7 +44,12 @@ def test_a_listed_view_gets_nothing_of_the_session(lake, username):
     store_view(lake, "'SELECT 1 AS ' || coalesce(getvariable('token'), 'unset')")
     assert lake.sql(username, COLUMNS) == [("unset",)]
     assert lake.sql(username, "SELECT column_name FROM (DESCRIBE scratch.v)") == [("HIDDEN",)]
-    for call in ("current_setting(''extension_directory'')", "current_query()", "* FROM qod_explain_access(''END'')"):
+    for call in (
+        "current_setting(''extension_directory'')",
+        "current_query()",
+        "setseed(0)",
+        "* FROM qod_explain_access(''END'')",
+    ):
         store_view(lake, f"'SELECT {call}'")
         assert lake.sql(username, COLUMNS) == []
 
@@ -58,13 +63,21 @@ def test_a_listed_view_gets_nothing_that_is_for_superusers(lake):
         assert lake.sql("admin", COLUMNS) == []
 
 
-@pytest.mark.parametrize("value", ["getvariable('token')", "current_query()"])
+@pytest.mark.parametrize("value", ["getvariable('token')", "current_query()", "setseed(0.5)::VARCHAR"])
 def test_a_default_gets_nothing_of_the_session(lake, value):
     columns = f"(a INTEGER, b VARCHAR DEFAULT {value})"
     lake.sql("author", f"CREATE OR REPLACE TABLE scratch.box {columns}")
     for username in ("etl", "admin"):
         assert "look at the table's defaults" in lake.outcome(username, "INSERT INTO scratch.box (a) VALUES (1)")
         lake.sql(username, f"CREATE OR REPLACE TEMP TABLE mine {columns}", "INSERT INTO mine (a) VALUES (1)")
+
+
+def test_a_default_gets_no_temporary_type_or_sequence_of_the_writers(lake):
+    for username in ("author", "etl"):
+        lake.sql(username, "CREATE TEMP TYPE pays AS ENUM ('HIDDEN')", "CREATE TEMP SEQUENCE ids")
+    for value in ("enum_range(NULL::pays)::VARCHAR", "nextval('ids')"):
+        lake.sql("author", f"CREATE OR REPLACE TABLE scratch.box (a INTEGER, b VARCHAR DEFAULT {value})")
+        assert "look at the table's defaults" in lake.outcome("etl", "INSERT INTO scratch.box (a) VALUES (1)"), value
 
 
 def test_a_default_calls_no_macro_that_its_author_could_not(lake):
@@ -83,7 +96,7 @@ def test_a_default_calls_no_macro_that_its_author_could_not(lake):
     lake.sql("etl", "CREATE MACRO plain() AS (SELECT hidden_a FROM payroll)")
     assert "calls sales.main.plain" in lake.outcome("etl", "INSERT INTO scratch.box VALUES (2, DEFAULT)")
     lake.sql("etl", "DROP MACRO main.plain", "CREATE TEMP MACRO plain() AS 'HIDDEN'")
-    assert "calls temp.main.plain" in lake.outcome("etl", insert)
+    assert "cannot use the macro temp.main.plain" in lake.outcome("etl", insert)
     assert lake.sql("author", "FROM scratch.box") == [(1, "own")]
 
 
@@ -127,6 +140,7 @@ def test_nothing_on_the_callers_path_takes_a_name_in_a_view_or_a_macro(lake):
     lake.sql("author", "CREATE MACRO scratch.summary(x) AS 'planted'")
     for sql in meant.values():
         assert "would be taken from sales.scratch" in lake.outcome("admin", sql), sql
+    assert "would be taken" in lake.outcome("admin", "FROM main.report() WHERE r <> 'scratch.rates'")
     assert all(lake.sql("admin", sql) == [("meant",)] for sql in unaffected.values())
 
     assert lake.sql("admin", "FROM main.beside, scratch.rates") == [("meant", "planted")]
@@ -156,8 +170,13 @@ def test_only_a_name_of_the_same_kind_makes_stored_code_the_callers_own(lake):
 
 
 def test_no_schema_takes_the_place_of_a_column_before_a_call(lake):
-    lake.sql("etl", "CREATE MACRO tidy(x) AS x", "CREATE VIEW tidied AS SELECT email.tidy() FROM (SELECT 1 AS email)")
-    assert lake.sql("etl", "FROM tidied") == [(1,)]
+    lake.sql("etl", "CREATE MACRO tidy(x) AS x", "CREATE TABLE sales AS SELECT 1 AS email")
+    calls = ["SELECT email.tidy() FROM sales", "SELECT sales.email.tidy() FROM sales"]
+    lake.sql("etl", *(f"CREATE VIEW tidied{n} AS {sql}" for n, sql in enumerate(calls)))
+    calls += ["FROM tidied0", "FROM tidied1"]
+    assert all(lake.sql("etl", sql) == [(1,)] for sql in calls)
     lake.sql("builder", "CREATE SCHEMA email", "CREATE MACRO email.tidy() AS 2")
-    assert "would be taken from sales.email" in lake.outcome("etl", "FROM tidied")
-    assert lake.sql("etl", "CREATE OR REPLACE VIEW tidied AS SELECT sales.email.tidy()", "FROM tidied") == [(2,)]
+    for sql in calls:
+        assert "could also mean another macro" in lake.outcome("etl", sql), sql
+    lake.sql("builder", "CREATE OR REPLACE MACRO email.tidy(x) AS x + 1")
+    assert lake.sql("etl", "SELECT email.tidy(1), tidy(1)") == [(2, 1)]

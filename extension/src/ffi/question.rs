@@ -57,6 +57,7 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
             (*name).into(),
             TableName::new(catalog, schema, "").to_string(),
         )),
+        (QOD_AMBIGUOUS_CALL, [_, _, _]) => Question::Refuse(Refusal::AmbiguousCall(table()?)),
         (QOD_SHADOW, [_, _, _]) => Question::May(Request::Shadow(object()?)),
         (QOD_RENAME, [_, _, _, to]) => Question::May(Request::Rename { from: object()?, to: (*to).into() }),
         (QOD_NEW_NAME, [replaced, table @ ..]) => {

@@ -14,7 +14,7 @@ use qod_protocol::{Failure, FailureKind};
 
 use super::{Answer, Asker, Authority, FoundTable, Question, Record, Report, RowIds, TableHandle, links, sources};
 use crate::ffi::{Context, Instance};
-use crate::lake::commit::Expectations;
+use crate::lake::conflicts::Expectations;
 use crate::lake::history::{CatalogVersion, History};
 use crate::lake::{definitions, former_code};
 

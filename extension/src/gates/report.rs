@@ -5,7 +5,7 @@ use qod_policy::{Action, FileUse, Name, ObjectKind, Place, Request, SettingUse};
 use qod_protocol::Failure;
 use qod_protocol::link::Class;
 
-use crate::lake::commit::Expectations;
+use crate::lake::conflicts::Expectations;
 
 /// How the names of the temporary types start that PIVOT makes.
 const PIVOT_TYPES: &str = "__pivot_enum_";

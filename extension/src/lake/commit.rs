@@ -4,14 +4,15 @@
 //! one commit at a time, so the batch belongs to the [`Expectations`] that [`checked`] is running under.
 
 use std::cell::RefCell;
-use std::collections::{BTreeSet, HashSet};
+use std::mem;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use qod_policy::{Name, TableName, metadata_catalog, quote_literal};
+use qod_policy::{TableName, metadata_catalog, quote_literal};
 use qod_protocol::node::bounds;
 use qod_protocol::{Failure, FailureKind};
 
+use super::conflicts::{self, Expectations};
 use super::queries;
 use crate::ffi::Context;
 use crate::ffi::engine::{Connection, Database};
@@ -32,39 +33,6 @@ const RETRY_WORDS: [&str; 4] = ["primary key", "unique", "conflict", "concurrent
 /// What DuckLake is told when the cause is kept for the client.
 const REFUSED: &str = "qod refused the commit";
 const RETRY: &str = "Transaction conflict - another transaction committed first";
-const ROWS_ADDED: &str = "qod_rows_added";
-const POLICY_INPUT_CHANGED: &str = "qod_policy_input_changed";
-/// What DuckLake calls the changes to a table, in `ducklake_snapshot_changes`.
-const INSERTS: &str = "inserted_into_table|inlined_insert";
-const CHANGES: &str =
-    "inserted_into_table|inlined_insert|deleted_from_table|inlined_delete|altered_table|dropped_table";
-const HISTORY_EXPIRED: &str = "qod_history_expired";
-const RENAMED: &str = "qod_renamed";
-
-/// What a transaction has relied on or defined so far.
-#[derive(Debug, Default)]
-pub struct Expectations {
-    /// Tables whose rows decided what it writes to them, as DuckLake's table id and the snapshot that was read.
-    pub read_for_write: BTreeSet<(u64, u64)>,
-    /// The same of those that the policies on its writes have read. A change to one may be a revoke.
-    pub policy_inputs: BTreeSet<(u64, u64)>,
-    /// The tables, views and macros that those policies have named.
-    pub policy_names: HashSet<TableName>,
-    /// The names that were followed to make sure that no policy reads what it changes.
-    pub followed_names: HashSet<Name>,
-    /// Tables, views and macros that it created, changed or dropped.
-    pub defined: Vec<TableName>,
-}
-
-impl Expectations {
-    pub fn extend(&mut self, more: Self) {
-        self.read_for_write.extend(more.read_for_write);
-        self.policy_inputs.extend(more.policy_inputs);
-        self.policy_names.extend(more.policy_names);
-        self.followed_names.extend(more.followed_names);
-        self.defined.extend(more.defined);
-    }
-}
 
 /// Called last before each batch is sent, with the snapshot id that it takes. It gives SQL to end the batch with, or
 /// refuses the commit.
@@ -78,10 +46,7 @@ struct Commit {
     catalog: String,
     /// The catalog's latest snapshot as the commit began.
     latest: Option<u64>,
-    /// SQL that fails if another commit has changed what this one relies on.
-    checks: String,
-    policy_names: Vec<TableName>,
-    followed_names: HashSet<Name>,
+    expected: Expectations,
     /// As the transaction saw them last.
     definitions: Vec<(TableName, String)>,
     /// The snapshot id that it tried first, which follows the one that the transaction read.
@@ -111,27 +76,21 @@ pub struct Outcome {
 pub fn checked<T>(
     (database, catalog, latest): (Database, &str, Option<u64>),
     connection: Context<'_>,
-    Expectations { read_for_write, policy_inputs, policy_names, followed_names, defined }: Expectations,
+    mut expected: Expectations,
     finish: Finish,
     commit: impl FnOnce() -> T,
 ) -> (T, Outcome) {
-    let own = defined.into_iter().filter(|name| name.catalog == catalog.into());
+    expected.policy_names.retain(|name| name.catalog == catalog.into());
+    let own = mem::take(&mut expected.defined).into_iter().filter(|name| name.catalog == catalog.into());
     let definitions = own.map(|name| (name.clone(), connection.definition(&name).unwrap_or_else(|error| error)));
-    let policy_names = policy_names.into_iter().filter(|name| name.catalog == catalog.into()).collect();
     let (catalog, definitions) = (catalog.to_owned(), definitions.collect());
-    // DuckLake sees no conflict between two inserts, so two MERGEs would each add the same new key.
-    let checks = read_for_write.into_iter().map(|read| fail_if_changed(read, INSERTS, ROWS_ADDED));
-    let checks =
-        checks.chain(policy_inputs.into_iter().map(|read| fail_if_changed(read, CHANGES, POLICY_INPUT_CHANGED)));
     *CURRENT.lock() = Some(Commit {
         finish,
         snapshot: None,
         database,
         catalog,
         latest,
-        checks: checks.collect(),
-        policy_names,
-        followed_names,
+        expected,
         definitions,
         first_attempt: None,
         refusal: None,
@@ -156,24 +115,15 @@ pub fn before_write(sql: &str) -> Result<Option<String>, String> {
     let current = CURRENT.lock().as_mut().map(|commit| {
         commit.may_have_written = false;
         let first = *commit.first_attempt.get_or_insert(snapshot);
-        let mut checks = commit.checks.clone();
-        if snapshot > first {
-            checks += &history_is_whole(first - 1, snapshot);
-            checks.extend(commit.policy_names.iter().map(|name| fail_if_given_up(name, first - 1)));
-            checks.extend(commit.followed_names.iter().map(|name| fail_if_code_is_new(name, first - 1)));
-        }
-        (checks, first, commit.latest, commit.database, commit.catalog.clone(), commit.definitions.clone())
+        let batch = commit.expected.around(sql, first - 1, snapshot);
+        (batch, commit.latest, commit.database, commit.catalog.clone(), commit.definitions.clone())
     });
-    let Some((checks, first, latest, database, catalog, definitions)) = current else {
+    let Some((mut batch, latest, database, catalog, definitions)) = current else {
         return Ok(Some(format!("{sql}{END_OF_BATCH}")));
     };
     // Postgres would say so too, unless that snapshot has expired since, which would put this one in the past.
     if latest.is_some_and(|latest| latest >= snapshot) {
         return Err(RETRY.into());
-    }
-    let mut batch = format!("{checks}{sql}");
-    if snapshot > first {
-        batch += &["table", "view"].map(|kind| fail_if_renamed(kind, first - 1, snapshot)).concat();
     }
     if changes_definitions(sql) {
         try_out(database, &catalog, (&batch, snapshot), &definitions)?;
@@ -189,61 +139,6 @@ pub fn before_write(sql: &str) -> Result<Option<String>, String> {
 
 fn changes_definitions(sql: &str) -> bool {
     sql.split(".ducklake_").skip(1).any(|table| !DATA_TABLES.iter().any(|name| table.starts_with(name)))
-}
-
-fn fail_if_changed((table, snapshot): (u64, u64), changes: &str, error: &str) -> String {
-    format!(
-        "DO $$BEGIN IF EXISTS (SELECT FROM public.ducklake_snapshot_changes WHERE snapshot_id > {snapshot} \
-         AND changes_made ~ '(^|,)({changes}):{table}(,|$)') \
-         THEN RAISE '{error}'; END IF; END$$;"
-    )
-}
-
-/// Fails if a table, view or macro has been dropped, replaced or renamed since the snapshot that was `read`.
-fn fail_if_given_up(name: &TableName, read: u64) -> String {
-    // In hex, a name cannot end the block.
-    let [schema, name] = [&name.schema, &name.table].map(|part| hex::encode(part.as_str()));
-    let ended = ["table", "view", "macro"].map(|kind| {
-        format!("SELECT schema_id, {kind}_name AS name FROM public.ducklake_{kind} WHERE end_snapshot > {read}")
-    });
-    format!(
-        "DO $$BEGIN IF EXISTS (SELECT FROM ({}) ended JOIN public.ducklake_schema USING (schema_id) \
-         WHERE convert_to(name, 'UTF8') = decode('{name}', 'hex') AND convert_to(schema_name, 'UTF8') = decode('{schema}', 'hex')) \
-         THEN RAISE '{POLICY_INPUT_CHANGED}'; END IF; END$$;",
-        ended.join(" UNION ALL ")
-    )
-}
-
-/// Fails if a view or a macro in any schema has got this name since the snapshot that was `read`.
-fn fail_if_code_is_new(name: &Name, read: u64) -> String {
-    let name = hex::encode(name.as_str().to_ascii_lowercase());
-    let begun = ["view", "macro"].map(|kind| {
-        format!(
-            "SELECT FROM public.ducklake_{kind} WHERE begin_snapshot > {read} \
-             AND convert_to(lower({kind}_name COLLATE \"C\"), 'UTF8') = decode('{name}', 'hex')"
-        )
-    });
-    format!("DO $$BEGIN IF EXISTS ({}) THEN RAISE '{POLICY_INPUT_CHANGED}'; END IF; END$$;", begun.join(" UNION ALL "))
-}
-
-/// DuckLake goes by ids, so it would change a table or view that has had another name, with other grants and policies,
-/// since the snapshot that was `read`. This looks at what the `new` snapshot has written.
-fn fail_if_renamed(kind: &str, read: u64, new: u64) -> String {
-    let changes = if kind == "view" { "altered_view" } else { CHANGES };
-    format!(
-        "DO $$BEGIN IF EXISTS (SELECT FROM public.ducklake_{kind}, public.ducklake_snapshot_changes \
-         WHERE snapshot_id = {new} AND begin_snapshot > {read} AND begin_snapshot < {new} \
-         AND (end_snapshot = {new} OR changes_made ~ ('(^|,)({changes}):' || {kind}_id || '(,|$)'))) \
-         THEN RAISE '{RENAMED}'; END IF; END$$;"
-    )
-}
-
-/// DuckLake finds conflicts in the snapshots since the one that was `read`, and so misses those of any that have expired.
-fn history_is_whole(read: u64, new: u64) -> String {
-    format!(
-        "DO $$BEGIN IF (SELECT count(*) FROM public.ducklake_snapshot WHERE snapshot_id > {read}) < {new} - {read} - 1 \
-         THEN RAISE '{HISTORY_EXPIRED}'; END IF; END$$;"
-    )
 }
 
 /// Has a second DuckLake transaction run the batch, load the catalog that results, and roll back.
@@ -315,15 +210,8 @@ pub fn before_query(sql: &str) -> Option<String> {
 pub fn after_error(message: &str) -> Option<String> {
     let cause = first_line(message.rsplit_once(&format!("{END_OF_BATCH}\": "))?.1);
     update(|commit| commit.may_have_written = false);
-    Some(if cause.contains(ROWS_ADDED) {
-        let cause = "Transaction conflict - another transaction added rows to a table that this one read and wrote";
-        refuse(FailureKind::Conflict, cause.into())
-    } else if cause.contains(POLICY_INPUT_CHANGED) {
-        refuse(FailureKind::Conflict, "Transaction conflict - something that a policy reads has changed".into())
-    } else if cause.contains(RENAMED) {
-        refuse(FailureKind::Conflict, "Transaction conflict - another transaction renamed what this one changes".into())
-    } else if cause.contains(HISTORY_EXPIRED) {
-        refuse(FailureKind::Conflict, "Transaction conflict - snapshots expired while this transaction was open".into())
+    Some(if let Some(conflict) = conflicts::explain(cause) {
+        refuse(FailureKind::Conflict, format!("Transaction conflict - {conflict}"))
     } else if LOST_RACE.iter().any(|sign| cause.contains(sign)) {
         RETRY.into()
     } else if RETRY_WORDS.iter().any(|word| cause.to_lowercase().contains(word)) || cause.contains("syntax error") {

@@ -1,6 +1,7 @@
 //! Workarounds for DuckLake's faults, as far as they are decisions. `shim/ducklake/` has the hooks that lead here.
 
 pub mod commit;
+pub mod conflicts;
 pub mod definitions;
 pub mod former_code;
 pub mod history;

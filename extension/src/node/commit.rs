@@ -20,7 +20,8 @@ use super::{Node, audit, errors};
 use crate::ffi::Context;
 use crate::ffi::engine::Connection;
 use crate::gates::{Report, Writes};
-use crate::lake::commit::{self, Expectations, Finish};
+use crate::lake::commit::{self, Finish};
+use crate::lake::conflicts::Expectations;
 
 const CANCEL_CHECK: Duration = Duration::from_millis(500);
 

@@ -68,7 +68,6 @@ pub struct Tally {
 
 /// What the gates saw of the statement that was just bound.
 pub struct Seen {
-    pub class: Class,
     pub pins: bool,
     pub settings: Vec<String>,
     pub writes: Writes,
@@ -218,10 +217,7 @@ impl Session {
             self.tally.scanned = Some(self.tally.objects.clone());
         }
         self.uncommitted.expectations.extend(report.expectations);
-        (
-            Seen { class: report.class, pins: report.pins, settings: report.settings, writes: report.writes },
-            report.refusal,
-        )
+        (Seen { pins: report.pins, settings: report.settings, writes: report.writes }, report.refusal)
     }
 
     /// Notes what a statement that has succeeded leaves on the connection.

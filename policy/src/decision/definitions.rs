@@ -11,8 +11,8 @@ use crate::{
 
 const SYSTEM_SCHEMAS: [&str; 2] = ["information_schema", "pg_catalog"];
 /// DuckDB reads a name that has one of these as a file, unless a view has that name.
-const FILE_EXTENSIONS: [&str; 10] =
-    ["avro", "csv", "db", "duckdb", "json", "jsonl", "ndjson", "parquet", "tsv", "xlsx"];
+const FILE_EXTENSIONS: [&str; 11] =
+    ["avro", "csv", "db", "ddb", "duckdb", "json", "jsonl", "ndjson", "parquet", "tsv", "xlsx"];
 
 impl Verdict {
     /// These bind superusers too.

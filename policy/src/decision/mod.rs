@@ -25,7 +25,8 @@ pub type Decision<'a> = Result<Basis<'a>, Refusal>;
 /// Columns often have these names. A policy must not take one for the function when its column is missing.
 const USER_FUNCTIONS: [&str; 3] = ["current_role", "session_user", "user"];
 /// These tell what a session holds, or act for it.
-pub const SESSION_FUNCTIONS: [&str; 4] = ["current_query", "getvariable", "qod_explain_access", "qod_preview"];
+pub const SESSION_FUNCTIONS: [&str; 5] =
+    ["current_query", "getvariable", "qod_explain_access", "qod_preview", "setseed"];
 
 impl Verdict {
     pub fn decide(&self, request: &Request) -> Decision<'_> {
@@ -75,6 +76,9 @@ impl Verdict {
             Request::Engine(_, name) if SESSION_FUNCTIONS.contains(&name.as_str()) => {
                 Err(Refusal::NotForStoredSql(outcome::subject(request)))
             }
+            Request::Object(Object { place: Place::Temporary, .. }, _) => {
+                Err(Refusal::NotForStoredSql(outcome::subject(request)))
+            }
             Request::Engine(..) | Request::Setting(..) => {
                 self.decide_for_user(request).map_err(|_| Refusal::NotForStoredSql(outcome::subject(request)))
             }
@@ -90,6 +94,7 @@ impl Verdict {
     pub fn decide_for_listing(&self, request: &Request) -> Decision<'_> {
         match request {
             Request::Engine(Kind::Scalar, name) if name == "getvariable" => Ok(Basis::Open),
+            Request::Object(Object { place: Place::Temporary, .. }, _) => self.decide(request),
             _ => self.decide_for_stored_sql(request),
         }
     }

@@ -86,8 +86,10 @@ pub enum Refusal {
     PolicyCode(TableName),
     #[error("a default of {0} calls {1}, and can call only the macros of its table's schema")]
     ForeignMacro(TableName, String),
-    #[error("{0} may name {1}, which would be taken from {2}; write the catalog and schema that are meant")]
+    #[error("{0} may name {1}, which would be taken from {2}; write the schema that is meant")]
     CapturedName(TableName, Name, String),
+    #[error("a call of {0} could also mean another macro of that name, called on a column; rename one of the two")]
+    AmbiguousCall(TableName),
     #[error("{0} has the name of a built-in {1}, which a stored one cannot stand in for; give it another name")]
     Shadow(TableName, &'static str),
     #[error("the name of a table or view cannot be a file's path, since it would stand in for the file")]
