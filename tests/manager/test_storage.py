@@ -299,7 +299,7 @@ def test_a_writable_postgres_source_is_no_way_round_grants_and_policies(qod, ten
     acme.sql("CREATE TABLE customer AS SELECT 1 AS id")
     role = {"name": "analyst", "permissions": [on("customer", verb="RO"), on("*", "crm", "public", verb="ALL")]}
     acme.root.put("roles/analyst", {**role, "rowPolicies": [on("customer", predicateSql="id IN (FROM crm.deal)")]})
-    with pytest.raises(Error, match=r"one of your policies reads crm\.public\.deal"):
+    with pytest.raises(Error, match=r"a policy reads crm\.public\.deal"):
         acme.alice_sql("INSERT INTO crm.public.deal VALUES (1)")
 
     acme.sql("CREATE TABLE crm.public.box (n INT)")
@@ -392,7 +392,7 @@ def test_a_sources_rows_are_changed_only_where_their_ids_are_unique(qod, tenants
     for statement, cause in {
         "SELECT rowid FROM lite.replacing": "access denied",
         "INSERT INTO lite.replacing (id) VALUES (1)": "replaces a row on conflict",
-        "INSERT INTO lite.docs_content VALUES (9, 'us')": "one of your policies reads",
+        "INSERT INTO lite.docs_content VALUES (9, 'us')": "a policy reads",
     }.items():
         with pytest.raises(Error, match=cause):
             acme.alice_sql(statement)
@@ -436,7 +436,7 @@ def test_a_postgres_view_or_partition_is_no_way_round_a_policy(qod, tenants, crm
     for table in ("rest", "inner_view", "outer_view"):
         assert "shows rows of a table that is under a policy" in refusal(f"FROM crm.shared.{table}")
     assert "under a policy" in refusal("DROP TABLE crm.shared.rest")
-    assert "one of your policies reads" in refusal("INSERT INTO crm.shared.acl VALUES ('us')")
+    assert "a policy reads" in refusal("INSERT INTO crm.shared.acl VALUES ('us')")
     assert acme.alice_sql("INSERT INTO crm.shared.free VALUES (2)", "SELECT count(*) FROM crm.shared.free") == [(2,)]
     hold(columnPolicies=[at("rest", column="pin", action="deny")], **by_acl)
     assert "shows rows" in refusal("SELECT region FROM crm.shared.rest")
@@ -444,7 +444,7 @@ def test_a_postgres_view_or_partition_is_no_way_round_a_policy(qod, tenants, crm
     assert acme.alice_sql("FROM crm.shared.rest") == [("us", "b")]
     for change in ("UPDATE crm.shared.rest SET pin = ''", "INSERT INTO crm.shared.rest VALUES ('ap', '')"):
         assert "shows rows" in refusal(change)
-    assert "under a policy" in refusal("DROP TABLE crm.shared.rest")
+    assert "is for superusers" in refusal("DROP TABLE crm.shared.rest")
 
     hold(rowPolicies=[at("client", predicateSql="region = 'eu'")])
     acme.alice_sql("INSERT INTO crm.shared.regions VALUES ('us')")

@@ -178,8 +178,10 @@ def test_a_setting_counts_as_it_holds_however_it_was_set(site):
 def test_a_type_that_is_named_as_those_of_pivot_is_read_anew(site):
     run, sql = site.session(), "PIVOT (SELECT id, owner FROM account) ON owner IN __pivot_enum_x USING max(id)"
     for owner, number in [("alice", 1), ("bob", 2)]:
-        run(f"CREATE OR REPLACE TEMP TYPE __pivot_enum_x AS ENUM ('{owner}')")
-        assert run(sql) == ([(number,)], False)
+        assert run(f"CREATE TEMP TYPE __pivot_enum_x AS ENUM ('{owner}'); {sql}") == ([(number,)], False)
+        # It has gone with its request, as PIVOT's own do.
+        with pytest.raises(Exception, match="__pivot_enum_x does not exist"):
+            run(sql)
 
 
 @pytest.mark.parametrize(
