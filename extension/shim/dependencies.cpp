@@ -64,6 +64,11 @@ struct ObjectSearch {
 	bool Finds(const ReferenceList &from, const string &home, const Words &catalogs) {
 		std::set<string> distinct(catalogs.begin(), catalogs.end());
 		for (auto &each : from.all) {
+			// In a policy, no stored macro stands in for a built-in function, even by its whole name.
+			if (each.type == CatalogType::SCALAR_FUNCTION_ENTRY &&
+			    FindBuiltIn(session.context, each.type, each.name[2])) {
+				continue;
+			}
 			if (each.IsCall() == is_macro && StringUtil::CIEquals(each.name[2], object[2]) &&
 			    CouldBeIn(each, home, object[0], object[1])) {
 				return true;

@@ -68,35 +68,12 @@ unique_ptr<Protection> RequireTable(Session &session, const Words &table, const 
 // trace in the plan, so they are bound once more, for gate 1 to see as what they are.
 void RequireDefaults(Session &session, Binder &parent, TableCatalogEntry &table) {
 	Scoped<qod_asker> stored_sql(session.asker, QOD_FOR_STORED_SQL);
-	auto calls_macro = false;
 	auto binder = Binder::CreateBinder(session.context, &parent, BinderType::VIEW_BINDER);
-	// Whoever defined the table is known to hold a grant only in its schema.
-	binder->SetCatalogLookupCallback([&](CatalogEntry &entry) {
-		session.Require(entry, entry.type == CatalogType::SEQUENCE_ENTRY ? QOD_WRITE : QOD_DESCRIBE);
-		auto is_macro = entry.type == CatalogType::MACRO_ENTRY && !entry.internal;
-		if (is_macro && NameOf(entry.ParentSchema()) != NameOf(table.schema)) {
-			auto own = NameOf(table), other = NameOf(entry);
-			session.Ask(QOD_FOREIGN_MACRO, {own[0], own[1], own[2], other[0], other[1], other[2]});
-		}
-		calls_macro |= is_macro;
-	});
-	auto beside = Binder::CreateBinder(session.context, binder.get(), BinderType::VIEW_BINDER);
-	beside->SetSearchPath(table.catalog, table.schema.name);
+	binder->SetSearchPath(table.catalog, table.schema.name);
 	for (auto &column : table.GetColumns().Physical()) {
-		if (!HasDefault(column)) {
-			continue;
-		}
-		auto value = column.DefaultValue().Copy(), again = value->Copy();
-		ConstantBinder(*beside, session.context, "DEFAULT value").Bind(value);
-		// DuckDB pastes it in place of the word DEFAULT, and so binds it along the writer's path.
-		try {
-			if (std::exchange(calls_macro, false)) {
-				ConstantBinder(*binder, session.context, "DEFAULT value").Bind(again);
-			}
-		} catch (const std::exception &error) {
-			if (ErrorData(error).Type() != ExceptionType::CATALOG) {
-				throw;
-			}
+		if (HasDefault(column)) {
+			auto value = column.DefaultValue().Copy();
+			ConstantBinder(*binder, session.context, "DEFAULT value").Bind(value);
 		}
 	}
 }

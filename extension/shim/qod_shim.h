@@ -37,7 +37,6 @@ typedef enum {
 	QOD_OBJECT,       /* its catalog, schema and name; answered with five words for each policy that must not read it */
 	QOD_POLICY_INPUT, /* the same, if one of them does */
 	QOD_FORMER_CODE,  /* a DuckLake, its oid and version, a name; answered with each schema that had it, and a query for that */
-	QOD_FOREIGN_MACRO, /* a table, and a macro of another schema that one of its defaults calls */
 	QOD_CAPTURED_NAME, /* a view or a macro, and another that the caller's search path finds for a name in it */
 	QOD_AMBIGUOUS_CALL, /* a macro whose schema could be a column that is given to another macro of its name */
 	QOD_SHADOW,       /* a stored object that has, or is to get, a built-in's name */

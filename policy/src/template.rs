@@ -116,6 +116,11 @@ impl<'a> Template<'a> {
         calls_another || self.names().any(|word| marks_subquery(&word))
     }
 
+    /// Whether it has a call or a subquery. Only the catalog can tell if a function with a built-in's name is a stored one.
+    pub fn has_parentheses(&self) -> bool {
+        self.0.contains(&Token::Other("("))
+    }
+
     /// The SQL with a parameter for each value, which is appended to `values`.
     ///
     /// A list is spread out inside `IN (…)` and `[…]`, where an empty one is NULL; elsewhere it is a `VARCHAR[]`.

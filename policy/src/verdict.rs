@@ -89,7 +89,7 @@ impl Mention {
             table: tables.table.clone(),
             column: column.cloned(),
             words: template.iter().flat_map(Template::names).collect(),
-            sql: (template.filter(Template::may_read_stored_objects))
+            sql: (template.filter(Template::has_parentheses))
                 .map(|template| template.render(&Identity::default(), &mut Vec::new())),
         }
     }

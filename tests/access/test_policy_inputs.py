@@ -134,6 +134,24 @@ def test_a_macro_is_followed_into_each_part_of_a_query(make_lake):
     lake.sql("alice", "CREATE TABLE r (n INT)")
 
 
+def test_a_macro_is_an_input_even_with_the_name_of_another_extensions_function(make_lake):
+    lake = make_lake("listed", rowPolicies=[on("t", predicateSql="owner = whoami()")])
+    lake.sql("etl", "CREATE MACRO whoami() AS current_user")
+    assert "needs RO on every table" in lake.outcome("alice", "CREATE OR REPLACE MACRO whoami() AS 'bob'")
+    assert lake.sql("alice", "SELECT id FROM t") == [(1,)]
+
+
+def test_a_policy_calls_no_macro_that_has_a_built_ins_name(make_lake):
+    lake = make_lake("shadowed", rowPolicies=[on("t", predicateSql="sales.main.lower(owner) = ${user}")])
+    lake.outside().execute("CREATE MACRO lower(x) AS 'alice'")
+    assert "cannot be applied" in lake.outcome("alice", "FROM t")
+
+
+def test_a_row_policy_on_an_input_does_not_open_it(make_lake):
+    lake = make_lake("own", rowPolicies=[*listed_in("acl"), on("acl", predicateSql="who = ${user}")])
+    assert BY_NAME in lake.outcome("alice", GRANT_BOB)
+
+
 def test_a_policy_uses_no_stored_operator(make_lake):
     lake = make_lake("operator", rowPolicies=[on("t", predicateSql="owner === ${user}")])
     lake.sql("alice", 'CREATE MACRO "==="(a, b) AS true')

@@ -1,6 +1,7 @@
 """SQL that one user stores, and that another's statement binds without naming it, tells its author nothing."""
 
 import contextlib
+from itertools import product
 
 import pytest
 
@@ -80,24 +81,16 @@ def test_a_default_gets_no_temporary_type_or_sequence_of_the_writers(lake):
         assert "look at the table's defaults" in lake.outcome("etl", "INSERT INTO scratch.box (a) VALUES (1)"), value
 
 
-def test_a_default_calls_no_macro_that_its_author_could_not(lake):
+def test_a_default_calls_no_stored_macro(lake):
     lake.sql("etl", "CREATE MACRO pepper() AS 'HIDDEN'")
     lake.sql("author", "CREATE TEMP MACRO pepper() AS ''", "CREATE MACRO scratch.plain() AS 'own'")
-    lake.sql("author", "CREATE MACRO scratch.wrapped() AS pepper()")
-    insert = "INSERT INTO scratch.box (a) VALUES (1)"
-    for call in ("pepper()", "scratch.wrapped()"):
+    for call in ("pepper()", "plain()"):
         lake.sql("author", f"CREATE OR REPLACE TABLE scratch.box (a INTEGER, b VARCHAR DEFAULT {call})")
-        for username in ("etl", "admin"):
-            assert "calls sales.main.pepper, and can call only" in lake.outcome(username, insert)
-    lake.sql("author", "CREATE OR REPLACE TABLE scratch.box (a INTEGER, b VARCHAR DEFAULT plain())")
-    assert lake.sql("etl", insert, "FROM scratch.box") == [(1, "own")]
-
-    # With the word DEFAULT, DuckDB finds the macro along the writer's path.
-    lake.sql("etl", "CREATE MACRO plain() AS (SELECT hidden_a FROM payroll)")
-    assert "calls sales.main.plain" in lake.outcome("etl", "INSERT INTO scratch.box VALUES (2, DEFAULT)")
-    lake.sql("etl", "DROP MACRO main.plain", "CREATE TEMP MACRO plain() AS 'HIDDEN'")
-    assert "cannot use the macro temp.main.plain" in lake.outcome("etl", insert)
-    assert lake.sql("author", "FROM scratch.box") == [(1, "own")]
+        for username, values in product(("etl", "admin"), ("(a) VALUES (1)", "VALUES (1, DEFAULT)")):
+            outcome = lake.outcome(username, f"INSERT INTO scratch.box {values}")
+            assert "cannot use the macro" in outcome or "plain does not exist" in outcome, call
+    lake.sql("author", "ALTER TABLE scratch.box ALTER b SET DEFAULT 'own'")
+    assert lake.sql("etl", "INSERT INTO scratch.box (a) VALUES (1)", "FROM scratch.box") == [(1, "own")]
 
 
 def test_a_default_reads_no_column_of_a_merges_source(lake):

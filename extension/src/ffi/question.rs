@@ -49,9 +49,6 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
             name: (*name).into(),
             is_macro: asked.kind == QOD_MACRO,
         }),
-        (QOD_FOREIGN_MACRO, [_, _, _, catalog, schema, name]) => {
-            Question::Refuse(Refusal::ForeignMacro(table()?, TableName::new(catalog, schema, name).to_string()))
-        }
         (QOD_CAPTURED_NAME, [_, _, _, catalog, schema, name]) => Question::Refuse(Refusal::CapturedName(
             table()?,
             (*name).into(),

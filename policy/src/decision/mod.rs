@@ -70,13 +70,13 @@ impl Verdict {
     }
 
     /// Decides what stored SQL asks for that the user did not name, such as a column's default. Anyone may have written
-    /// it, so it gets nothing that is only for superusers, and nothing of the session.
+    /// it, so it gets nothing that is only for superusers, nothing of the session, and no macro, which others can replace.
     pub fn decide_for_stored_sql(&self, request: &Request) -> Decision<'_> {
         match request {
             Request::Engine(_, name) if SESSION_FUNCTIONS.contains(&name.as_str()) => {
                 Err(Refusal::NotForStoredSql(outcome::subject(request)))
             }
-            Request::Object(Object { place: Place::Temporary, .. }, _) => {
+            Request::Object(Object { place: Place::Temporary, .. } | Object { kind: ObjectKind::Macro, .. }, _) => {
                 Err(Refusal::NotForStoredSql(outcome::subject(request)))
             }
             Request::Engine(..) | Request::Setting(..) => {
@@ -94,7 +94,9 @@ impl Verdict {
     pub fn decide_for_listing(&self, request: &Request) -> Decision<'_> {
         match request {
             Request::Engine(Kind::Scalar, name) if name == "getvariable" => Ok(Basis::Open),
-            Request::Object(Object { place: Place::Temporary, .. }, _) => self.decide(request),
+            Request::Object(Object { place: Place::Temporary, .. } | Object { kind: ObjectKind::Macro, .. }, _) => {
+                self.decide(request)
+            }
             _ => self.decide_for_stored_sql(request),
         }
     }

@@ -84,8 +84,6 @@ pub enum Refusal {
     PolicyInput(TableName),
     #[error("a policy runs {0}, so defining it needs RO on every table, with no policy of your own")]
     PolicyCode(TableName),
-    #[error("a default of {0} calls {1}, and can call only the macros of its table's schema")]
-    ForeignMacro(TableName, String),
     #[error("{0} may name {1}, which would be taken from {2}; write the schema that is meant")]
     CapturedName(TableName, Name, String),
     #[error("a call of {0} could also mean another macro of that name, called on a column; rename one of the two")]

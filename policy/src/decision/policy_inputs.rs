@@ -1,7 +1,7 @@
 //! Who may change the tables, views and macros that a policy reads, and so decide what it shows.
 
 use super::Refusal;
-use crate::{Action, Mention, Name, Object, ObjectKind, Pattern, Place, Table, Verdict, original_of};
+use crate::{Action, Mention, Name, Object, ObjectKind, Pattern, Place, Verdict, original_of};
 
 /// A policy's SQL, with the catalog and schema in which its unqualified names are looked up.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,9 +14,8 @@ pub struct PolicySql {
 impl Verdict {
     /// The policies, of any role, that must not read `object` if the user is to change it.
     ///
-    /// A wildcard grant is enough only for someone who can read the whole schema of a policy, since that also protects the tables
-    /// that have had its table's name. A table that has a row policy
-    /// of its own is meant to be written under it.
+    /// A wildcard grant is enough only for someone who can read the whole schema of a policy, since that also protects the
+    /// tables that have had its table's name.
     pub fn policies_that_must_not_read(&self, object: &Object, action: Action) -> Vec<PolicySql> {
         let name = &object.name;
         let is_readable = matches!(object.kind, ObjectKind::Table | ObjectKind::View | ObjectKind::Macro);
@@ -31,7 +30,6 @@ impl Verdict {
         } else {
             let original = original_of(&name.table).map(|original| name.sibling(original));
             original.iter().chain([name]).any(|name| self.is_granted_by_name(name, action))
-                || action == Action::Write && self.row_policies(&Table::named(name.clone(), [])).next().is_some()
         };
         if is_allowed {
             return Vec::new();

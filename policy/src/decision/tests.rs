@@ -265,8 +265,8 @@ fn only_a_grant_by_name_changes_what_ones_policy_reads() {
         let verdict = Verdict { mentions: Mention::all([&role]), ..verdict(role.clone()) };
         verdict.policies_that_must_not_read(&Object::stored(ObjectKind::Table, table(name)), action).len()
     };
-    assert_eq!([to_check("u", Action::Write), to_check("named", Action::Alter), to_check("v", Action::Alter)], [1; 3]);
-    assert_eq!([to_check("u", Action::Read), to_check("named", Action::Write), to_check("v", Action::Write)], [0; 3]);
+    assert_eq!([to_check("u", Action::Write), to_check("named", Action::Alter), to_check("v", Action::Write)], [1; 3]);
+    assert_eq!([to_check("u", Action::Read), to_check("named", Action::Write)], [0; 2]);
 }
 
 #[test]
