@@ -53,8 +53,6 @@ struct StoredCode {
 	case_insensitive_map_t<reference_set_t<CatalogEntry>> bare_names;
 	// What they mean, as `schema.name`.
 	case_insensitive_set_t qualified_names;
-	// Each `x.f()` of theirs, as `x.f`.
-	case_insensitive_set_t dotted_calls;
 	// Where they are, as a catalog and a schema.
 	std::set<Words> schemas;
 	// Those that work out names as they bind.

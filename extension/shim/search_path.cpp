@@ -117,8 +117,7 @@ void RefuseCapturedName(Session &session, CatalogEntry &found, SearchPath search
 		session.Ask(QOD_CAPTURED_NAME, {own[0], own[1], own[2], name[0], name[1], name[2]});
 	}
 	auto &seen = session.stored_code;
-	if (found.type == CatalogType::MACRO_ENTRY && !IsOnSessionPath(session.context, name[1]) &&
-	    (!seen.view_schemas.count(name[1]) || seen.dotted_calls.count(name[1] + "." + name[2]))) {
+	if (found.type == CatalogType::MACRO_ENTRY) {
 		RefuseAmbiguousCall(session, found);
 	}
 	seen.schemas.insert({name[0], name[1]});
@@ -129,9 +128,6 @@ void RefuseCapturedName(Session &session, CatalogEntry &found, SearchPath search
 	references.Add(found);
 	for (auto &[written, type] : references.all) {
 		seen.qualified_names.insert(Key(type, (written[1].empty() ? name[1] : written[1]) + "." + written[2]));
-		if (type == CatalogType::SCALAR_FUNCTION_ENTRY) {
-			seen.dotted_calls.insert(written[1] + "." + written[2]);
-		}
 		// What stands before a call may be its first argument, and before a table a catalog's name.
 		if (written[1].empty() || type == CatalogType::SCALAR_FUNCTION_ENTRY ||
 		    (written[0].empty() && DatabaseManager::Get(session.context).GetDatabase(written[1]))) {

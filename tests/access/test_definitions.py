@@ -736,6 +736,7 @@ def test_no_file_name_shows_a_denied_column_that_has_been_dropped(qod, request):
     lake.sql("etl", f"INSERT INTO t {ROWS}", "ALTER TABLE t RESET PARTITIONED BY", "ALTER TABLE t DROP phone")
     assert "HIDDEN" in lake.sql("etl", "SELECT filename FROM t")[0][0]
     assert "filename cannot be read" in lake.outcome("alice", "SELECT filename FROM t")
+    assert "cannot EXPLAIN" in lake.outcome("alice", "EXPLAIN ANALYZE SELECT id FROM t")
 
 
 def test_only_a_reader_gives_a_table_or_a_column_another_name(lake):

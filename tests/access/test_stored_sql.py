@@ -159,6 +159,7 @@ def test_only_a_name_of_the_same_kind_makes_stored_code_the_callers_own(lake):
     for sql in ("CREATE TABLE scratch.daily AS FROM main.weekly()", "FROM main.described"):
         assert "would be taken from sales.scratch" in lake.outcome("etl", sql), sql
     lake.sql("etl", "USE sales.main")
+    assert "would be taken" in lake.outcome("etl", "CREATE VIEW scratch.wrapped AS FROM main.weekly()")
     assert lake.sql("etl", "FROM weekly(), scratch.daily()") == [("meant", "planted")]
 
 
@@ -169,7 +170,8 @@ def test_no_schema_takes_the_place_of_a_column_before_a_call(lake):
     calls += ["FROM tidied0", "FROM tidied1"]
     assert all(lake.sql("etl", sql) == [(1,)] for sql in calls)
     lake.sql("builder", "CREATE SCHEMA email", "CREATE MACRO email.tidy() AS 2")
-    for sql in calls:
+    lake.sql("etl", "CREATE VIEW email.contacts AS FROM main.sales")
+    for sql in (*calls, "SELECT email.tidy() FROM email.contacts"):
         assert "could also mean another macro" in lake.outcome("etl", sql), sql
     lake.sql("builder", "CREATE OR REPLACE MACRO email.tidy(x) AS x + 1")
     assert lake.sql("etl", "SELECT email.tidy(1), tidy(1)") == [(2, 1)]

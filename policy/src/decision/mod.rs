@@ -51,7 +51,7 @@ impl Verdict {
                 Ok(Basis::Open)
             }
             Request::Table(table, TableUse::Column(column, kind)) => self.decide_column(table, column, *kind),
-            Request::Table(table, TableUse::Explain) if self.holds_policy_on(table) => {
+            Request::Table(table, TableUse::Explain) if self.hides_files_of(table) => {
                 Err(Refusal::Explain(table.name.clone()))
             }
             Request::Table(table, TableUse::SourceWrite(write)) => self.decide_source_write(table, write),
@@ -119,7 +119,9 @@ impl Verdict {
                 return Err(Refusal::NotForPolicies(format!("the stored operator {}", name.table)));
             }
             Request::Object(object, Action::Describe | Action::Read) => {
-                let is_stored = object.place == Place::Stored && self.knows_catalog(&object.name.catalog);
+                let is_stored = object.place == Place::Stored
+                    && self.knows_catalog(&object.name.catalog)
+                    && !self.is_system_table(&object.name);
                 (is_stored || object.place == Place::BuiltIn) && object.kind != ObjectKind::Sequence
             }
             Request::File(path, FileUse::PlainScan) => self.file_table(path).is_some(),

@@ -32,14 +32,10 @@ impl Verdict {
             ObjectKind::Schema => grant.schema.matches(name.schema.as_str()) && grant.table.is_any(),
             _ => grant.schema.matches(name.schema.as_str()) && grant.table.matches(name.table.as_str()),
         };
-        // A source's own tables tell of all the others, and `pg_stats` and `sqlite_stat4` hold values from them.
-        let has_prefix = |part: &Name, prefix| part.as_str().to_ascii_lowercase().starts_with(prefix);
         let takes_system_table = |grant: &Grant| {
-            grant.schema.is_any() && (name.schema.is("information_schema") || has_prefix(&name.schema, "pg_"))
-                || grant.table.is_any() && name.schema.is("main") && has_prefix(&name.table, "sqlite_")
+            self.is_system_table(name) && if name.schema.is("main") { &grant.table } else { &grant.schema }.is_any()
         };
-        let is_source = self.sources.contains(&name.catalog);
-        let counts = |grant: &Grant| reaches(grant) && !(is_source && takes_system_table(grant));
+        let counts = |grant: &Grant| reaches(grant) && !takes_system_table(grant);
         let mut covering = self.grants_in(&name.catalog).filter(|(_, grant)| counts(grant)).peekable();
         covering.peek().ok_or_else(hidden)?;
 
@@ -65,6 +61,15 @@ impl Verdict {
             }
             _ => Ok(Basis::Grant { role, grant }),
         }
+    }
+
+    /// A source's own tables tell of all the others, and `pg_stats` and `sqlite_stat4` hold values from them.
+    pub(super) fn is_system_table(&self, name: &TableName) -> bool {
+        let has_prefix = |part: &Name, prefix| part.as_str().to_ascii_lowercase().starts_with(prefix);
+        self.sources.contains(&name.catalog)
+            && (name.schema.is("information_schema")
+                || has_prefix(&name.schema, "pg_")
+                || name.schema.is("main") && has_prefix(&name.table, "sqlite_"))
     }
 
     /// Grants follow names, so a rename can hand the rows to others, as a copy can.

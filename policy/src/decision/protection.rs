@@ -133,6 +133,11 @@ impl Verdict {
         all.filter(move |(_, policy)| policy.applies_to(table))
     }
 
+    /// A file's name can hold the value of a masked partition column, even one that has been dropped.
+    pub(super) fn hides_files_of(&self, table: &Table) -> bool {
+        self.holds_policy_on(table) || self.hidden_absent_column(table).is_some()
+    }
+
     /// A column that the table has in another version, and that one of the user's policies covers there.
     fn hidden_absent_column<'a>(&self, table: &'a Table) -> Option<&'a Name> {
         let policies = || self.roles.iter().flat_map(|role| &role.column_policies);
@@ -156,8 +161,7 @@ impl Verdict {
             ColumnKind::Virtual if column.is("rowid") && !self.sources.contains(&table.name.catalog) => {
                 self.row_policies(table).next().is_some()
             }
-            // A file's name can hold the value of a masked partition column, even one that has been dropped.
-            ColumnKind::Virtual => self.holds_policy_on(table) || self.hidden_absent_column(table).is_some(),
+            ColumnKind::Virtual => self.hides_files_of(table),
         };
         if beneath { Err(Refusal::BeneathTable(table.name.clone(), column.clone())) } else { Ok(Basis::Open) }
     }

@@ -120,6 +120,18 @@ fn what_a_policy_reads_is_changed_only_by_those_who_could_do_as_much_without_it(
 }
 
 #[test]
+fn a_policy_reads_none_of_a_sources_system_tables() {
+    let reads = |schema, name| {
+        let object = Object::stored(ObjectKind::Table, TableName::new("source", schema, name));
+        verdict(Role::default()).decide_for_policy(&Request::Object(object, Action::Read)).is_ok()
+    };
+    assert!(reads("public", "acl") && reads("main", "acl"));
+    assert!(
+        !reads("pg_catalog", "pg_proc") && !reads("information_schema", "routines") && !reads("main", "sqlite_master")
+    );
+}
+
+#[test]
 fn a_path_cannot_leave_its_prefix() {
     for path in ["/in", "/in/a.csv", "/in/**/*.csv", "/in/a?.csv"] {
         assert!(within("/in/", path), "{path}");
