@@ -5,11 +5,19 @@ import threading
 
 import grpc
 import pyarrow as pa
+import pytest
 from pyarrow import flight
 
 from flight.messages import pack, pb
 from flight.raw import schema_of
 from flight.tenant import PASSWORD, fresh_name
+
+SERVICE = "/arrow.flight.protocol.FlightService"
+
+
+def grpc_channel(site):
+    trust = grpc.ssl_channel_credentials(site.server.certificate.read_bytes())
+    return grpc.secure_channel(f"localhost:{site.server.flight_port}", trust, [("grpc.enable_http_proxy", 0)])
 
 
 def jdbc_execute(client, sql, *rows):
@@ -88,12 +96,35 @@ def test_a_plain_update_is_answered_while_its_upload_is_open_as_java_needs(site)
         yield pb.FlightData(flight_descriptor=pb.FlightDescriptor(type=2, cmd=command)).SerializeToString()
         answered.wait(120)
 
-    trust = grpc.ssl_channel_credentials(site.server.certificate.read_bytes())
-    with grpc.secure_channel(f"localhost:{site.server.flight_port}", trust, [("grpc.enable_http_proxy", 0)]) as channel:
-        put = channel.stream_stream("/arrow.flight.protocol.FlightService/DoPut")
+    with grpc_channel(site) as channel:
+        put = channel.stream_stream(f"{SERVICE}/DoPut")
         [reply] = put(upload(), metadata=list(site.raw().headers.items()), timeout=60)
         answered.set()
     assert pb.DoPutUpdateResult.FromString(pb.PutResult.FromString(reply).app_metadata).record_count == 2
+
+
+@pytest.mark.parametrize("next_transaction", [False, True])
+def test_a_write_that_a_rollback_overtakes_is_refused(site, next_transaction):
+    table, client, rolled_back = site.table(), site.raw(), threading.Event()
+
+    def messages(sql, after=None):
+        assert after is None or after.wait(120)
+        command = pack(pb.CommandStatementUpdate(query=sql))
+        yield pb.FlightData(flight_descriptor=pb.FlightDescriptor(type=2, cmd=command)).SerializeToString()
+
+    with grpc_channel(site) as channel:
+
+        def update(*arguments):
+            put = channel.stream_stream(f"{SERVICE}/DoPut")
+            return put(messages(*arguments), metadata=list(client.headers.items()), timeout=120)
+
+        list(update("BEGIN"))
+        late = update(f"INSERT INTO {table} VALUES (1)", rolled_back)
+        list(update("ROLLBACK; BEGIN" if next_transaction else "ROLLBACK"))
+        rolled_back.set()
+        with pytest.raises(grpc.RpcError, match="the transaction ended before"):
+            list(late)
+    assert client.rows(f"FROM {table}") == []
 
 
 def test_odbc(site):

@@ -19,6 +19,7 @@ mod tickets;
 mod type_info;
 
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use uuid::Uuid;
 
@@ -39,6 +40,8 @@ struct Call {
     door: Arc<Door>,
     /// A few calls are answered without a session; the others report why there is none.
     session: Result<Arc<Session>>,
+    /// Calls arrive in the order in which they were sent, and may then overtake each other.
+    arrived: Instant,
     /// The statement that the call ran, which the response's headers name.
     statement: OnceLock<Uuid>,
 }

@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use arrow_flight::flight_service_server::FlightServiceServer;
 use http::{HeaderValue, Request, Response};
@@ -64,10 +64,14 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, guest: Guest, doo
         .initial_connection_window_size(4 * UPLOAD_WINDOW)
         .max_frame_size(FRAME_BYTES)
         .max_concurrent_streams(CALLS_PER_CONNECTION);
-    Box::pin(guest.serve_http2(stream, &settings, |request| answer(connection.clone(), request))).await
+    Box::pin(guest.serve_http2(stream, &settings, |request| answer(connection.clone(), request, Instant::now()))).await
 }
 
-async fn answer(connection: Arc<Connection>, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
+async fn answer(
+    connection: Arc<Connection>,
+    request: Request<Incoming>,
+    arrived: Instant,
+) -> Result<Response<Body>, Infallible> {
     let handshake = request.uri().path().ends_with("/Handshake");
     let gateway = &connection.door.gateway;
     if let Some(token) = connection::named_session(request.headers(), handshake)
@@ -87,7 +91,7 @@ async fn answer(connection: Arc<Connection>, request: Request<Incoming>) -> Resu
         Err(error) => return Ok(Status::from(error).into_http()),
     };
     let limit = session.as_ref().map_or(ANONYMOUS_MESSAGE_BYTES, |session| session.limits().message_bytes as usize);
-    let call = Arc::new(Call { door: connection.door.clone(), session, statement: OnceLock::new() });
+    let call = Arc::new(Call { door: connection.door.clone(), session, arrived, statement: OnceLock::new() });
     let server = FlightServiceServer::from_arc(call.clone()).max_decoding_message_size(limit);
     let mut response = server.oneshot(request).await?;
     if call.session.is_ok()

@@ -63,11 +63,12 @@ impl Call {
             session.describe(uuid::Uuid::now_v7(), probe.into()).await?;
         }
         let upload = ipc::with_columns(upload).await?.ok_or_else(|| Error::invalid("the upload has no columns"))?;
-        count(session.run(self.statement_id(), Work::Ingest(ingest), Some(upload)).await?).await
+        count(session.run_since(self.arrived, self.statement_id(), Work::Ingest(ingest), Some(upload)).await?).await
     }
 
     pub async fn execute(&self, sql: Arc<str>, parameters: Option<Upload>) -> Result<Cursor> {
-        Ok(self.session()?.run(self.statement_id(), Work::Execute(sql, Encoding::Arrow), parameters).await?)
+        let work = Work::Execute(sql, Encoding::Arrow);
+        Ok(self.session()?.run_since(self.arrived, self.statement_id(), work, parameters).await?)
     }
 
     /// Keeps a result for its `DoGet`. A statement without rows has no columns, and its count is `total_records`.

@@ -34,6 +34,8 @@ pub struct Hint {
     pub stateful: bool,
     /// It holds a `COMMIT`.
     pub commits: bool,
+    /// It holds a `COMMIT` or a `ROLLBACK`.
+    pub ends_transaction: bool,
     /// It does no more than choose the session's schema.
     pub chooses_schema: bool,
     /// Set when the SQL is one such statement and no more.
@@ -93,6 +95,7 @@ impl Hint {
         self.may_write |= may_write;
         self.stateful |= stateful;
         self.commits |= first.is_any(&["commit", "end"]);
+        self.ends_transaction |= first.is_any(&["commit", "end", "rollback", "abort"]);
         self.chooses_schema =
             first.is_any(&["use"]) || (first.is_any(&["set", "reset"]) && opens_with(&["schema", "search_path"]));
         self.verb = transaction_verb(*first, rest);

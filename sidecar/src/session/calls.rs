@@ -1,6 +1,7 @@
 //! What a wire asks of a session.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::compute::cast;
@@ -34,9 +35,20 @@ pub struct Description {
 impl Session {
     /// Returns when the statement has finished, or has a result too large to hold back. Dropping the call cancels it.
     pub async fn run(self: &Arc<Self>, id: Uuid, work: Work, upload: Option<Upload>) -> Result<Cursor, Failure> {
+        self.run_since(Instant::now(), id, work, upload).await
+    }
+
+    /// As [`Session::run`], for a request that `arrived` earlier than its statement could be read.
+    pub async fn run_since(
+        self: &Arc<Self>,
+        arrived: Instant,
+        id: Uuid,
+        work: Work,
+        upload: Option<Upload>,
+    ) -> Result<Cursor, Failure> {
         let (read_upload, feed) = upload.map(upload::feed).unzip();
         let (caller, answer) = oneshot::channel();
-        let statement = Statement::new(self, id, work, feed, caller);
+        let statement = Statement::new(self, arrived, id, work, feed, caller);
         let cancel = statement.cancel_on_drop();
         // On a task of its own, a statement whose caller has gone still ends in good order, and is recorded.
         tokio::spawn(statement.drive());

@@ -22,6 +22,7 @@ mod upload;
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use qod_protocol::audit::Wire;
@@ -69,6 +70,8 @@ struct State {
     transaction: Transaction,
     /// Set while a wire's own transaction calls are in charge, and autocommit is off.
     managed: Option<Uuid>,
+    /// When the request arrived that ended the last transaction.
+    last_end: Option<Instant>,
     last_node: Option<Arc<Node>>,
 }
 

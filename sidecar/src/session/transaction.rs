@@ -1,13 +1,14 @@
 //! A session's transaction. It begins on a node only with its first statement, so an idle one holds no connection.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use qod_protocol::link::Encoding;
 use qod_protocol::{Failure, FailureKind};
 use uuid::Uuid;
 
 use super::{Session, State, Work};
-use crate::router::TransactionVerb;
+use crate::router::{Hint, TransactionVerb};
 
 #[derive(Clone, Debug, Default)]
 pub enum Transaction {
@@ -41,6 +42,20 @@ impl State {
             Transaction::None if self.managed.is_some() => Transaction::Pending { read_only: false },
             other => other.clone(),
         }
+    }
+
+    /// Refuses a write that the end of its transaction has overtaken. It would be autocommitted, or join the next.
+    pub fn check_order(&mut self, arrived: Instant, hint: &Hint) -> Result<(), Failure> {
+        if hint.may_write && self.last_end.is_some_and(|end| arrived < end) {
+            return Err(Failure::new(
+                FailureKind::Cancelled,
+                "the transaction ended before this statement could start",
+            ));
+        }
+        if hint.ends_transaction && !matches!(self.transaction(), Transaction::None) {
+            self.last_end = Some(arrived);
+        }
+        Ok(())
     }
 
     /// Deals with a statement that needs no node, and tells whether this was one.

@@ -1,7 +1,7 @@
 //! Takes one statement from its session to a node, to another if that is safe, and into the audit log.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use qod_protocol::link::{Class, Done, Encoding, Request};
 use qod_protocol::node::NodeExit;
@@ -29,6 +29,7 @@ const BACK_OFF: Duration = Duration::from_millis(25);
 pub struct Statement {
     session: Arc<Session>,
     running: Arc<Running>,
+    arrived: Instant,
     work: Work,
     /// An error for SQL that is too long to look at.
     hint: Result<Hint, Failure>,
@@ -45,6 +46,7 @@ pub struct Statement {
 impl Statement {
     pub fn new(
         session: &Arc<Session>,
+        arrived: Instant,
         id: Uuid,
         work: Work,
         feed: Option<Feed>,
@@ -61,6 +63,7 @@ impl Statement {
             session: session.clone(),
             recorder: Recorder::new(running.clone(), feed.is_some() && matches!(work, Work::Execute(..))),
             running,
+            arrived,
             work,
             hint,
             feed,
@@ -122,7 +125,11 @@ impl Statement {
         .await?;
         let settled = match self.work {
             Work::Describe(_) if hint.verb.is_some() => true,
-            _ => session.state.lock().settle(hint.verb)?,
+            _ => {
+                let mut state = session.state.lock();
+                state.check_order(self.arrived, &hint)?;
+                state.settle(hint.verb)?
+            }
         };
         if settled {
             return Ok(Done::default());
