@@ -102,7 +102,10 @@ def test_a_disk_that_fills_loses_nothing_and_needs_only_room(disk):
         assert wait_until(lambda: server.sql("acme", "bi", count), ignoring=dbapi.Error) == [(stored,)]
         insert = "INSERT INTO closed FROM range(1000)"
         wait_until(lambda: server.sql("acme", "bi", insert) == [], ignoring=dbapi.Error)
+        children = server.descendants()
         server.kill()
+        # Postgres frees room as it stops.
+        wait_until(lambda: not alive(children), "every child to end")
         with disk.full():
             assert "make room" in refusal(server)
         assert_all_there(server.start())
