@@ -94,6 +94,6 @@ impl Service {
     }
 
     fn host_id(&self, host: &str) -> String {
-        self.vault.fingerprint(&["host", host])[..8].iter().map(|byte| format!("{byte:02x}")).collect()
+        hex::encode(&self.vault.fingerprint(&["host", host])[..8])
     }
 }

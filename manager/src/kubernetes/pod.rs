@@ -71,7 +71,7 @@ pub struct Template {
 
 /// Long enough that no tenant can search for a pool name that takes another's pod.
 fn fingerprint(text: &str) -> String {
-    digest(&SHA256, text.as_bytes()).as_ref().iter().take(10).map(|byte| format!("{byte:02x}")).collect()
+    hex::encode(&digest(&SHA256, text.as_bytes()).as_ref()[..10])
 }
 
 impl Template {
