@@ -53,6 +53,16 @@ vector<reference<CatalogEntry>> Candidates(ClientContext &context, const Referen
 	return found;
 }
 
+// Each schema that has had the name, followed by a query that reads what the name stood for.
+Words FormerDefinitions(Session &session, Catalog &catalog, const string &name, bool is_macro) {
+	if (!IsDuckLake(catalog)) {
+		return {};
+	}
+	auto version = VersionOf(session.context, catalog);
+	Words asked {catalog.GetName(), version[0], version[1], name};
+	return session.Ask(QOD_FORMER_CODE, is_macro ? QOD_MACRO : QOD_VIEW, QOD_DESCRIBE, asked).All(QOD_TEXT);
+}
+
 // Looks for one object among all that some SQL could read.
 struct ObjectSearch {
 	Session &session;
@@ -95,14 +105,10 @@ struct ObjectSearch {
 		}
 		for (auto &name : With(With(catalogs, wanted.name[0]), wanted.name[1])) {
 			auto catalog = name.empty() ? nullptr : Catalog::GetCatalogEntry(session.context, name);
-			if (!catalog || !IsDuckLake(*catalog) || FindBuiltIn(session.context, wanted.type, wanted.name[2])) {
+			if (!catalog || FindBuiltIn(session.context, wanted.type, wanted.name[2])) {
 				continue;
 			}
-			auto version = VersionOf(session.context, *catalog);
-			auto found = session
-			                 .Ask(QOD_FORMER_CODE, wanted.IsCall() ? QOD_MACRO : QOD_VIEW, QOD_DESCRIBE,
-			                      {catalog->GetName(), version[0], version[1], wanted.name[2]})
-			                 .All(QOD_TEXT);
+			auto found = FormerDefinitions(session, *catalog, wanted.name[2], wanted.IsCall());
 			for (idx_t i = 0; i < found.size(); i += 2) {
 				Words place {catalog->GetName(), found[i]};
 				if (CouldBeIn(wanted, home, place[0], place[1])) {
@@ -145,6 +151,16 @@ bool PolicyReads(Session &session, const Words &policy, const Words &object, boo
 		}
 	}
 	return ObjectSearch {session, object, is_macro, {}}.Finds(references, policy[1], catalogs);
+}
+
+bool HadNamesake(Session &session, SchemaCatalogEntry &schema, CatalogEntry &entry) {
+	auto found = FormerDefinitions(session, schema.ParentCatalog(), entry.name, entry.type != CatalogType::VIEW_ENTRY);
+	for (idx_t i = 0; i < found.size(); i += 2) {
+		if (StringUtil::CIEquals(found[i], schema.name)) {
+			return true;
+		}
+	}
+	return false;
 }
 
 string AliasOf(const TableRef &from) {

@@ -199,6 +199,8 @@ void InstallCurrentUser(DatabaseInstance &instance);
 // Whether a policy, given as its catalog, schema and SQL, could read the object, through views and macros too. The
 // object need not exist yet.
 bool PolicyReads(Session &session, const Words &policy, const Words &object, bool is_macro);
+// Whether a DuckLake's schema is known to have had something by the name of this view or macro.
+bool HadNamesake(Session &session, SchemaCatalogEntry &schema, CatalogEntry &entry);
 bool NamesWhatIsHidden(Session &session, CatalogEntry &view);
 // What the columns of something in a FROM clause are qualified with, if anything.
 string AliasOf(const TableRef &from);
@@ -250,6 +252,8 @@ optional_ptr<CatalogEntry> FindRemoteTable(ClientContext &context, SchemaCatalog
 // search_path.cpp
 // Inside a view, the binder's path starts at the view's schema, and the session's does not.
 enum class SearchPath { OF_BINDER, OF_SESSION };
+// Whether SQL has a name as a whole, in a string too.
+bool Spells(const string &sql, const string &name);
 // For each stored view and macro that a statement finds.
 void RefuseCapturedName(Session &session, CatalogEntry &found, SearchPath searched);
 

@@ -59,28 +59,18 @@ bool IsOnSessionPath(ClientContext &context, const string &schema) {
 }
 
 // Whether the author of `code` would find `found` by its bare name, or else something that comes before any path.
-bool IsMeant(ClientContext &context, CatalogEntry &code, CatalogEntry &found, SearchPath path) {
+bool IsMeant(Session &session, CatalogEntry &code, CatalogEntry &found, SearchPath path) {
 	auto own = NameOf(code), other = NameOf(found);
 	if (own[0] == other[0] && own[1] == other[1]) {
 		return true;
 	}
-	if (code.ParentSchema().GetEntry(code.ParentCatalog().GetCatalogTransaction(context), found.type, found.name)) {
+	if (code.ParentSchema().GetEntry(code.ParentCatalog().GetCatalogTransaction(session.context), found.type,
+	                                 found.name)) {
 		return code.type == CatalogType::VIEW_ENTRY && path == SearchPath::OF_BINDER;
 	}
-	return own[0] == other[0] && StringUtil::CIEquals(other[1], DEFAULT_SCHEMA);
-}
-
-// Whether SQL has a name as a whole, in a string too.
-bool Spells(const string &sql, const string &name) {
-	auto text = " " + StringUtil::Lower(StringUtil::Replace(sql, "\"", "")) + " ";
-	auto ends_word = [](char next) { return next > 0 && next != '_' && !StringUtil::CharacterIsAlphaNumeric(next); };
-	for (auto at = text.find(StringUtil::Lower(name)); at != string::npos;
-	     at = text.find(StringUtil::Lower(name), at + 1)) {
-		if (ends_word(text[at - 1]) && ends_word(text[at + name.size()])) {
-			return true;
-		}
-	}
-	return false;
+	// What was beside the code may be in the middle of a rebuild.
+	return own[0] == other[0] && StringUtil::CIEquals(other[1], DEFAULT_SCHEMA) &&
+	       !HadNamesake(session, code.ParentSchema(), found);
 }
 
 // The view or macro in which a bare name may have led to `found`, against its author's meaning.
@@ -101,7 +91,7 @@ optional_ptr<CatalogEntry> FindCaptured(Session &session, CatalogEntry &found, S
 		}
 	}
 	for (auto &code : suspects) {
-		if (!IsMeant(session.context, code, found, searched)) {
+		if (!IsMeant(session, code, found, searched)) {
 			return code.get();
 		}
 	}
@@ -109,6 +99,18 @@ optional_ptr<CatalogEntry> FindCaptured(Session &session, CatalogEntry &found, S
 }
 
 } // namespace
+
+bool Spells(const string &sql, const string &name) {
+	auto text = " " + StringUtil::Lower(StringUtil::Replace(sql, "\"", "")) + " ";
+	auto ends_word = [](char next) { return next > 0 && next != '_' && !StringUtil::CharacterIsAlphaNumeric(next); };
+	for (auto at = text.find(StringUtil::Lower(name)); at != string::npos;
+	     at = text.find(StringUtil::Lower(name), at + 1)) {
+		if (ends_word(text[at - 1]) && ends_word(text[at + name.size()])) {
+			return true;
+		}
+	}
+	return false;
+}
 
 void RefuseCapturedName(Session &session, CatalogEntry &found, SearchPath searched) {
 	auto name = NameOf(found);

@@ -127,11 +127,7 @@ void Session::Require(CatalogEntry &entry, qod_use use) {
 		}
 	}
 	// `x.upper()` finds such a macro in a schema `x` before it takes `x` for a column, so only its whole name will do.
-	auto is_named_in_full = [&] {
-		auto whole = StringUtil::Lower(StringUtil::Join(NameOf(entry), "."));
-		return asker == QOD_FOR_USER &&
-		       StringUtil::Contains(StringUtil::Lower(StringUtil::Replace(text, "\"", "")), whole);
-	};
+	auto is_named_in_full = [&] { return asker == QOD_FOR_USER && Spells(text, StringUtil::Join(NameOf(entry), ".")); };
 	if (entry.type == CatalogType::MACRO_ENTRY && kind == QOD_MACRO && use == QOD_DESCRIBE &&
 	    FindBuiltIn(context, entry.type, entry.name) && !is_named_in_full()) {
 		Ask(QOD_SHADOW, kind, use, NameOf(entry));

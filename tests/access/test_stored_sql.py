@@ -149,6 +149,25 @@ def test_nothing_on_the_callers_path_takes_a_name_in_a_view_or_a_macro(lake):
     assert "would be taken from sales.main" in lake.outcome("admin", "SELECT util.called(1)")
 
 
+@pytest.mark.parametrize(
+    ("kind", "definition", "use"),
+    [
+        ("TABLE", " AS SELECT {} a", "FROM {}"),
+        ("VIEW", " AS SELECT {} a", "FROM {}"),
+        ("MACRO", "() AS {}", "SELECT {}()"),
+    ],
+)
+def test_nothing_in_main_takes_the_name_of_what_is_being_rebuilt(lake, kind, definition, use):
+    name, planted = f"rebuilt_{kind}", "VIEW" if kind == "TABLE" else kind
+    create = f"CREATE {kind} scratch.{name}{definition.format(1)}"
+    lake.sql("etl", create, "USE scratch", f"CREATE VIEW over_{name} AS {use.format(name)}", "USE main")
+    lake.sql("etl", f"DROP {kind} scratch.{name}")
+    lake.sql("builder", f"CREATE {planted} main.{name}{definition.format(2)}")
+    assert "write the schema that is meant" in lake.outcome("admin", f"FROM scratch.over_{name}")
+    lake.sql("etl", create, f"DROP {planted} main.{name}")
+    assert lake.sql("admin", f"FROM scratch.over_{name}") == [(1,)]
+
+
 def test_only_a_name_of_the_same_kind_makes_stored_code_the_callers_own(lake):
     lake.sql("etl", "CREATE MACRO daily() AS TABLE SELECT 'meant'", "CREATE MACRO weekly() AS TABLE FROM daily()")
     lake.sql("etl", "CREATE TABLE shown (meant INT)", "CREATE VIEW described AS FROM pragma_table_info('shown')")

@@ -1,5 +1,5 @@
 //! What a name has stood for: the last SQL of a view or a macro that has lost it, which a DuckLake keeps until snapshots
-//! expire, and the tables and views that have been renamed from it.
+//! expire, the tables and views that have been renamed from it, and the tables that were dropped with it.
 
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
@@ -60,10 +60,14 @@ fn load(instance: Instance, CodeName { catalog, name, is_macro, .. }: &CodeName)
                AND {kind}_id IN (SELECT {kind}_id FROM ducklake_{kind} WHERE translate({kind}_name, {FOLD}) = {name})"#
         )
     };
+    let tables = format!(
+        "SELECT DISTINCT schema_name, 'SELECT 1' FROM ducklake_table JOIN ducklake_schema USING (schema_id)
+         WHERE translate(table_name, {FOLD}) = {name}"
+    );
     let select = if *is_macro {
         last_of(MACROS)
     } else {
-        [last_of(VIEWS), renamed("table"), renamed("view")].join(" UNION ALL ")
+        [last_of(VIEWS), renamed("table"), renamed("view"), tables].join(" UNION ALL ")
     };
     instance.query_metadata(&metadata_catalog(catalog.as_str()), &select)
 }
