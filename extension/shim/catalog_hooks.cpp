@@ -19,7 +19,11 @@ bool IsRestricting(const Session *session) {
 // Every search path starts at the temporary schema, a view's and a default's too, so that is where built-ins are found.
 optional_ptr<CatalogEntry> FindFirst(ClientContext &context, const Session *session,
                                      optional_ptr<CatalogEntry> temporary, const EntryLookupInfo &lookup) {
-	if (temporary && (temporary->internal || !session || session->asker != QOD_FOR_POLICY)) {
+	// What will run for others must not pass its checks with a temporary stand-in for what it will then find.
+	auto is_for_others =
+	    session && (session->asker == QOD_FOR_POLICY ||
+		            (session->stores_expression && lookup.GetCatalogType() != CatalogType::TABLE_ENTRY));
+	if (temporary && (temporary->internal || !is_for_others)) {
 		return temporary;
 	}
 	if (session && session->pivot_type && lookup.GetCatalogType() == CatalogType::TYPE_ENTRY &&
@@ -33,7 +37,14 @@ optional_ptr<CatalogEntry> FindFirst(ClientContext &context, const Session *sess
 	case CatalogType::TABLE_FUNCTION_ENTRY:
 	case CatalogType::TYPE_ENTRY:
 		// The process may hold other databases, which share the class.
-		return context.db->ExtensionIsLoaded("qod")
+		if (!context.db->ExtensionIsLoaded("qod")) {
+			return nullptr;
+		}
+		if (auto found = FindBuiltIn(context, lookup.GetCatalogType(), lookup.GetEntryName())) {
+			return found;
+		}
+		// DuckDB would load an extension for the name only if nothing stored had it.
+		return Catalog::AutoLoadExtensionByCatalogEntry(*context.db, lookup.GetCatalogType(), lookup.GetEntryName())
 		           ? FindBuiltIn(context, lookup.GetCatalogType(), lookup.GetEntryName())
 				   : nullptr;
 	default: // DROP MACRO and DROP VIEW must find the stored one

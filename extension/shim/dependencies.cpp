@@ -14,16 +14,25 @@ namespace qod {
 
 namespace {
 
-// Whether a reference could lead into a schema, from SQL whose own schema is `home`, or "*" for any.
-bool CouldBeIn(const Reference &reference, const string &home, const string &catalog, const string &schema) {
+// The schemas of a catalog into which a reference could lead, from SQL whose own schema is `home`. "*" is any.
+Words PossibleSchemas(const Reference &reference, const string &home, const string &catalog) {
 	auto &name = reference.name;
-	auto is_on_path = home == "*" || StringUtil::CIEquals(schema, home) || StringUtil::CIEquals(schema, DEFAULT_SCHEMA);
-	if (name[1].empty()) {
-		return is_on_path;
+	// A catalog's name stands for its default schema, whichever.
+	if (name[0].empty() && StringUtil::CIEquals(name[1], catalog)) {
+		return {"*"};
 	}
-	// What stands before a call may be its first argument. A catalog's name stands for its default schema, whichever.
-	return (reference.IsCall() && is_on_path) || (name[0].empty() && StringUtil::CIEquals(name[1], catalog)) ||
-	       (StringUtil::CIEquals(name[1], schema) && (name[0].empty() || StringUtil::CIEquals(name[0], catalog)));
+	// What stands before a call may be its first argument.
+	auto schemas = name[1].empty() || reference.IsCall() ? Words {home, DEFAULT_SCHEMA} : Words();
+	if (!name[1].empty() && (name[0].empty() || StringUtil::CIEquals(name[0], catalog))) {
+		schemas.push_back(name[1]);
+	}
+	return schemas;
+}
+
+bool CouldBeIn(const Reference &reference, const string &home, const string &catalog, const string &schema) {
+	auto possible = PossibleSchemas(reference, home, catalog);
+	return std::any_of(possible.begin(), possible.end(),
+	                   [&](auto &each) { return each == "*" || StringUtil::CIEquals(each, schema); });
 }
 
 // The stored entries that a reference could mean, in the catalogs that it or `catalogs` name.
@@ -51,16 +60,6 @@ vector<reference<CatalogEntry>> Candidates(ClientContext &context, const Referen
 		}
 	}
 	return found;
-}
-
-// Each schema that has had the name, followed by a query that reads what the name stood for.
-Words FormerDefinitions(Session &session, Catalog &catalog, const string &name, bool is_macro) {
-	if (!IsDuckLake(catalog)) {
-		return {};
-	}
-	auto version = VersionOf(session.context, catalog);
-	Words asked {catalog.GetName(), version[0], version[1], name};
-	return session.Ask(QOD_FORMER_CODE, is_macro ? QOD_MACRO : QOD_VIEW, QOD_DESCRIBE, asked).All(QOD_TEXT);
 }
 
 // Looks for one object among all that some SQL could read.
@@ -108,11 +107,9 @@ struct ObjectSearch {
 			if (!catalog || FindBuiltIn(session.context, wanted.type, wanted.name[2])) {
 				continue;
 			}
-			auto found = FormerDefinitions(session, *catalog, wanted.name[2], wanted.IsCall());
-			for (idx_t i = 0; i < found.size(); i += 2) {
-				Words place {catalog->GetName(), found[i]};
-				if (CouldBeIn(wanted, home, place[0], place[1])) {
-					definitions[place].Add(*ParseQuery(found[i + 1]));
+			for (auto &schema : PossibleSchemas(wanted, home, name)) {
+				for (auto &former : FormerDefinitions(session, *catalog, schema, wanted.type, wanted.name[2])) {
+					definitions[{catalog->GetName(), former.schema}].Add(*ParseQuery(former.query));
 				}
 			}
 		}
@@ -153,14 +150,20 @@ bool PolicyReads(Session &session, const Words &policy, const Words &object, boo
 	return ObjectSearch {session, object, is_macro, {}}.Finds(references, policy[1], catalogs);
 }
 
-bool HadNamesake(Session &session, SchemaCatalogEntry &schema, CatalogEntry &entry) {
-	auto found = FormerDefinitions(session, schema.ParentCatalog(), entry.name, entry.type != CatalogType::VIEW_ENTRY);
-	for (idx_t i = 0; i < found.size(); i += 2) {
-		if (StringUtil::CIEquals(found[i], schema.name)) {
-			return true;
-		}
+vector<FormerDefinition> FormerDefinitions(Session &session, Catalog &catalog, const string &schema, CatalogType type,
+                                           const string &name) {
+	vector<FormerDefinition> definitions;
+	if (!IsDuckLake(catalog)) {
+		return definitions;
 	}
-	return false;
+	auto version = VersionOf(session.context, catalog);
+	auto kind = type == CatalogType::TABLE_ENTRY || type == CatalogType::VIEW_ENTRY ? QOD_VIEW : QOD_MACRO;
+	Words asked {catalog.GetName(), version[0], version[1], schema, name};
+	auto found = session.Ask(QOD_FORMER_CODE, kind, QOD_DESCRIBE, asked).All(QOD_TEXT);
+	for (idx_t i = 0; i < found.size(); i += 3) {
+		definitions.push_back({found[i], found[i + 1], std::stoull(found[i + 2])});
+	}
+	return definitions;
 }
 
 string AliasOf(const TableRef &from) {
@@ -207,23 +210,6 @@ Words WeakParameters(CatalogEntry &macro) {
 	ReferenceList references;
 	references.Add(macro);
 	return references.weak_parameters;
-}
-
-Mention MentionOf(const string &column, optional_idx location) {
-	return {StringUtil::Lower(column), location.IsValid() ? location.GetIndex() : DConstants::INVALID_INDEX};
-}
-
-vector<Mention> BareColumnsOverView(Session &session, const Words &table, QueryNode &subquery) {
-	ReferenceList references;
-	references.Add(subquery);
-	auto reads_view = false;
-	for (auto &each : references.all) {
-		for (auto &entry : Candidates(session.context, each, table[1], {table[0]})) {
-			reads_view |=
-			    entry.get().type == CatalogType::VIEW_ENTRY || entry.get().type == CatalogType::TABLE_MACRO_ENTRY;
-		}
-	}
-	return reads_view ? references.columns : vector<Mention>();
 }
 
 bool NamesWhatIsHidden(Session &session, CatalogEntry &view) {

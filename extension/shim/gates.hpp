@@ -45,6 +45,8 @@ struct PolicyScope {
 	bool follows_catalog = false;
 	// The name that is being looked for along the path.
 	string searched_name = "";
+	// Where the name that is being looked for was not.
+	vector<reference<SchemaCatalogEntry>> missed = {};
 };
 
 // What search_path.cpp knows of the views and macros that a statement has found so far.
@@ -53,8 +55,7 @@ struct StoredCode {
 	case_insensitive_map_t<reference_set_t<CatalogEntry>> bare_names;
 	// What they mean, as `schema.name`.
 	case_insensitive_set_t qualified_names;
-	// Where they are, as a catalog and a schema.
-	std::set<Words> schemas;
+	reference_set_t<CatalogEntry> all;
 	// Those that work out names as they bind.
 	reference_set_t<CatalogEntry> naming_any_view, naming_anything;
 	// A view puts its schema on the path of all that is beneath it.
@@ -101,6 +102,8 @@ public:
 	qod_asker asker = QOD_FOR_USER;
 	bool has_barrier = false;
 	bool writes = false;
+	// It puts an expression in a stored table's definition, which others will run.
+	bool stores_expression = false;
 	string text;
 	// It has looked up a table whose defaults the user may not see.
 	bool hides_defaults = false;
@@ -199,8 +202,16 @@ void InstallCurrentUser(DatabaseInstance &instance);
 // Whether a policy, given as its catalog, schema and SQL, could read the object, through views and macros too. The
 // object need not exist yet.
 bool PolicyReads(Session &session, const Words &policy, const Words &object, bool is_macro);
-// Whether a DuckLake's schema is known to have had something by the name of this view or macro.
-bool HadNamesake(Session &session, SchemaCatalogEntry &schema, CatalogEntry &entry);
+struct FormerDefinition {
+	string schema;
+	// It reads what the name stood for.
+	string query;
+	// Of a macro.
+	idx_t parameter_count;
+};
+// What a DuckLake is known to have had by this name, in one schema or in "*".
+vector<FormerDefinition> FormerDefinitions(Session &session, Catalog &catalog, const string &schema, CatalogType type,
+                                           const string &name);
 bool NamesWhatIsHidden(Session &session, CatalogEntry &view);
 // What the columns of something in a FROM clause are qualified with, if anything.
 string AliasOf(const TableRef &from);
@@ -216,11 +227,6 @@ MacroCall DescribeCall(Session &session, const Words &table, const FunctionExpre
 // dot, or in another letter case.
 Words WeakParameters(ParsedExpression &expression);
 Words WeakParameters(CatalogEntry &macro);
-// A column's name, and where the SQL has it.
-using Mention = pair<string, idx_t>;
-Mention MentionOf(const string &column, optional_idx location);
-// If a subquery of a policy on the table may read a view, the first word of each column that it names.
-vector<Mention> BareColumnsOverView(Session &session, const Words &table, QueryNode &subquery);
 
 // identity.cpp
 // Two words that tell which state of a DuckLake the transaction sees. They are empty for another catalog.

@@ -24,6 +24,10 @@ namespace {
 constexpr auto COLUMNS = "duckdb_columns";
 constexpr idx_t MOST_NESTED_VIEWS = 16;
 
+// The connection on which DuckLake is planning upkeep, and so binds tables' sort keys. That of CHECKPOINT has no
+// session.
+thread_local const ClientContext *planning_upkeep = nullptr;
+
 Answer Classify(qod_kind kind, const string &name) {
 	Answer answer;
 	judge.classify(kind, {name.data(), name.size()}, &answer);
@@ -208,13 +212,17 @@ void Guard(TableFunction &function, const Answer &rule) {
 		});
 	}
 	Intercept(function.bind_replace, "", guard);
-	Intercept(function.bind_operator, "", guard);
+	Intercept(function.bind_operator, "", [guard](auto bind, auto &context, auto &input, auto &&...rest) {
+		auto is_upkeep = Classify(QOD_TABLE_FUNCTION, input.table_function.name).Has(QOD_UPKEEP);
+		Scoped<const ClientContext *> planning(planning_upkeep, is_upkeep ? &context : planning_upkeep);
+		return guard(bind, context, input, rest...);
+	});
 }
 
 void RequireCall(Session &session, ClientContext &context, ScalarFunction &function,
                  vector<unique_ptr<Expression>> &arguments) {
 	// DuckLake binds a table's sort keys after the statement that writes to it.
-	auto is_stored_sql = session.depth == 0 && session.writes;
+	auto is_stored_sql = (session.depth == 0 && session.writes) || session.stores_expression;
 	auto require = [&](qod_topic topic, qod_kind kind, const string &name) {
 		is_stored_sql ? session.RequireForStoredSQL(topic, kind, name)
 		              : void(session.Ask(topic, kind, QOD_READ, {name}));
@@ -228,6 +236,14 @@ void RequireCall(Session &session, ClientContext &context, ScalarFunction &funct
 	}
 }
 
+// Whoever set the key could read the function's result from the order of the rows.
+void RefuseInSortKey(ClientContext &context, ScalarFunction &function) {
+	if (planning_upkeep == &context) {
+		throw PermissionException(
+		    "access denied: a table is sorted by %s, which upkeep cannot call: reset its SORTED BY", function.name);
+	}
+}
+
 void Guard(ScalarFunction &function, const Answer &) {
 	if (!function.bind && !function.bind_extended) {
 		function.bind = [](ClientContext &, ScalarFunction &, vector<unique_ptr<Expression>> &) {
@@ -235,12 +251,14 @@ void Guard(ScalarFunction &function, const Answer &) {
 		};
 	}
 	Intercept(function.bind, "", [](auto bind, auto &context, auto &bound, auto &arguments) {
+		RefuseInSortKey(context, bound);
 		if (auto session = Session::Of(context)) {
 			RequireCall(*session, context, bound, arguments);
 		}
 		return bind(context, bound, arguments);
 	});
 	Intercept(function.bind_extended, "", [](auto bind, auto &input, auto &bound, auto &arguments) {
+		RefuseInSortKey(input.binder.context, bound);
 		auto session = Session::Of(input.binder.context);
 		if (!session) {
 			return bind(input, bound, arguments);

@@ -19,7 +19,7 @@ Words Describe(ClientContext &context, const Words &name, TableCatalogEntry &tab
 	auto words = Concat(name, VersionOf(context, table.catalog));
 	words.push_back(lake && lake->table_id < DuckLakeTable::FIRST_UNCOMMITTED_ID ? lake->table_uuid : "");
 	for (auto &column : table.GetColumns().Logical()) {
-		auto field = lake ? to_string(FieldId(table, column)) : "";
+		auto field = lake ? to_string(FieldOf(table, column).id) : "";
 		words.insert(words.end(), {column.Name(), field, HasDefault(column) ? "default" : ""});
 	}
 	return words;

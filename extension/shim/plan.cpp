@@ -41,18 +41,43 @@ bool StillHasItsName(ClientContext &context, CatalogEntry &entry) {
 	       entry.Cast<TableCatalogEntry>().GetColumns().GetColumnNames();
 }
 
-// A mask knows a struct's fields by today's names. In a version that had others, it could leave the hidden one as it
-// is.
-void BlankMasksOfOtherStructs(ClientContext &context, TableCatalogEntry &table, Protection &protection) {
-	auto &today = table.catalog.GetEntry<TableCatalogEntry>(context, table.schema.name, table.name);
+// The ids and names of all that is nested in a column.
+using Fields = std::set<pair<idx_t, string>>;
+
+Fields NestedFields(const DuckLakeField &parent) {
+	Fields fields;
+	for (auto child : parent.children) {
+		fields.emplace(child->id, child->name);
+		fields.merge(NestedFields(*child));
+	}
+	return fields;
+}
+
+// A policy knows a struct's fields by today's names. In a version that had others, it could read the wrong one, or
+// leave the hidden one as it is.
+void GuardFormerFields(Session &session, TableCatalogEntry &table, Protection &protection) {
+	auto &today = table.catalog.GetEntry<TableCatalogEntry>(session.context, table.schema.name, table.name);
 	for (auto &column : table.GetColumns().Logical()) {
-		auto is_same = false;
-		for (auto &now : today.GetColumns().Logical()) {
-			is_same |= FieldId(today, now) == FieldId(table, column) && now.Type() == column.Type();
+		if (!TypeVisitor::Contains(column.Type(), LogicalTypeId::STRUCT)) {
+			continue;
 		}
-		if (!is_same && protection.masks.count(column.Name()) &&
-		    TypeVisitor::Contains(column.Type(), LogicalTypeId::STRUCT)) {
-			protection.masks[column.Name()].sql = "NULL";
+		Fields then = NestedFields(FieldOf(table, column)), now;
+		for (auto &each : today.GetColumns().Logical()) {
+			if (FieldOf(today, each).id == FieldOf(table, column).id) {
+				now = NestedFields(FieldOf(today, each));
+			}
+		}
+		auto is_read = [&](auto &policy) { return Spells(policy.sql, protection.ColumnAliases({column.Name()})[0]); };
+		for (auto &[masked, mask] : protection.masks) {
+			if (then != now && (StringUtil::CIEquals(masked, column.Name()) || is_read(mask))) {
+				mask.sql = "NULL";
+			}
+		}
+		for (auto &[group, filters] : protection.filters) {
+			if (!std::includes(now.begin(), now.end(), then.begin(), then.end()) &&
+			    std::any_of(filters.begin(), filters.end(), is_read)) {
+				session.Ask(QOD_FORMER_FIELDS, NameOf(table));
+			}
 		}
 	}
 }
@@ -64,9 +89,9 @@ unique_ptr<Protection> RequireTable(Session &session, const Words &table, const 
 	return make_uniq<Protection>(session, table, handle);
 }
 
-// The writer runs the defaults without having named them. What a function does with its arguments as it binds leaves no
-// trace in the plan, so they are bound once more, for gate 1 to see as what they are.
-void RequireDefaults(Session &session, Binder &parent, TableCatalogEntry &table) {
+// The writer runs the defaults and the checks without having named them. What a function does with its arguments as it
+// binds leaves no trace in the plan, so they are bound once more, for gate 1 to see as what they are.
+void RequireStoredExpressions(Session &session, Binder &parent, TableCatalogEntry &table) {
 	Scoped<qod_asker> stored_sql(session.asker, QOD_FOR_STORED_SQL);
 	auto binder = Binder::CreateBinder(session.context, &parent, BinderType::VIEW_BINDER);
 	binder->SetSearchPath(table.catalog, table.schema.name);
@@ -76,6 +101,7 @@ void RequireDefaults(Session &session, Binder &parent, TableCatalogEntry &table)
 			ConstantBinder(*binder, session.context, "DEFAULT value").Bind(value);
 		}
 	}
+	binder->BindConstraints(table);
 }
 
 // Makes NULL the column of a table's description that has the defaults. It is the fifth, in each form of that.
@@ -225,7 +251,7 @@ private:
 			RequireRemoteWrite(session, op.table, protection->handle, op);
 		}
 		if (!op.table.temporary && op.type != LogicalOperatorType::LOGICAL_DELETE) {
-			RequireDefaults(session, binder, op.table);
+			RequireStoredExpressions(session, binder, op.table);
 		}
 		if (op.type == LogicalOperatorType::LOGICAL_INSERT || op.type == LogicalOperatorType::LOGICAL_MERGE_INTO) {
 			inserted_into = op.table;
@@ -301,9 +327,9 @@ unique_ptr<Protection> RequireScan(Session &session, LogicalGet &get) {
 	session.Ask(QOD_OBJECT, QOD_TABLE, QOD_READ, name);
 	auto protection =
 	    RequireTable(session, name, table ? Identify(session, *table) : Identify(session, name, get.names));
-	if (table && !protection->masks.empty() && IsDuckLake(table->catalog) &&
+	if (table && !protection->IsEmpty() && IsDuckLake(table->catalog) &&
 	    static_cast<DuckLakeScan &>(*get.function.function_info).IsTimeTravel()) {
-		BlankMasksOfOtherStructs(session.context, *table, *protection);
+		GuardFormerFields(session, *table, *protection);
 	}
 	return protection;
 }

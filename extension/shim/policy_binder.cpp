@@ -15,7 +15,6 @@
 #include "duckdb/planner/expression/bound_constant_expression.hpp"
 #include "duckdb/planner/expression_binder.hpp"
 #include "duckdb/planner/expression_iterator.hpp"
-#include "duckdb/planner/operator/logical_dependent_join.hpp"
 #include "ducklake/ducklake.hpp"
 #include "protect.hpp"
 
@@ -73,16 +72,10 @@ public:
 		for (auto op = &top; op != &source; op = op->children[0].get()) {
 			if (op == &top || op->type == LogicalOperatorType::LOGICAL_FILTER) {
 				for (auto &expression : op->expressions) {
-					NoteComparisons(*expression);
 					Fold(expression);
 					Hush(expression);
 				}
 			} else if (op->children.size() == 2) {
-				auto join = op->type == LogicalOperatorType::LOGICAL_DEPENDENT_JOIN ? &op->Cast<LogicalDependentJoin>()
-				                                                                    : nullptr;
-				auto is_in = join && join->expression_children.size() == 1;
-				RefuseSelfComparison(*op->children[1], is_in ? ColumnsOf(*join->expression_children[0], 0)
-				                                             : compared_with[op->children[1]->GetRootIndex()]);
 				SealExpressions(*op);
 				SealSubquery(*op->children[1]);
 			} else {
@@ -119,16 +112,6 @@ private:
 				Fold(lambda->lambda_expr);
 			}
 		}
-	}
-
-	// A scalar subquery has become a join, and its result a column.
-	void NoteComparisons(const Expression &expression) {
-		ExpressionIterator::VisitExpressionClass(expression, ExpressionClass::BOUND_COMPARISON, [&](auto &comparison) {
-			auto compared = ColumnsOf(comparison, 0);
-			for (auto &column : compared) {
-				compared_with[column.first].insert(compared.begin(), compared.end());
-			}
-		});
 	}
 
 	// An error would quote the stored value, so it becomes NULL: the row is hidden, or the mask is blank.
@@ -187,8 +170,6 @@ private:
 	ClientContext &context;
 	const Words &table;
 	const LogicalOperator &source;
-	// By table index.
-	std::map<idx_t, Bindings> compared_with;
 };
 
 unique_ptr<ParsedExpression> Joined(ExpressionType conjunction, vector<unique_ptr<ParsedExpression>> parts) {
@@ -282,7 +263,6 @@ BoundPolicies BindPolicies(Session &session, Binder &parent, const Protection &p
 		auto from = Binder::CreateBinder(context, binder.get());
 		describe(from->bind_context);
 		auto &binding = *from->bind_context.GetBindingsList()[0];
-		auto table_index = binding.GetIndex();
 		scope.columns.insert(binding.GetColumnNames().begin(), binding.GetColumnNames().end());
 		BoundStatement bound_source;
 		bound_source.plan = std::move(source);
@@ -296,9 +276,12 @@ BoundPolicies BindPolicies(Session &session, Binder &parent, const Protection &p
 			select.select_list.push_back(ParseFilters(session, *binder, protection));
 		} else if (filters == Filters::DROP_ROWS && !protection.filters.empty()) {
 			select.where_clause = ParseFilters(session, *binder, protection);
-			// Otherwise a column that is given to a macro could be taken for one of a table in the macro's subquery.
 			ExpressionBinder::QualifyColumnNames(*from, select.where_clause);
 		}
+		for (auto &expression : select.select_list) {
+			ExpressionBinder::QualifyColumnNames(*from, expression);
+		}
+		RequireQualifiedColumns(*from);
 		auto wanted = select.select_list.size();
 		select.select_list.push_back(make_uniq<ConstantExpression>(Value::BOOLEAN(true))); // a SELECT needs one
 
@@ -307,13 +290,13 @@ BoundPolicies BindPolicies(Session &session, Binder &parent, const Protection &p
 			throw BinderException("A policy is one expression");
 		}
 		plan->expressions.pop_back();
-		RefuseBareOuterColumns(session, protection, *plan, table_index);
+		RefuseBareOuterColumns(*plan);
 		Hardener hardener(context, table, bottom);
 		hardener.Harden(*plan);
 		return {unique_ptr_cast<LogicalOperator, LogicalProjection>(std::move(plan)), hardener.can_fail};
 	} catch (const std::exception &error) {
 		// The error quotes the policy, so the user gets the refusal that answers this.
-		session.Ask(QOD_BROKEN_POLICY, With(protection.table, ErrorData(error).Message()));
+		session.Ask(QOD_BROKEN_POLICY, With(protection.table, ExplainPolicyError(ErrorData(error).Message())));
 		throw InternalException("qod: a broken policy was not refused");
 	}
 }

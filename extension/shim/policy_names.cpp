@@ -1,7 +1,7 @@
 // Refuses a policy in which someone's DDL has given, or could give, a name another meaning.
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
-#include "duckdb/parser/expression/subquery_expression.hpp"
 #include "duckdb/parser/parsed_expression_iterator.hpp"
+#include "duckdb/planner/binder.hpp"
 #include "duckdb/planner/expression_iterator.hpp"
 #include "protect.hpp"
 
@@ -9,54 +9,32 @@ namespace qod {
 
 namespace {
 
-// Whether a comparison or a call has two arguments that are the same, and no constants.
-bool ComparesItself(const Expression &expression) {
-	vector<const Expression *> arguments;
-	auto found = false;
-	ExpressionIterator::EnumerateChildren(expression, [&](const Expression &child) {
-		arguments.push_back(&child);
-		found |= ComparesItself(child);
-	});
-	return found || (arguments.size() == 2 && expression.return_type == LogicalType::BOOLEAN &&
-	                 !ColumnsOf(expression, 0).empty() && arguments[0]->Equals(*arguments[1]));
-}
+constexpr auto TWIN_ALIAS = " twin";
+constexpr auto BARE_COLUMN_ADVICE = "No table in its own subquery has it. If an outer one is meant, write table.column";
 
-void EachSubquery(ParsedExpression &expression, const std::function<void(SubqueryExpression &)> &visit) {
-	if (expression.GetExpressionClass() == ExpressionClass::SUBQUERY) {
-		visit(expression.Cast<SubqueryExpression>());
+void EachColumn(LogicalOperator &plan, const std::function<void(const BoundColumnRefExpression &)> &visit) {
+	EachExpression(plan, [&](unique_ptr<Expression> &expression) {
+		ExpressionIterator::VisitExpression<BoundColumnRefExpression>(*expression, visit);
+	});
+	for (auto &child : plan.children) {
+		EachColumn(*child, visit);
 	}
-	ParsedExpressionIterator::EnumerateChildren(expression,
-	                                            [&](ParsedExpression &child) { EachSubquery(child, visit); });
 }
 
 } // namespace
 
-Bindings ColumnsOf(const Expression &expression, idx_t depth) {
-	Bindings columns;
-	auto all = true;
-	ExpressionIterator::VisitExpression<BoundColumnRefExpression>(expression, [&](auto &column) {
-		all &= column.depth >= depth;
-		columns.emplace(column.binding.table_index, column.binding.column_index);
-	});
-	return all ? columns : Bindings();
-}
-
 void EachColumnOf(LogicalOperator &plan, idx_t table_index,
                   const std::function<void(const BoundColumnRefExpression &)> &visit) {
-	EachExpression(plan, [&](unique_ptr<Expression> &expression) {
-		ExpressionIterator::VisitExpression<BoundColumnRefExpression>(*expression, [&](auto &column) {
-			if (column.binding.table_index == table_index) {
-				visit(column);
-			}
-		});
+	EachColumn(plan, [&](auto &column) {
+		if (column.binding.table_index == table_index) {
+			visit(column);
+		}
 	});
-	for (auto &child : plan.children) {
-		EachColumnOf(*child, table_index, visit);
-	}
 }
 
-// A policy finds a name with no schema beside its table or else in `main`, and `x.f()` in a schema `x` before it takes
-// `x` for a column. Whoever may create objects in only one of those places must not decide what it reads.
+// A policy finds a name with no schema beside the view that has it, beside its table, or else in `main`, and `x.f()` in
+// a schema `x` before it takes `x` for a column. Whoever may create objects in only one of those places must not decide
+// what it reads, not even while the one that is meant is being rebuilt.
 void RefuseAmbiguity(Session &session, SchemaCatalogEntry &searched, optional_ptr<CatalogEntry> found,
                      const EntryLookupInfo &lookup) {
 	auto &scope = *session.policy;
@@ -69,19 +47,29 @@ void RefuseAmbiguity(Session &session, SchemaCatalogEntry &searched, optional_pt
 		                    : nullptr;
 		return entry && !entry->internal && entry != found;
 	};
+	auto had = [&](SchemaCatalogEntry &schema) {
+		return !FormerDefinitions(session, schema.catalog, schema.name, found->type, found->name).empty();
+	};
 	if (searched.catalog.IsTemporaryCatalog() && !found) {
 		scope.searched_name = lookup.GetEntryName();
+		scope.missed.clear();
 	}
 	if (!found) {
+		scope.missed.push_back(searched);
 		return;
 	}
+	auto missed = std::exchange(scope.missed, {});
 	auto follows_catalog = std::exchange(scope.follows_catalog, false);
 	auto lacks_schema = std::exchange(scope.searched_name, "") == lookup.GetEntryName() || follows_catalog;
 	auto is_macro = !found->internal && found->type == CatalogType::MACRO_ENTRY;
-	auto is_beside = Words {searched.catalog.GetName(), searched.name} == path[0];
-	if ((lacks_schema && is_beside && is_in(path[1])) || (is_macro && std::any_of(path.begin(), path.end(), is_in))) {
+	// DuckDB looks for `main.x` along the path too, so what is found in `main` may have been written with it.
+	auto could_be_other = is_macro || (lacks_schema && !found->internal && searched.name != DEFAULT_SCHEMA);
+	if (could_be_other && std::any_of(path.begin(), path.end(), is_in)) {
 		throw BinderException("Two schemas have a %s: %s", lookup.GetEntryName(),
 		                      is_macro ? "rename one of them" : "write the one that is meant, or rename the other");
+	}
+	if (lacks_schema && !found->internal && std::any_of(missed.begin(), missed.end(), had)) {
+		throw BinderException("Two schemas have had a %s: write the one that is meant", lookup.GetEntryName());
 	}
 	if (is_macro) {
 		RefuseCapturedParameters(scope, WeakParameters(*found));
@@ -99,51 +87,30 @@ void RefuseCapturedParameters(const PolicyScope &scope, const Words &parameters)
 	}
 }
 
-// When a table in a subquery loses a column, the name goes to the protected table's column of that name, and the policy
-// compares that with itself.
-void RefuseSelfComparison(LogicalOperator &subquery, const Bindings &tested) {
-	EachExpression(subquery, [&](unique_ptr<Expression> &expression) {
-		auto outer = ColumnsOf(*expression, 1);
-		auto is_tested = subquery.type == LogicalOperatorType::LOGICAL_PROJECTION && !outer.empty() &&
-		                 std::includes(tested.begin(), tested.end(), outer.begin(), outer.end());
-		if (is_tested || ComparesItself(*expression)) {
-			throw BinderException("A subquery compares %s with itself: its own table lacks that column",
-			                      expression->GetName());
-		}
-	});
-	for (auto &child : subquery.children) {
-		RefuseSelfComparison(*child, tested);
-	}
+// A bare word in a subquery means an outer column only as long as no nearer table has one of that name. So a column
+// that such a table gains or loses would change what the policy means, and often have it compare a value with itself.
+// With this second table in scope, DuckDB takes no bare word for a column of the first, in a macro or anywhere else.
+void RequireQualifiedColumns(Binder &binder) {
+	auto &table = *binder.bind_context.GetBindingsList()[0];
+	binder.bind_context.AddGenericBinding(binder.GenerateTableIndex(), TWIN_ALIAS, table.GetColumnNames(),
+	                                      table.GetColumnTypes());
 }
 
-// A table that a policy queries cannot gain a column that the policy names. A view can, with no DDL of its own.
-void RefuseBareOuterColumns(Session &session, const Protection &protection, LogicalOperator &plan, idx_t table_index) {
-	std::set<Mention> outer;
-	EachColumnOf(plan, table_index, [&](auto &column) {
-		if (column.depth > 0) {
-			outer.insert(MentionOf(column.GetName(), column.query_location));
+string ExplainPolicyError(const string &message) {
+	if (!StringUtil::Contains(message, TWIN_ALIAS)) {
+		return message;
+	}
+	return message.substr(0, message.find(" (use: ")) + ". " + BARE_COLUMN_ADVICE;
+}
+
+// The same for the table of one subquery, as seen from another.
+void RefuseBareOuterColumns(LogicalOperator &plan) {
+	EachColumn(plan, [](auto &column) {
+		if (column.depth > 0 && column.query_location == optional_idx(BARE_COLUMN)) {
+			throw BinderException("Ambiguous reference to column name \"%s\". %s", column.GetName(),
+			                      BARE_COLUMN_ADVICE);
 		}
 	});
-	if (outer.empty()) {
-		return;
-	}
-	auto check = [&](SubqueryExpression &expression) {
-		for (auto &column : BareColumnsOverView(session, protection.table, *expression.subquery->node)) {
-			if (outer.count(column)) {
-				throw BinderException("A subquery reads a view, which could gain a column %s: put its table's name "
-				                      "before it",
-				                      column.first);
-			}
-		}
-	};
-	for (auto &group : protection.filters) {
-		for (auto &filter : group.second) {
-			EachSubquery(*ParsePolicy(filter.sql), check);
-		}
-	}
-	for (auto &mask : protection.masks) {
-		EachSubquery(*ParsePolicy(mask.second.sql), check);
-	}
 }
 
 // Only a column that a policy names is kept from being renamed or dropped, and then replaced by another.

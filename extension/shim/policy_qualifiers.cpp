@@ -53,7 +53,11 @@ struct NameScope {
 		}
 		auto inner = *this;
 		if (expression.GetExpressionClass() == ExpressionClass::COLUMN_REF) {
-			Resolve(expression.Cast<ColumnRefExpression>().column_names);
+			auto &name = expression.Cast<ColumnRefExpression>().column_names;
+			Resolve(name);
+			if (name.size() == 1 && is_in_subquery && !is_lateral) {
+				expression.SetQueryLocation(BARE_COLUMN);
+			}
 		} else if (expression.GetExpressionClass() == ExpressionClass::FUNCTION) {
 			inner.Enter(expression.Cast<FunctionExpression>());
 		} else if (expression.GetExpressionClass() == ExpressionClass::LAMBDA) {
@@ -68,6 +72,7 @@ struct NameScope {
 	void Visit(QueryNode &query) const {
 		auto inner = *this;
 		inner.is_in_subquery = true;
+		inner.is_lateral = false;
 		for (auto &cte : query.cte_map.map) {
 			inner.Visit(*cte.second->query->node);
 		}
@@ -81,6 +86,7 @@ struct NameScope {
 			inner.Visit(*query.Cast<RecursiveCTENode>().left);
 			inner.Visit(*query.Cast<RecursiveCTENode>().right);
 		}
+		inner.has_nearer_columns |= query.type != QueryNodeType::SELECT_NODE;
 		ParsedExpressionIterator::EnumerateQueryNodeChildren(query, [&](auto &child) { inner.Visit(*child); });
 	}
 
@@ -93,8 +99,10 @@ struct NameScope {
 		} else if (from.type == TableReferenceType::SUBQUERY) {
 			Visit(*from.Cast<SubqueryRef>().subquery->node);
 		} else if (from.type == TableReferenceType::TABLE_FUNCTION) {
+			Scoped<bool> in_arguments(is_lateral, true);
 			Visit(*from.Cast<TableFunctionRef>().function);
 		}
+		has_nearer_columns |= from.type != TableReferenceType::EMPTY_FROM;
 		aliases.insert(AliasOf(from));
 		auto is_table = from.alias.empty() && from.type == TableReferenceType::BASE_TABLE;
 		Shadow(is_table ? FullName(from.Cast<BaseTableRef>()) : Words {"", "", AliasOf(from)});
@@ -119,7 +127,7 @@ struct NameScope {
 			Shadow({"", "", name});
 		}
 		// DuckDB qualifies the other columns outside subqueries, but takes this one for a parameter.
-		if (names.empty() && !is_in_subquery && lambda.lhs->GetExpressionClass() == ExpressionClass::COLUMN_REF) {
+		if (names.empty() && !has_nearer_columns && lambda.lhs->GetExpressionClass() == ExpressionClass::COLUMN_REF) {
 			Visit(*lambda.lhs);
 			auto &name = lambda.lhs->Cast<ColumnRefExpression>().column_names;
 			if (IsColumn(name[0]) && !parameters.count(name[0])) {
@@ -139,7 +147,11 @@ struct NameScope {
 				throw BinderException("A policy names each column that it reads, so it cannot use the whole row");
 			}
 		}
-		RefuseCapture(name);
+		if (is_in_subquery && !has_nearer_columns && IsColumn(name[0]) && !parameters.count(name[0])) {
+			name.insert(name.begin(), TABLE_ALIAS);
+		} else {
+			RefuseCapture(name);
+		}
 	}
 
 	void RefuseCapture(const Words &name) const {
@@ -186,6 +198,10 @@ struct NameScope {
 	case_insensitive_set_t aliases = {}, macro_aliases = {};
 	case_insensitive_set_t parameters = {};
 	bool is_in_subquery = false;
+	// A subquery's FROM clause has put some in scope.
+	bool has_nearer_columns = false;
+	// This is an argument of a table function.
+	bool is_lateral = false;
 };
 
 } // namespace

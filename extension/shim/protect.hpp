@@ -16,6 +16,8 @@ using Plan = unique_ptr<LogicalOperator>;
 
 // Policies are bound over a table of this name, so that no table in a macro's subquery can be taken for it.
 constexpr const char *TABLE_ALIAS = " qod";
+// In place of a location, this marks a column that a subquery names with no table. The binder keeps it.
+constexpr idx_t BARE_COLUMN = idx_t(1) << 62;
 
 // A filter or a mask.
 struct PolicyExpression {
@@ -67,13 +69,11 @@ BoundPolicies BindPolicies(Session &session, Binder &binder, const Protection &p
                            Filters filters);
 
 // policy_names.cpp
-using Bindings = std::set<pair<idx_t, idx_t>>;
-// The columns in an expression, if each lies at least `depth` queries out.
-Bindings ColumnsOf(const Expression &expression, idx_t depth);
-// `tested` are the columns that are compared with the subquery's result.
-void RefuseSelfComparison(LogicalOperator &subquery, const Bindings &tested);
-// `plan` is what the protection's SQL has been bound to, over the table with that index.
-void RefuseBareOuterColumns(Session &session, const Protection &protection, LogicalOperator &plan, idx_t table_index);
+// From now on, a column of the binder's one table is found only with the table's name before it.
+void RequireQualifiedColumns(Binder &binder);
+// Words an error that comes of that for the policy's author.
+string ExplainPolicyError(const string &message);
+void RefuseBareOuterColumns(LogicalOperator &plan);
 void EachColumnOf(LogicalOperator &plan, idx_t table_index,
                   const std::function<void(const BoundColumnRefExpression &)> &visit);
 void RefuseCapturedParameters(const PolicyScope &scope, const Words &parameters);

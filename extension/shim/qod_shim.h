@@ -36,7 +36,9 @@ typedef enum {
 	QOD_SETTING,      /* its name; answered with QOD_RESTRICTED if a search path may name only visible schemas */
 	QOD_OBJECT,       /* its catalog, schema and name; answered with five words for each policy that must not read it */
 	QOD_POLICY_INPUT, /* the same, if one of them does */
-	QOD_FORMER_CODE,  /* a DuckLake, its oid and version, a name; answered with each schema that had it, and a query for that */
+	/* A DuckLake, its oid and version, a schema or "*", a name. Answered with three words for each thing that had the
+	 * name: its schema, a query that reads it, and how many parameters it took. */
+	QOD_FORMER_CODE,
 	QOD_CAPTURED_NAME, /* a view or a macro, and another that the caller's search path finds for a name in it */
 	QOD_AMBIGUOUS_CALL, /* a macro whose schema could be a column that is given to another macro of its name */
 	QOD_SHADOW,       /* a stored object that has, or is to get, a built-in's name */
@@ -53,6 +55,7 @@ typedef enum {
 	QOD_DROP_COLUMN,   /* handle, column */
 	QOD_EXPLAIN,       /* handle */
 	QOD_FORMER_NAME,   /* table */
+	QOD_FORMER_FIELDS, /* table; a struct that its filter reads had other fields in the version that is read */
 	QOD_SNAPSHOT,      /* the id of the snapshot that a scan of a DuckLake table reads */
 	QOD_QUOTING_WRITE, /* table; an error from the write could quote a masked or withheld column */
 	QOD_TIED_COLUMN,   /* table, a column that an update assigns, and a hidden one that a policy ties to it */
@@ -158,6 +161,7 @@ typedef enum {
 	QOD_NAMES_TABLE,
 	QOD_NAMES_CATALOG,
 	QOD_NAMES_SETTING,
+	QOD_UPKEEP,
 	QOD_LISTING,
 	QOD_KEY_COLUMN
 } qod_part;

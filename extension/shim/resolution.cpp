@@ -126,7 +126,7 @@ BoundStatement BindThroughGates(Session &session, Binder &parent, SQLStatement &
 	auto outermost = session.depth == 0;
 	if (outermost) {
 		session.restricted = session.Ask(QOD_BEGIN).Has(QOD_RESTRICTED);
-		session.has_barrier = session.writes = false;
+		session.has_barrier = session.writes = session.stores_expression = false;
 		session.unreadable_views.reset();
 		session.view_columns.clear();
 		session.stored_code = {};

@@ -5,6 +5,7 @@
 #include "duckdb/catalog/catalog_search_path.hpp"
 #include "duckdb/main/client_data.hpp"
 #include "duckdb/main/database_manager.hpp"
+#include "duckdb/parser/parser.hpp"
 #include "references.hpp"
 
 namespace qod {
@@ -22,30 +23,50 @@ string Key(CatalogType type, const string &name) {
 	return (is_view ? "view " : is_scalar ? "macro " : "table macro ") + name;
 }
 
-// Whether `found` takes a call that `other` would take with one more argument.
-bool TakesOneLess(CatalogEntry &found, CatalogEntry &other) {
-	for (auto &own : found.Cast<ScalarMacroCatalogEntry>().macros) {
-		for (auto &theirs : other.Cast<ScalarMacroCatalogEntry>().macros) {
-			auto least = [](auto &macro) { return macro->parameters.size() - macro->default_parameters.size(); };
-			if (least(own) + 1 <= theirs->parameters.size() && least(theirs) <= own->parameters.size() + 1) {
-				return true;
-			}
-		}
+// Whether a call that `found` takes, with one more argument, has between `least` and `most` of them.
+bool TakesOneLess(CatalogEntry &found, idx_t least, idx_t most) {
+	auto &overloads = found.Cast<ScalarMacroCatalogEntry>().macros;
+	return std::any_of(overloads.begin(), overloads.end(), [&](auto &own) {
+		return own->parameters.size() - own->default_parameters.size() + 1 <= most &&
+		       least <= own->parameters.size() + 1;
+	});
+}
+
+// Whether a schema has, or had before a rebuild, another macro that would take what stands before `found`.
+bool HasLongerNamesake(Session &session, CatalogEntry &found, const Words &place) {
+	auto schema = Catalog::GetSchema(session.context, place[0], place[1], OnEntryNotFound::RETURN_NULL);
+	if (!schema) {
+		return false;
 	}
-	return false;
+	auto type = CatalogType::SCALAR_FUNCTION_ENTRY;
+	auto other = schema->GetEntry(schema->catalog.GetCatalogTransaction(session.context), type, found.name);
+	if (!other) {
+		auto former = FormerDefinitions(session, schema->catalog, schema->name, type, found.name);
+		return std::any_of(former.begin(), former.end(),
+		                   [&](auto &each) { return TakesOneLess(found, 0, each.parameter_count); });
+	}
+	if (NameOf(*other) == NameOf(found) || other->type != CatalogType::MACRO_ENTRY || other->internal) {
+		return false;
+	}
+	auto &overloads = other->Cast<ScalarMacroCatalogEntry>().macros;
+	return std::any_of(overloads.begin(), overloads.end(), [&](auto &each) {
+		return TakesOneLess(found, each->parameters.size() - each->default_parameters.size(), each->parameters.size());
+	});
 }
 
 // DuckDB takes the `x` of `x.f()` for a schema if that has an `f`, and only otherwise for the first argument of
 // another.
 void RefuseAmbiguousCall(Session &session, CatalogEntry &found) {
 	auto name = NameOf(found);
-	auto places = session.stored_code.schemas;
-	places.insert({{"", ""}, {name[0], DEFAULT_SCHEMA}});
+	std::set<Words> places {{name[0], DEFAULT_SCHEMA}};
+	for (auto &place : ClientData::Get(session.context).catalog_search_path->Get()) {
+		places.insert({place.catalog, place.schema});
+	}
+	for (auto &code : session.stored_code.all) {
+		places.insert({NameOf(code)[0], NameOf(code)[1]});
+	}
 	for (auto &place : places) {
-		auto other = Catalog::GetEntry(session.context, place[0], place[1],
-		                               {CatalogType::SCALAR_FUNCTION_ENTRY, found.name}, OnEntryNotFound::RETURN_NULL);
-		if (other && other.get() != &found && other->type == CatalogType::MACRO_ENTRY && !other->internal &&
-		    TakesOneLess(found, *other)) {
+		if (HasLongerNamesake(session, found, place)) {
 			session.Ask(QOD_AMBIGUOUS_CALL, name);
 		}
 	}
@@ -70,7 +91,23 @@ bool IsMeant(Session &session, CatalogEntry &code, CatalogEntry &found, SearchPa
 	}
 	// What was beside the code may be in the middle of a rebuild.
 	return own[0] == other[0] && StringUtil::CIEquals(other[1], DEFAULT_SCHEMA) &&
-	       !HadNamesake(session, code.ParentSchema(), found);
+	       FormerDefinitions(session, code.ParentCatalog(), own[1], found.type, found.name).empty();
+}
+
+// Whether a statement's own query has the view or the macro, with its schema.
+bool IsNamedBy(const string &sql, CatalogEntry &code) {
+	Parser parser;
+	parser.ParseQuery(sql);
+	ReferenceList references;
+	for (auto &statement : parser.statements) {
+		references.Add(*statement);
+	}
+	auto name = NameOf(code);
+	return std::any_of(references.all.begin(), references.all.end(), [&](auto &each) {
+		return StringUtil::CIEquals(Key(each.type, each.name[2]), Key(code.type, name[2])) &&
+		       StringUtil::CIEquals(each.name[1], name[1]) &&
+		       (each.name[0].empty() || StringUtil::CIEquals(each.name[0], name[0]));
+	});
 }
 
 // The view or macro in which a bare name may have led to `found`, against its author's meaning.
@@ -85,14 +122,15 @@ optional_ptr<CatalogEntry> FindCaptured(Session &session, CatalogEntry &found, S
 	auto suspects = seen.bare_names[Key(found.type, name[2])];
 	// A table can have a macro's name, so the statement's text tells only of a view.
 	auto is_view = found.type == CatalogType::VIEW_ENTRY;
-	for (auto &code : is_view ? seen.naming_any_view : seen.naming_anything) {
-		if (!Spells(code.get().ToSQL(), qualified) && !(is_view && Spells(session.text, qualified))) {
-			suspects.insert(code);
-		}
+	auto &naming = is_view ? seen.naming_any_view : seen.naming_anything;
+	auto spells = [&](auto &code) { return Spells(code.get().ToSQL(), qualified); };
+	if (!naming.empty() && std::none_of(seen.all.begin(), seen.all.end(), spells) &&
+	    !(is_view && Spells(session.text, qualified))) {
+		suspects.insert(naming.begin(), naming.end());
 	}
 	for (auto &code : suspects) {
 		if (!IsMeant(session, code, found, searched)) {
-			return code.get();
+			return IsNamedBy(session.text, found) ? nullptr : &code.get();
 		}
 	}
 	return nullptr;
@@ -101,11 +139,11 @@ optional_ptr<CatalogEntry> FindCaptured(Session &session, CatalogEntry &found, S
 } // namespace
 
 bool Spells(const string &sql, const string &name) {
-	auto text = " " + StringUtil::Lower(StringUtil::Replace(sql, "\"", "")) + " ";
+	auto fold = [](const string &text) { return StringUtil::Lower(StringUtil::Replace(text, "\"", "")); };
+	auto text = " " + fold(sql) + " ", word = fold(name);
 	auto ends_word = [](char next) { return next > 0 && next != '_' && !StringUtil::CharacterIsAlphaNumeric(next); };
-	for (auto at = text.find(StringUtil::Lower(name)); at != string::npos;
-	     at = text.find(StringUtil::Lower(name), at + 1)) {
-		if (ends_word(text[at - 1]) && ends_word(text[at + name.size()])) {
+	for (auto at = text.find(word, 1); at != string::npos; at = text.find(word, at + 1)) {
+		if (ends_word(text[at - 1]) && ends_word(text[at + word.size()])) {
 			return true;
 		}
 	}
@@ -122,7 +160,7 @@ void RefuseCapturedName(Session &session, CatalogEntry &found, SearchPath search
 	if (found.type == CatalogType::MACRO_ENTRY) {
 		RefuseAmbiguousCall(session, found);
 	}
-	seen.schemas.insert({name[0], name[1]});
+	seen.all.insert(found);
 	if (found.type == CatalogType::VIEW_ENTRY) {
 		seen.view_schemas.insert(name[1]);
 	}

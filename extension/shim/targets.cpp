@@ -23,6 +23,7 @@
 #include "duckdb/parser/statement/merge_into_statement.hpp"
 #include "duckdb/parser/tableref/basetableref.hpp"
 #include "duckdb/planner/binder.hpp"
+#include "duckdb/planner/expression_binder/constant_binder.hpp"
 #include "gates.hpp"
 
 namespace qod {
@@ -136,6 +137,7 @@ private:
 		case CatalogType::TABLE_ENTRY: {
 			auto &table = info.Cast<CreateTableInfo>();
 			NewEntry(info, QOD_TABLE, table.table);
+			defines_stored_table = !info.temporary;
 			for (auto &column : table.columns.Logical()) {
 				LookUpIn(column);
 			}
@@ -164,6 +166,7 @@ private:
 			if (auto table = Resolve(session, context, CatalogType::TABLE_ENTRY,
 			                         {info.catalog, info.schema, index.table}, QOD_ALTER)) {
 				DefinesIn(NameOf(*table)[0]);
+				defines_stored_table = !table->temporary;
 			}
 			return LookUpIn(index.expressions);
 		}
@@ -306,6 +309,8 @@ private:
 
 	void AlterTable(CatalogEntry &table, AlterTableInfo &info) {
 		NoteRemoteDefinition(context, table.ParentSchema(), table.name);
+		// A change of type runs its expression at once, and keeps nothing of it.
+		defines_stored_table = !table.temporary && info.alter_table_type != AlterTableType::ALTER_COLUMN_TYPE;
 		if (info.alter_table_type == AlterTableType::RENAME_TABLE ||
 		    info.alter_table_type == AlterTableType::RENAME_COLUMN) {
 			NoteRemoteRename(context, table.ParentCatalog());
@@ -323,13 +328,13 @@ private:
 			return AskOfColumn(QOD_DROP_COLUMN, table, info.Cast<RemoveColumnInfo>().removed_column);
 		case AlterTableType::ADD_COLUMN:
 			AskOfColumn(QOD_ADD_COLUMN, table, info.Cast<AddColumnInfo>().new_column.Name());
-			return LookUpIn(info.Cast<AddColumnInfo>().new_column);
+			return NewColumn(table, info.Cast<AddColumnInfo>().new_column);
 		case AlterTableType::ADD_FIELD:
 			AskOfColumn(QOD_ADD_COLUMN, table, info.Cast<AddFieldInfo>().column_path[0]);
-			return LookUpIn(info.Cast<AddFieldInfo>().new_field);
+			return NewColumn(table, info.Cast<AddFieldInfo>().new_field);
 		case AlterTableType::SET_DEFAULT:
 			AskOfColumn(QOD_CHANGE_STORAGE, table, info.Cast<SetDefaultInfo>().column_name);
-			return LookUpIn(info.Cast<SetDefaultInfo>().expression);
+			return NewDefault(table, info.Cast<SetDefaultInfo>().expression.get());
 		case AlterTableType::SET_PARTITIONED_BY:
 			for (auto &key : info.Cast<SetPartitionedByInfo>().partition_keys) {
 				StoreBy(table, *key);
@@ -355,6 +360,25 @@ private:
 			return;
 		default:
 			return Unusual("ALTER TABLE options");
+		}
+	}
+
+	void NewColumn(CatalogEntry &table, const ColumnDefinition &column) {
+		column.Generated() ? LookUpIn(column)
+		                   : NewDefault(table, HasDefault(column) ? &column.DefaultValue() : nullptr);
+	}
+
+	// DuckDB binds it as the ALTER runs, when it also finds what is hidden from the user.
+	void NewDefault(CatalogEntry &table, const ParsedExpression *value) {
+		if (!value) {
+			return;
+		}
+		LookUpIn(*value);
+		if (session.stores_expression) {
+			auto watched = Binder::CreateBinder(context, &binder, BinderType::VIEW_BINDER);
+			watched->SetSearchPath(table.ParentCatalog(), table.ParentSchema().name);
+			auto copy = value->Copy();
+			ConstantBinder(*watched, context, "DEFAULT value").Bind(copy);
 		}
 	}
 
@@ -417,6 +441,10 @@ private:
 
 	// Reports the macros and types that an expression names. Gate 1 covers the built-in functions.
 	void LookUpIn(const ParsedExpression &expression) {
+		auto has_name = expression.GetExpressionClass() == ExpressionClass::FUNCTION ||
+		                (expression.GetExpressionClass() == ExpressionClass::CAST &&
+		                 expression.Cast<CastExpression>().cast_type.id() == LogicalTypeId::UNBOUND);
+		session.stores_expression |= has_name && defines_stored_table && session.restricted;
 		if (expression.GetExpressionClass() == ExpressionClass::FUNCTION) {
 			auto &call = expression.Cast<FunctionExpression>();
 			auto catalog = call.catalog, schema = call.schema;
@@ -425,6 +453,9 @@ private:
 			auto entry = binder.GetCatalogEntry(catalog, schema, function, OnEntryNotFound::RETURN_NULL);
 			if (!entry) { // column.function()
 				entry = binder.GetCatalogEntry("", "", function, OnEntryNotFound::RETURN_NULL);
+			}
+			if (entry && entry->type == CatalogType::SCALAR_FUNCTION_ENTRY && session.stores_expression) {
+				session.RequireForStoredSQL(QOD_ENGINE, QOD_SCALAR, entry->name);
 			}
 			if (entry && entry->type == CatalogType::MACRO_ENTRY && expanded.insert(entry.get()).second) {
 				for (auto &macro : entry->Cast<ScalarMacroCatalogEntry>().macros) {
@@ -484,6 +515,7 @@ private:
 	Binder &binder;
 	ClientContext &context;
 	unordered_set<const CatalogEntry *> expanded;
+	bool defines_stored_table = false;
 };
 
 } // namespace

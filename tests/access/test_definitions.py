@@ -20,7 +20,11 @@ POLICIES = {
         on("joined", predicateSql="EXISTS (FROM acl WHERE who = ${user} AND owner = joined.owner)"),
         on("scalar", predicateSql="owner = (SELECT owner FROM acl WHERE who = ${user})"),
         on("alike", predicateSql="EXISTS (FROM acl WHERE who = ${user} AND alike.owner LIKE owner)"),
-        on("correlated", predicateSql="EXISTS (FROM delegates WHERE who = ${user} AND whose = owner)"),
+        on("computed", predicateSql="EXISTS (FROM acl WHERE who = ${user} AND owner = lower(computed.owner))"),
+        on("aliased", predicateSql="owner IN (SELECT owner AS whose FROM acl WHERE who = ${user})"),
+        on("in_macro", predicateSql="in_acl(owner)"),
+        on("in_table_macro", predicateSql="EXISTS (FROM acl_rows(in_table_macro.owner))"),
+        on("deeper", predicateSql="id IN (SELECT id FROM deeper WHERE owner IN (SELECT owner AS o FROM acl))"),
         on("logins", predicateSql='session_user = ${user} AND "current_user" = ${user}'),
         on("nested", predicateSql="address.country = 'eu'"),
         on("*", schema="wide", predicateSql="id = 1"),
@@ -193,28 +197,23 @@ def test_no_field_or_table_name_changes_what_a_filter_means(lake):
     assert lake.sql("alice", "SELECT id FROM address") == [(1,)]
 
 
-@pytest.mark.parametrize("table", ["in_list", "joined", "scalar", "alike"])
-def test_a_lookup_table_that_is_rebuilt_without_its_column_opens_nothing(lake, table):
-    lookup = "CREATE OR REPLACE TABLE main.acl AS SELECT 'alice' AS who, 'alice' AS {}"
-    lake.sql("etl", f"CREATE TABLE {table} AS {ROWS}", lookup.format("owner"))
-    assert lake.sql("alice", f"SELECT id FROM {table}") == [(1,)]
-    assert "a policy names sales.main.acl.owner" in lake.outcome("etl", lookup.format("holder"))
-    lake.outside().execute(lookup.format("holder"))
-    assert "cannot be applied" in lake.outcome("alice", f"SELECT id FROM {table}")
-    lake.outside().execute(lookup.format("owner"))
-
-
-def test_a_lookup_table_takes_no_name_from_the_protected_one(lake):
-    lookup = "SELECT 'alice' AS who, 'alice' AS whose, 'alice' AS {}"
-    lake.sql("etl", f"CREATE TABLE correlated AS {ROWS}", f"CREATE TABLE delegates AS {lookup.format('note')}")
-    lake.sql("etl", f"CREATE TABLE delegates__tmp AS {lookup.format('owner')}")
-    cause = "a policy names sales.main.delegates.owner"
-    assert cause in lake.outcome("etl", "ALTER TABLE delegates ADD owner VARCHAR DEFAULT 'alice'")
-    assert cause in lake.outcome("etl", "ALTER TABLE delegates RENAME note TO owner")
-    lake.sql("etl", "DROP TABLE delegates")
-    assert cause in lake.outcome("etl", "ALTER TABLE delegates__tmp RENAME TO delegates")
-    lake.sql("etl", f"CREATE TABLE delegates AS {lookup.format('remark')}")
-    assert lake.sql("alice", "SELECT id FROM correlated") == [(1,)]
+def test_a_lookup_table_that_loses_its_column_opens_nothing(lake):
+    tables = ["in_list", "joined", "scalar", "alike", "computed", "aliased", "in_macro", "in_table_macro", "deeper"]
+    lookup = "CREATE OR REPLACE {} main.acl AS SELECT 'alice' AS who, 'alice' AS {}"
+    matching = "FROM acl WHERE who = current_user AND owner = lower(o)"
+    lake.sql("etl", *(f"CREATE TABLE {table} AS {ROWS}" for table in tables), lookup.format("TABLE", "owner"))
+    lake.sql("etl", f"CREATE MACRO in_acl(o) AS EXISTS ({matching})", f"CREATE MACRO acl_rows(o) AS TABLE {matching}")
+    for lose, restore in (
+        (["ALTER TABLE acl RENAME owner TO holder"], ["ALTER TABLE acl RENAME holder TO owner"]),
+        ([lookup.format("TABLE", "holder")], [lookup.format("TABLE", "owner")]),
+        (["DROP TABLE acl", lookup.format("VIEW", "holder")], [lookup.format("VIEW", "owner")]),
+    ):
+        lake.sql("etl", *lose)
+        for table in tables:
+            assert "cannot be applied" in lake.outcome("alice", f"SELECT id FROM {table}"), (table, lose)
+        lake.sql("etl", *restore)
+        for table in tables:
+            assert lake.sql("alice", f"SELECT id FROM {table}") == [(1,)], (table, restore)
 
 
 def test_a_macro_in_a_policy_takes_no_column_for_another(lake):
@@ -249,6 +248,10 @@ def test_nothing_beside_a_table_stands_in_for_what_its_policy_reads(qod, request
         lake.sql("etl", f"CREATE {kind} {name}{rest}")
         assert all("cannot be applied" in lake.outcome("alice", f"SELECT id FROM hr.{table}") for table in tables)
         lake.sql("etl", f"DROP {kind} {name}")
+        # It could be in the middle of a rebuild.
+        assert ("cannot be applied" in lake.outcome("alice", "SELECT id FROM hr.pay")) == name.startswith("hr.")
+        lake.sql("admin", "CALL ducklake_expire_snapshots('sales', older_than => now())")
+        lake.sql("etl", "CREATE OR REPLACE TABLE later (a INTEGER)")
     lake.sql("etl", "ALTER TABLE hr.pay RENAME TO who")
     assert "cannot be applied" in lake.outcome("alice", "SELECT id FROM hr.who")
 
@@ -311,16 +314,17 @@ def test_a_policy_reads_no_column_that_it_does_not_name(qod, request):
             lake.set_policies(rowPolicies=[on("whole", predicateSql=sql.replace("(whole)", "(main.whole)"))])
 
 
-def test_no_column_that_a_view_gains_takes_a_name_from_the_protected_table(qod, request):
+def test_no_column_that_a_lookup_gains_takes_a_name_from_the_protected_table(qod, request):
     exists = "EXISTS (FROM {} WHERE who = ${{user}} AND whose = {})"
     refused = {
         "bare": exists.format("acl", "owner"),
         "field": exists.format("acl", "info.owner"),
         "by_macro": exists.format("acl_rows()", "owner"),
+        "over_table": exists.format("base", "owner"),
     }
     allowed = {
         "qualified": exists.format("acl", "qualified.owner"),
-        "over_table": exists.format("base", "owner"),
+        "no_table": "${user} IN (FROM unnest([owner, info.owner]))",
         "listed": "owner IN (SELECT whose FROM acl WHERE who = ${user})",
         "unnested": "owner IN (SELECT one FROM acl, unnest([whose]) u(one) WHERE who = ${user})",
     }
@@ -336,7 +340,9 @@ def test_no_column_that_a_view_gains_takes_a_name_from_the_protected_table(qod, 
     )
     for name in refused:
         assert "cannot be applied" in lake.outcome("alice", f"SELECT id FROM {name}"), name
-    lake.sql("etl", "CREATE OR REPLACE VIEW acl AS SELECT *, whose AS owner FROM base")
+    with pytest.raises(AssertionError, match=r"owner.*write table\.column"):
+        lake.set_policies(rowPolicies=[on("bare", predicateSql=refused["over_table"])])
+    lake.sql("etl", "ALTER TABLE base ADD owner VARCHAR DEFAULT 'alice'", "CREATE OR REPLACE VIEW acl AS FROM base")
     assert all(lake.sql("alice", f"SELECT id FROM {name}") == [(1,)] for name in allowed)
 
 
@@ -422,15 +428,15 @@ def test_a_policy_finds_its_table_by_each_spelling_and_under_a_later_name(qod, r
 
 def test_a_macro_captures_no_column_that_it_is_given(qod, request):
     refused = {
-        "lateral_call": "EXISTS (FROM rows_for(owner))",
-        "nested": "(SELECT is_member(owner))",
         "by_dot": "(SELECT owner.is_member())",
         "receiver": "(SELECT is_member(owner.lower()))",
         "indirect": "EXISTS (FROM range(1) WHERE by_another(owner))",
-        "in_argument": "is_member((SELECT owner))",
         "same_alias": "EXISTS (FROM (SELECT same_alias.owner) m WHERE is_member(m.owner))",
     }
     allowed = {
+        "lateral_call": "EXISTS (FROM rows_for(owner))",
+        "nested": "(SELECT is_member(owner))",
+        "in_argument": "is_member((SELECT owner))",
         "qualified": "EXISTS (FROM rows_for(qualified.owner)) AND (SELECT is_member(current_user))",
         "other_alias": "EXISTS (FROM (SELECT other_alias.owner) x WHERE is_member(x.owner))",
         "arrow": "is_member((meta->'o')->>'$')",
@@ -525,6 +531,38 @@ def test_time_travel_finds_nothing_that_a_later_policy_hides(qod, request):
     assert lake.sql("alice", f"SELECT id, contact FROM d {at}, s {at}") == [(1, None)]
     for version in ("", f"AT (VERSION => {snapshot(lake)})"):
         assert lake.sql("alice", f"SELECT contact FROM s {version}") == [({"city": "y", "phone": "***"},)]
+
+
+def test_time_travel_takes_no_field_of_a_struct_for_another(qod, request):
+    lake = Lake(qod, "fields")
+    request.addfinalizer(lake.close)
+    rows = "FROM (VALUES (1, {country: 'eu', ship: 'eu'}), (2, {country: 'eu', ship: 'us'})) v(id, address)"
+    lake.sql("etl", f"CREATE TABLE r AS {rows}", "CREATE TABLE grown AS SELECT 1 AS id, {country: 'eu'} AS address")
+    lake.sql("etl", "CREATE TABLE m AS SELECT 'HIDDEN' AS phone, [{open: true, consent: false}] AS flags")
+    lake.sql("etl", "CREATE TABLE s AS SELECT {phone: 'junk', tel: 'HIDDEN'} AS contact")
+    at = f"AT (VERSION => {snapshot(lake)})"
+    changes = ["r RENAME address.country TO billing", "r RENAME address.ship TO country", "grown ADD address.zip INT"]
+    changes += ["m DROP flags.element.open", "m RENAME flags.element.consent TO open"]
+    changes += ["s DROP contact.phone", "s RENAME contact.tel TO phone", "s ADD contact.tel VARCHAR"]
+    lake.sql("etl", *(f"ALTER TABLE {change}" for change in changes))
+    masks = [
+        on("m", column="phone", action="mask", transformSql="if(flags[1].open, phone, '***')"),
+        on("s", column="contact", action="mask", transformSql="struct_update(contact, phone := '***')"),
+    ]
+    filters = [on(table, predicateSql="address.country = 'eu'") for table in ("r", "grown")]
+    lake.set_policies(rowPolicies=filters, columnPolicies=masks)
+    assert lake.sql("alice", "SELECT id, phone FROM r, m") == [(1, "***")]
+    assert "had other fields" in lake.outcome("alice", f"SELECT id FROM r {at}")
+    assert lake.sql("alice", f"SELECT id, phone, contact FROM grown {at}, m {at}, s {at}") == [(1, None, None)]
+
+
+def test_a_wildcard_mask_holds_up_no_swap_of_tables_that_lack_its_column(qod, request):
+    mask = on("*", column="email", action="mask", transformSql="'***'")
+    lake = Lake(qod, "atomic", rowPolicies=[on("t", predicateSql="id = 1")], columnPolicies=[mask])
+    request.addfinalizer(lake.close)
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "BEGIN", f"CREATE TABLE t_new AS {ROWS}")
+    lake.sql("etl", "ALTER TABLE t RENAME TO t_old", "ALTER TABLE t_new RENAME TO t", "COMMIT")
+    assert lake.sql("alice", "SELECT id FROM t UNION ALL SELECT id FROM t_old") == [(1,), (1,)]
 
 
 def test_ddl_alone_does_not_shape_a_protected_table(qod, request):
@@ -724,9 +762,11 @@ def test_how_a_table_is_stored_tells_nothing_of_what_is_hidden(qod, request):
     assert "HIDDEN" not in error
 
     for value in ("getvariable('token')", "current_query()"):
-        lake.sql("builder", f"ALTER TABLE free SET SORTED BY (error({value}))")
+        sort = f"ALTER TABLE free SET SORTED BY (error({value}))"
+        assert "checks and sort keys" in lake.outcome("builder", sort)
+        lake.outside().execute(sort)
         lake.sql("etl", "SET VARIABLE token = 'HIDDEN'")
-        assert "defaults and sort keys" in lake.outcome("etl", "INSERT INTO free VALUES (1), (2)")
+        assert "checks and sort keys" in lake.outcome("etl", "INSERT INTO free VALUES (1), (2)")
 
 
 def test_no_file_name_shows_a_denied_column_that_has_been_dropped(qod, request):
@@ -802,30 +842,28 @@ def test_a_wildcard_grant_does_not_change_what_ones_policy_reads(lake):
         "etl",
         f"CREATE TABLE looked_up AS {ROWS}",
         "CREATE SCHEMA acl",
-        "CREATE TABLE acl.members AS SELECT 'alice' AS who, 'alice' AS whose",
-        "CREATE VIEW acl.current AS FROM members",
+        "CREATE TABLE acl.roster AS SELECT 'alice' AS who, 'alice' AS whose",
+        "CREATE VIEW acl.current AS FROM roster",
         "CREATE MACRO may_see(o) AS o IN (SELECT whose FROM acl.current WHERE who = current_user)",
     )
     for sql in (
-        "INSERT INTO acl.members VALUES ('alice', 'bob')",
+        "INSERT INTO acl.roster VALUES ('alice', 'bob')",
         "CREATE OR REPLACE MACRO may_see(o) AS true",
         "CREATE OR REPLACE VIEW acl.current AS SELECT 'alice' AS who, 'bob' AS whose",
-        "ALTER TABLE acl.members RENAME TO gone",
-        "CREATE TABLE acl.members__tmp AS SELECT 'alice' AS who, 'bob' AS whose",
+        "ALTER TABLE acl.roster RENAME TO gone",
+        "CREATE TABLE acl.roster__tmp AS SELECT 'alice' AS who, 'bob' AS whose",
         "DROP SCHEMA acl CASCADE",
     ):
         assert re.search("a policy (reads|runs) sales", lake.outcome("alice", sql)), sql
     lake.sql("alice", "CREATE TABLE acl.notes (a INTEGER)", "INSERT INTO acl.notes VALUES (1)")
     assert lake.sql("alice", "SELECT id FROM looked_up") == [(1,)]
 
-    lake.set_policies(("acl", "members", "RW"), **POLICIES)
-    wait_until(lambda: lake.outcome("alice", "INSERT INTO acl.members VALUES ('alice', 'bob')") == [])
+    lake.set_policies(("acl", "roster", "RW"), **POLICIES)
+    wait_until(lambda: lake.outcome("alice", "INSERT INTO acl.roster VALUES ('alice', 'bob')") == [])
     assert len(lake.sql("alice", "FROM looked_up")) == 2
-    lake.set_policies(("acl", "members", "ALL"), **POLICIES)
-    wait_until(lambda: lake.outcome("alice", "CREATE TABLE acl.members__tmp AS FROM acl.members") == [])
-    lake.sql(
-        "alice", "ALTER TABLE acl.members RENAME TO members__backup", "ALTER TABLE acl.members__tmp RENAME TO members"
-    )
+    lake.set_policies(("acl", "roster", "ALL"), **POLICIES)
+    wait_until(lambda: lake.outcome("alice", "CREATE TABLE acl.roster__tmp AS FROM acl.roster") == [])
+    lake.sql("alice", "ALTER TABLE acl.roster RENAME TO roster__backup", "ALTER TABLE acl.roster__tmp RENAME TO roster")
 
 
 def test_no_condition_finds_the_hidden_row_on_which_a_policy_fails(qod):

@@ -119,6 +119,28 @@ def test_no_namesake_hides_a_view_that_is_being_rebuilt(make_lake):
         assert BY_NAME in lake.outcome("alice", GRANT_BOB), body
 
 
+def test_no_namesake_stands_in_for_what_a_policys_view_reads(make_lake):
+    lake = make_lake("planted", rowPolicies=listed_in("adm.allowed"))
+    lake.sql("etl", "CREATE SCHEMA adm", f"CREATE TABLE adm.own AS {ACL}", f"CREATE TABLE adm.earlier AS {ACL}")
+    lake.sql("alice", "CREATE TABLE main.own AS SELECT 'alice' AS who, 'bob' AS whose")
+    lake.sql("etl", "CREATE VIEW adm.allowed AS FROM own")
+    assert "cannot be applied" in lake.outcome("alice", "FROM t")
+    lake.sql("etl", "ALTER TABLE adm.own RENAME TO own__dbt_backup")
+    assert "cannot be applied" in lake.outcome("alice", "FROM t")
+    lake.sql("etl", "ALTER TABLE adm.earlier RENAME TO own", "DROP TABLE main.own")
+    assert lake.sql("alice", "SELECT id FROM t") == [(1,)]
+
+
+def test_a_namesake_of_an_input_in_another_schema_holds_up_nobody(qod, make_lake):
+    lake = make_lake("elsewhere", rowPolicies=listed_in("sales.main.acl"))
+    lake.sql("etl", "CREATE SCHEMA dev", "CREATE TABLE dev.log (n INT)")
+    qod.apply(manifest([tenant("elsewhere")], user("elsewhere", "dev", ("dev", "*", "ALL"))))
+    lake.sql("alice", "BEGIN", "INSERT INTO dev.log VALUES (1)")
+    lake.sql("dev", f"CREATE VIEW dev.acl AS {ACL}", "DROP VIEW dev.acl", f"CREATE TABLE dev.acl AS {ACL}")
+    lake.sql("dev", "ALTER TABLE dev.acl RENAME whose TO owner")
+    assert lake.sql("alice", "COMMIT", "FROM dev.log") == [(1,)]
+
+
 def test_a_macro_is_followed_into_each_part_of_a_query(make_lake):
     lake = make_lake("parts", rowPolicies=listed_in("allowed"))
     lake.sql("etl", "CREATE MACRO same(x) AS x")

@@ -2,6 +2,9 @@
 
 import contextlib
 
+import duckdb
+import pytest
+
 from harness.embedded import attach, embedded, govern, login
 
 
@@ -39,3 +42,36 @@ def test_policies_follow_a_rename_wherever_the_lakes_own_tables_are(tmp_path):
         govern(database, tmp_path, {"alice": role})
         alice = login(database, "alice", "first")
         assert [alice.execute(f"FROM {name}.u").fetchall() for name in ("first", "second")] == [[], [(1,)]]
+
+
+def test_a_stored_macro_does_not_stand_in_for_a_function_that_has_yet_to_be_loaded(tmp_path):
+    with contextlib.closing(embedded()) as database:
+        attach(database, "db")
+        database.execute("CREATE MACRO tpch_queries() AS TABLE SELECT 0 AS query_nr")
+        govern(database, tmp_path, {"alice": {}})
+        for call, first in (("tpch_queries()", 1), ("db.main.tpch_queries()", 0)):
+            assert database.execute(f"SELECT min(query_nr) FROM {call}").fetchall() == [(first,)]
+
+
+def test_a_tables_definition_gets_nothing_that_is_hidden_from_its_author(tmp_path):
+    with contextlib.closing(embedded()) as database:
+        attach(database, "db")
+        database.execute("CREATE SCHEMA own; CREATE SEQUENCE ids; CREATE TYPE pays AS ENUM ('HIDDEN')")
+        database.execute("CREATE MACRO pepper() AS 'HIDDEN'; CREATE TABLE own.t (a VARCHAR, s STRUCT(n INT))")
+        grants = {"author": on("db", "*", schema="own", verb="ALL"), "etl": on("db", "*", schema="*", verb="ALL")}
+        govern(database, tmp_path, {name: {"permissions": [grant]} for name, grant in grants.items()})
+        author, etl = (login(database, name, "db") for name in grants)
+        author.execute(
+            "CREATE TEMP SEQUENCE ids; CREATE TEMP TYPE pays AS ENUM ('x'); CREATE TEMP MACRO pepper() AS ''"
+        )
+        for value in ("getvariable('token')", "nextval('ids')", "enum_range(NULL::pays)", "pepper()"):
+            forms = [f"CREATE TABLE {{}} (a VARCHAR {it})" for it in (f"DEFAULT {value}", f"CHECK ({value} NOTNULL)")]
+            changes = [f"ALTER TABLE own.t {it} DEFAULT {value}" for it in ("ALTER a SET", "ADD s.b VARCHAR")]
+            for sql in (*(form.format("own.u") for form in forms), *changes):
+                with pytest.raises(duckdb.Error, match=r"access denied|does not exist"):
+                    author.execute(sql)
+            author.execute(forms[0].format("temp.u").replace("TABLE", "OR REPLACE TEMP TABLE"))
+
+        database.execute("CREATE TABLE own.checked (a VARCHAR CHECK (a <> getvariable('token')))")
+        with pytest.raises(duckdb.Error, match="cannot use the function getvariable"):
+            etl.execute("INSERT INTO own.checked VALUES ('a')")

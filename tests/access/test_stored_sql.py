@@ -1,6 +1,7 @@
 """SQL that one user stores, and that another's statement binds without naming it, tells its author nothing."""
 
 import contextlib
+import re
 from itertools import product
 
 import pytest
@@ -55,6 +56,12 @@ def test_a_listed_view_gets_nothing_of_the_session(lake, username):
         assert lake.sql(username, COLUMNS) == []
 
 
+def test_a_listed_view_draws_from_no_sequence(lake):
+    store_view(lake, "'FROM range(nextval(''drawn''))'")
+    assert lake.sql("etl", "CREATE TEMP SEQUENCE drawn", COLUMNS) == []
+    assert lake.sql("etl", "SELECT nextval('drawn')") == [(1,)]
+
+
 def test_a_listed_view_gets_nothing_that_is_for_superusers(lake):
     lake.sql("etl", "CREATE TABLE large AS FROM range(100000)")
     [(path,)] = lake.sql("admin", "SELECT data_file FROM ducklake_list_files('sales', 'large') LIMIT 1")
@@ -67,30 +74,68 @@ def test_a_listed_view_gets_nothing_that_is_for_superusers(lake):
 @pytest.mark.parametrize("value", ["getvariable('token')", "current_query()", "setseed(0.5)::VARCHAR"])
 def test_a_default_gets_nothing_of_the_session(lake, value):
     columns = f"(a INTEGER, b VARCHAR DEFAULT {value})"
-    lake.sql("author", f"CREATE OR REPLACE TABLE scratch.box {columns}")
+    create = f"CREATE OR REPLACE TABLE scratch.box {columns}"
+    assert "look at the table's defaults" in lake.outcome("author", create)
+    lake.outside().execute(create)
+    assert "look at the table's defaults" in lake.outcome(
+        "author", f"ALTER TABLE scratch.box ALTER a SET DEFAULT {value}"
+    )
     for username in ("etl", "admin"):
         assert "look at the table's defaults" in lake.outcome(username, "INSERT INTO scratch.box (a) VALUES (1)")
         lake.sql(username, f"CREATE OR REPLACE TEMP TABLE mine {columns}", "INSERT INTO mine (a) VALUES (1)")
 
 
 def test_a_default_gets_no_temporary_type_or_sequence_of_the_writers(lake):
-    for username in ("author", "etl"):
+    for username in ("author", "etl", "admin"):
         lake.sql(username, "CREATE TEMP TYPE pays AS ENUM ('HIDDEN')", "CREATE TEMP SEQUENCE ids")
     for value in ("enum_range(NULL::pays)::VARCHAR", "nextval('ids')"):
-        lake.sql("author", f"CREATE OR REPLACE TABLE scratch.box (a INTEGER, b VARCHAR DEFAULT {value})")
+        create = f"CREATE OR REPLACE TABLE scratch.box (a INTEGER, b VARCHAR DEFAULT {value})"
+        assert re.search("no grant covers|does not exist", lake.outcome("author", create)), value
+        lake.sql("admin", create)
         assert "look at the table's defaults" in lake.outcome("etl", "INSERT INTO scratch.box (a) VALUES (1)"), value
 
 
 def test_a_default_calls_no_stored_macro(lake):
     lake.sql("etl", "CREATE MACRO pepper() AS 'HIDDEN'")
-    lake.sql("author", "CREATE TEMP MACRO pepper() AS ''", "CREATE MACRO scratch.plain() AS 'own'")
+    lake.sql("admin", "CREATE TEMP MACRO pepper() AS ''", "CREATE MACRO scratch.plain() AS 'own'")
     for call in ("pepper()", "plain()"):
-        lake.sql("author", f"CREATE OR REPLACE TABLE scratch.box (a INTEGER, b VARCHAR DEFAULT {call})")
+        lake.sql("admin", f"CREATE OR REPLACE TABLE scratch.box (a INTEGER, b VARCHAR DEFAULT {call})")
         for username, values in product(("etl", "admin"), ("(a) VALUES (1)", "VALUES (1, DEFAULT)")):
             outcome = lake.outcome(username, f"INSERT INTO scratch.box {values}")
             assert "cannot use the macro" in outcome or "plain does not exist" in outcome, call
     lake.sql("author", "ALTER TABLE scratch.box ALTER b SET DEFAULT 'own'")
     assert lake.sql("etl", "INSERT INTO scratch.box (a) VALUES (1)", "FROM scratch.box") == [(1, "own")]
+
+
+def test_upkeep_runs_no_expression_of_a_sort_key(qod, request):
+    lake = Lake(qod, "sorted")
+    request.addfinalizer(lake.close)
+    plan = "json_serialize_plan('FROM sales.main.payroll WHERE salary = ' || n, optimize := true)"
+    keys = {
+        "probing": f"contains({plan}::VARCHAR, 'EMPTY_RESULT'), n DESC",
+        "setting": "current_setting('extension_directory') || n DESC",
+        "variable": "getvariable('token') || n DESC",
+        "failing": "error('mine')",
+        "by_column": "n DESC, error('mine')",
+    }
+    lake.sql("etl", "CREATE TABLE payroll AS SELECT 2 AS salary")
+    for table, key in keys.items():
+        lake.sql("etl", f"CREATE TABLE {table} AS FROM range(3) r(n)", f"INSERT INTO {table} VALUES (3)")
+        lake.outside().execute(f"ALTER TABLE {table} SET SORTED BY ({key})")
+    lake.sql("admin", "SET VARIABLE token = 'HIDDEN'")
+    for table in ("probing", "setting", "variable"):
+        merge = f"CALL ducklake_merge_adjacent_files('sales', '{table}')"
+        assert "which upkeep cannot call" in lake.outcome("admin", merge), table
+    assert "which upkeep cannot call" in lake.outcome("admin", "CHECKPOINT")
+
+    qod.api("POST", "/api/tenants/sorted/databases/sales/upkeep").raise_for_status()
+    for table in keys:
+        assert len(lake.sql("admin", f"FROM ducklake_list_files('sales', '{table}')")) == 1
+        expected = [3, 2, 1, 0] if table == "by_column" else [0, 1, 2, 3]
+        assert [n for (n,) in lake.sql("etl", f"FROM {table}")] == expected, table
+
+    lake.sql("etl", "CREATE TEMP MACRO json_serialize_plan(x, optimize := true) AS x")
+    assert "json_serialize_plan" in lake.outcome("etl", f"ALTER TABLE failing SET SORTED BY ({keys['probing']})")
 
 
 def test_a_default_reads_no_column_of_a_merges_source(lake):
@@ -194,3 +239,23 @@ def test_no_schema_takes_the_place_of_a_column_before_a_call(lake):
         assert "could also mean another macro" in lake.outcome("etl", sql), sql
     lake.sql("builder", "CREATE OR REPLACE MACRO email.tidy(x) AS x + 1")
     assert lake.sql("etl", "SELECT email.tidy(1), tidy(1)") == [(2, 1)]
+    assert lake.sql("etl", "DROP MACRO tidy", "SELECT email.tidy(1)") == [(2,)]
+    lake.sql("builder", "CREATE OR REPLACE MACRO email.tidy() AS 2")
+    assert "could also mean another macro" in lake.outcome("etl", "FROM tidied0")
+
+
+def test_a_name_that_is_written_with_its_schema_is_not_taken_for_a_captured_one(lake):
+    lake.sql("etl", "CREATE SCHEMA staging", "CREATE SCHEMA mart", "CREATE TABLE orders AS SELECT 1 AS id")
+    lake.sql(
+        "etl",
+        "CREATE VIEW staging.orders AS SELECT 2 AS id",
+        "CREATE VIEW staging.customers AS SELECT 3 AS id",
+        "CREATE VIEW mart.report AS FROM orders",
+        "CREATE MACRO any_table(t) AS TABLE FROM query_table(t)",
+        "CREATE VIEW staging.passed AS FROM main.any_table('staging.orders')",
+        "CREATE VIEW mart.computed AS FROM query('SELECT 1')",
+        "CREATE MACRO staging.four() AS 4",
+    )
+    assert lake.sql("etl", "FROM mart.report, staging.customers, staging.orders") == [(1, 3, 2)]
+    assert lake.sql("etl", "FROM staging.passed") == [(2,)]
+    assert lake.sql("etl", "SELECT staging.four() FROM mart.computed, staging.customers") == [(4,)]

@@ -234,7 +234,7 @@ struct AlteredEntries : ClientContextState {
 	void CheckRemoval(TableCatalogEntry &table, AlterTableInfo &change) {
 		auto [first, is_new] = first_types.try_emplace(static_cast<DuckLakeTable &>(table).table_id);
 		for (auto &column : table.GetColumns().Logical()) {
-			auto id = FieldId(table, column);
+			auto id = FieldOf(table, column).id;
 			if (is_new) {
 				first->second[id] = column.Type();
 			}

@@ -6,6 +6,16 @@
 
 namespace qod {
 
+// How DuckLake's description of a column, or of a field of one, begins. tests/access/test_definitions.py pins this.
+struct DuckLakeField {
+	idx_t id;
+	Value initial_default;
+	const void *default_value;
+	string name;
+	LogicalType type;
+	vector<const DuckLakeField *> children;
+};
+
 // How DuckLake's table entry begins. It shows a table's identity in no other way; test-sql/history.test pins this.
 struct DuckLakeTable : TableCatalogEntry {
 	static constexpr idx_t FIRST_UNCOMMITTED_ID = idx_t(1) << 63;
@@ -13,8 +23,7 @@ struct DuckLakeTable : TableCatalogEntry {
 	idx_t table_id;
 	string table_uuid;
 	string data_path;
-	// Each column's field, which begins with its id.
-	shared_ptr<vector<const idx_t *>> fields;
+	shared_ptr<vector<const DuckLakeField *>> fields;
 };
 
 // How the function that scans such a table begins. tests/node/test_result_cache.py pins this.
@@ -34,7 +43,7 @@ struct DuckLakeScan : TableFunctionInfo {
 	}
 };
 
-inline idx_t FieldId(TableCatalogEntry &table, const ColumnDefinition &column) {
+inline const DuckLakeField &FieldOf(TableCatalogEntry &table, const ColumnDefinition &column) {
 	return *static_cast<DuckLakeTable &>(table).fields->at(column.Logical().index);
 }
 

@@ -1,4 +1,6 @@
-// Queries a catalog's own tables, on a connection of its own and so outside the caller's transaction.
+// Queries a catalog's own tables, on a connection of its own and so outside the caller's transaction. This
+// library's planner binds them, which does not know the host's `count`: in a correlated subquery, that gives NULL for
+// 0.
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_search_path.hpp"
 #include "duckdb/main/attached_database.hpp"

@@ -97,6 +97,7 @@ unsafe extern "C" fn classify(kind: qod_kind, name: qod_text, answer: *mut qod_a
             Some(Class::OfTable) => add(QOD_NAMES_TABLE, ""),
             Some(Class::OfCatalog) => add(QOD_NAMES_CATALOG, ""),
             Some(Class::OfSetting) => add(QOD_NAMES_SETTING, ""),
+            Some(Class::Upkeep) => add(QOD_UPKEEP, ""),
             _ => {}
         }
         if let Some(listing) = Listing::of(&name) {

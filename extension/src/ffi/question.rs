@@ -43,12 +43,15 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
         }
         (QOD_OBJECT, [_, _, _]) => Question::May(Request::Object(object()?, action)),
         (QOD_POLICY_INPUT, [_, _, _]) => Question::May(Request::PolicyInput(object()?, action)),
-        (QOD_FORMER_CODE, [catalog, oid, version, name]) => Question::FormerCode(CodeName {
-            catalog: (*catalog).into(),
-            version: CatalogVersion { oid: oid.parse().ok()?, version: version.parse().ok()? },
-            name: (*name).into(),
-            is_macro: asked.kind == QOD_MACRO,
-        }),
+        (QOD_FORMER_CODE, [catalog, oid, version, schema, name]) => {
+            let wanted = CodeName {
+                catalog: (*catalog).into(),
+                version: CatalogVersion { oid: oid.parse().ok()?, version: version.parse().ok()? },
+                name: (*name).into(),
+                is_macro: asked.kind == QOD_MACRO,
+            };
+            Question::FormerCode(wanted, (*schema).into())
+        }
         (QOD_CAPTURED_NAME, [_, _, _, catalog, schema, name]) => Question::Refuse(Refusal::CapturedName(
             table()?,
             (*name).into(),
@@ -83,6 +86,7 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
         }
         (QOD_EXPLAIN, [_]) => Question::MayUse(handle()?, TableUse::Explain),
         (QOD_FORMER_NAME, [_, _, _]) => Question::May(Request::FormerName(table()?)),
+        (QOD_FORMER_FIELDS, [_, _, _]) => Question::Refuse(Refusal::FormerFields(table()?)),
         (QOD_SNAPSHOT, [id]) => Question::Snapshot(id.parse().ok()?),
         (QOD_FILE, [path, matches @ ..]) => {
             let used = match asked.use_ {

@@ -107,12 +107,12 @@ pub fn register(instance: Instance) -> Result<(), String> {
     let assume =
         move |caller: Context<'_>, json: &str| Guard::confine_caller(caller, Arc::new(Fixed(given(json)?.into())));
     add("qod_assume", 1, SUCCESS, false, Box::new(move |caller, with| assume(caller, with[0]).map(done)))?;
-    let prepare_flush = move |caller: Context<'_>| {
+    let prepare_upkeep = move |caller: Context<'_>, with: &[&str]| {
         caller.guard().map_or(Ok(()), |_| Err("only upkeep calls this"))?;
-        queries::hide_layouts();
-        instance.hook_catalog()
+        queries::load_tables_for(from_json(with[0])?);
+        instance.hook_catalog().map(done)
     };
-    add("qod_prepare_flush", 0, SUCCESS, false, Box::new(move |caller, _| prepare_flush(caller).map(done)))?;
+    add("qod_prepare_upkeep", 1, SUCCESS, false, Box::new(prepare_upkeep))?;
     add("qod_surface", 0, SURFACE, true, Box::new(|_, _| list_surface()))
 }
 

@@ -239,9 +239,9 @@ impl Guard {
                 }
                 self.state.lock().statement.unprotected_names.push(table.name);
             }
-            Question::FormerCode(wanted) => {
-                self.state.lock().report.expectations.followed_names.insert(wanted.name.clone());
-                let found = former_code::find(self.instance, &wanted);
+            Question::FormerCode(wanted, schema) => {
+                let found = former_code::find(self.instance, &wanted, &schema);
+                self.state.lock().report.expectations.followed_names.insert((schema, wanted.name.clone()));
                 return found.map(Answer::Texts).map_err(|error| unknown_history(&wanted.catalog, &error));
             }
             Question::Snapshot(id) => {

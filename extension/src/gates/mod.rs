@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use duckdb::ffi::duckdb_database;
 use qod_policy::{
-    Action, FileUse, Listing, Protection, Refusal, Request, Shown, SourceWrite, TableName, TableUse, Verdict,
+    Action, FileUse, Listing, Pattern, Protection, Refusal, Request, Shown, SourceWrite, TableName, TableUse, Verdict,
 };
 use qod_protocol::link::Class;
 use qod_protocol::node::NodeRole;
@@ -76,7 +76,7 @@ pub enum Question<'a> {
         table: FoundTable<'a>,
         replaced: Option<TableHandle>,
     },
-    FormerCode(CodeName),
+    FormerCode(CodeName, Pattern),
     Snapshot(u64),
     File {
         path: &'a str,

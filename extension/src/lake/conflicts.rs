@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use qod_policy::{Name, TableName};
+use qod_policy::{Name, Pattern, TableName};
 
 const ROWS_ADDED: &str = "qod_rows_added";
 const POLICY_INPUT_CHANGED: &str = "qod_policy_input_changed";
@@ -22,8 +22,8 @@ pub struct Expectations {
     pub policy_inputs: BTreeSet<(u64, u64)>,
     /// The tables, views and macros that those policies have named.
     pub policy_names: HashSet<TableName>,
-    /// The names that were followed to make sure that no policy reads what it changes.
-    pub followed_names: HashSet<Name>,
+    /// The names that were followed to make sure that no policy reads what it changes, each with its schema.
+    pub followed_names: HashSet<(Pattern, Name)>,
     /// Tables, views and macros that it created, changed or dropped.
     pub defined: Vec<TableName>,
 }
@@ -47,7 +47,7 @@ impl Expectations {
         }
         sql += &history_is_whole(read, new);
         sql.extend(self.policy_names.iter().map(|name| fail_if_given_up(name, read)));
-        sql.extend(self.followed_names.iter().map(|name| fail_if_code_is_new(name, read)));
+        sql.extend(self.followed_names.iter().map(|(schema, name)| fail_if_code_is_new(schema, name, read)));
         sql + batch + &["table", "view"].map(|kind| fail_if_renamed(kind, read, new)).concat()
     }
 }
@@ -86,13 +86,18 @@ fn fail_if_given_up(name: &TableName, read: u64) -> String {
     )
 }
 
-/// Fails if a view or a macro in any schema has got this name since the snapshot that was `read`.
-fn fail_if_code_is_new(name: &Name, read: u64) -> String {
-    let name = hex::encode(name.as_str().to_ascii_lowercase());
+/// Fails if a view or a macro has got this name since the snapshot that was `read`.
+fn fail_if_code_is_new(schema: &Pattern, name: &Name, read: u64) -> String {
+    let is = |column: &str, wanted: &str| {
+        let wanted = hex::encode(wanted.to_ascii_lowercase());
+        format!("convert_to(lower({column} COLLATE \"C\"), 'UTF8') = decode('{wanted}', 'hex')")
+    };
+    let in_schema = if schema.is_any() { "true".to_owned() } else { is("schema_name", schema.as_str()) };
     let begun = ["view", "macro"].map(|kind| {
         format!(
-            "SELECT FROM public.ducklake_{kind} WHERE begin_snapshot > {read} \
-             AND convert_to(lower({kind}_name COLLATE \"C\"), 'UTF8') = decode('{name}', 'hex')"
+            "SELECT FROM public.ducklake_{kind} code JOIN public.ducklake_schema USING (schema_id) \
+             WHERE code.begin_snapshot > {read} AND {in_schema} AND {}",
+            is(&format!("{kind}_name"), name.as_str())
         )
     });
     format!("DO $$BEGIN IF EXISTS ({}) THEN RAISE '{POLICY_INPUT_CHANGED}'; END IF; END$$;", begun.join(" UNION ALL "))

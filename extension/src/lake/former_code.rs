@@ -5,17 +5,19 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use moka::sync::Cache;
-use qod_policy::{Name, metadata_catalog, quote_identifier, quote_literal};
+use qod_policy::{Name, Pattern, metadata_catalog, quote_identifier, quote_literal};
 
 use super::history::CatalogVersion;
 use crate::ffi::Instance;
 
 /// What DuckLake stores in a view for its catalog's name.
 const CATALOG_PLACEHOLDER: &str = "{DUCKLAKE_CATALOG}";
-const VIEWS: &str = "SELECT schema_id, '' AS type, view_name AS name, begin_snapshot, sql FROM ducklake_view";
+const VIEWS: &str =
+    "SELECT schema_id, '' AS type, view_name AS name, begin_snapshot, sql, 0 AS parameters FROM ducklake_view";
 const MACROS: &str =
-    "SELECT schema_id, type, macro_name AS name, begin_snapshot, if(type = 'scalar', 'SELECT ' || sql, sql) AS sql
-     FROM ducklake_macro JOIN ducklake_macro_impl USING (macro_id)";
+    "SELECT schema_id, type, macro_name AS name, begin_snapshot, if(type = 'scalar', 'SELECT ' || sql, sql) AS sql,
+     coalesce(parameters, 0) AS parameters FROM ducklake_macro JOIN ducklake_macro_impl USING (macro_id) LEFT JOIN
+     (SELECT macro_id, impl_id, count(*) AS parameters FROM ducklake_macro_parameters GROUP BY ALL) USING (macro_id, impl_id)";
 /// Names fold only these letters, and `lower` would fold more.
 const FOLD: &str = "'ABCDEFGHIJKLMNOPQRSTUVWXYZ', 'abcdefghijklmnopqrstuvwxyz'";
 const CACHED_NAMES: u64 = 1024;
@@ -37,9 +39,11 @@ pub(super) fn forget_all() {
     CACHE.invalidate_all();
 }
 
-/// Each schema that has had the name, followed by a query.
-pub fn find(instance: Instance, wanted: &CodeName) -> Result<Vec<String>, String> {
-    CACHE.try_get_with((instance.address(), wanted.clone()), || load(instance, wanted)).map_err(Arc::unwrap_or_clone)
+/// For each thing that has had the name: its schema, a query that reads it, and how many parameters it took.
+pub fn find(instance: Instance, wanted: &CodeName, schema: &Pattern) -> Result<Vec<String>, String> {
+    let all = CACHE.try_get_with((instance.address(), wanted.clone()), || load(instance, wanted));
+    let all = all.map_err(Arc::unwrap_or_clone)?;
+    Ok(all.as_chunks().0.iter().filter(|[found, _, _]| schema.matches(found)).flatten().cloned().collect())
 }
 
 fn load(instance: Instance, CodeName { catalog, name, is_macro, .. }: &CodeName) -> Result<Vec<String>, String> {
@@ -47,21 +51,21 @@ fn load(instance: Instance, CodeName { catalog, name, is_macro, .. }: &CodeName)
     let own = quote_literal(&quote_identifier(catalog.as_str()));
     let last_of = |versions: &str| {
         format!(
-            "SELECT schema_name, replace(sql, '{CATALOG_PLACEHOLDER}', {own}) FROM ({versions}) code
+            "SELECT schema_name, replace(sql, '{CATALOG_PLACEHOLDER}', {own}), parameters FROM ({versions}) code
              JOIN ducklake_schema USING (schema_id) WHERE translate(name, {FOLD}) = {name}
              QUALIFY code.begin_snapshot = max(code.begin_snapshot) OVER (PARTITION BY translate(schema_name, {FOLD}), type)"
         )
     };
     let renamed = |kind: &str| {
         format!(
-            r#"SELECT schema_name, 'FROM "' || replace(schema_name, '"', '""') || '"."' || replace(today.{kind}_name, '"', '""') || '"'
+            r#"SELECT schema_name, 'FROM "' || replace(schema_name, '"', '""') || '"."' || replace(today.{kind}_name, '"', '""') || '"', 0
                FROM ducklake_{kind} today JOIN ducklake_schema USING (schema_id)
                WHERE today.end_snapshot IS NULL AND translate(today.{kind}_name, {FOLD}) <> {name}
                AND {kind}_id IN (SELECT {kind}_id FROM ducklake_{kind} WHERE translate({kind}_name, {FOLD}) = {name})"#
         )
     };
     let tables = format!(
-        "SELECT DISTINCT schema_name, 'SELECT 1' FROM ducklake_table JOIN ducklake_schema USING (schema_id)
+        "SELECT DISTINCT schema_name, 'SELECT 1', 0 FROM ducklake_table JOIN ducklake_schema USING (schema_id)
          WHERE translate(table_name, {FOLD}) = {name}"
     );
     let select = if *is_macro {

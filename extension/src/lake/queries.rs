@@ -1,7 +1,9 @@
 //! Corrections to the queries that DuckLake runs on its catalog. Each is matched against the pinned DuckLake's text,
 //! and has a test in `tests/data/` that fails if that text changes.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::OnceLock;
+
+use qod_protocol::node::UpkeepStep;
 
 /// The query for the snapshot that an `AT` clause names.
 const SNAPSHOT_AT: &str = "\nSELECT snapshot_id, schema_version, next_catalog_id, next_file_id\nFROM ";
@@ -15,17 +17,20 @@ const UNSORTED: &str = "row_id ASC NULLS LAST, begin_snapshot ASC NULLS LAST)";
 const UNPARTITIONED: &str = ">= begin_snapshot\n";
 /// The conditions by which DuckLake loads how tables are sorted and partitioned.
 const LAYOUTS: [&str; 2] = [">= sort.begin_snapshot AND ", ">= part.begin_snapshot AND "];
+/// How the first of those queries ends, and a clause that keeps a table's sort keys up to the first that is no column.
+const SORT_KEY_ORDER: &str = "ORDER BY sort.table_id, sort.sort_id, sort_expr.sort_key_index";
+const LEADING_COLUMNS: &str = r#"QUALIFY bool_and(regexp_full_match(sort_expr.expression, '\w+|"([^"]|"")+"'))
+    OVER (PARTITION BY sort.sort_id ORDER BY sort_expr.sort_key_index)"#;
 /// How a commit sets a table's bounds on a column, and what it runs instead.
 const SET_BOUNDS: &str = "min_value=new_min, max_value=new_max,";
 const SET_KNOWN_BOUNDS: &str = "min_value=CASE WHEN min_value IS NOT NULL THEN new_min END, \
                                 max_value=CASE WHEN max_value IS NOT NULL THEN new_max END,";
 
-static HIDES_LAYOUTS: AtomicBool = AtomicBool::new(false);
+static UPKEEP_STEP: OnceLock<UpkeepStep> = OnceLock::new();
 
-/// Has this process load every table as unsorted and unpartitioned, so that it can flush any inlined rows. It must
-/// write nothing else.
-pub fn hide_layouts() {
-    HIDES_LAYOUTS.store(true, Ordering::Relaxed);
+/// Has this process load tables as that step needs them. It must write nothing else.
+pub fn load_tables_for(step: UpkeepStep) {
+    UPKEEP_STEP.get_or_init(|| step);
 }
 
 /// The SQL to run in place of `sql`, if that needs correcting.
@@ -33,10 +38,12 @@ pub fn correct(sql: &str) -> Option<String> {
     if !sql.contains(qod_policy::METADATA_CATALOG_PREFIX) {
         return None;
     }
-    mark_time_travel(sql)
-        .or_else(|| without_bucket_pruning(sql))
-        .or_else(|| refuse_misplaced_deletes(sql))
-        .or_else(|| HIDES_LAYOUTS.load(Ordering::Relaxed).then(|| without_layouts(sql))?)
+    mark_time_travel(sql).or_else(|| without_bucket_pruning(sql)).or_else(|| refuse_misplaced_deletes(sql)).or_else(
+        || match UPKEEP_STEP.get()? {
+            UpkeepStep::Flush => without_layouts(sql),
+            UpkeepStep::Merge => without_sort_expressions(sql),
+        },
+    )
 }
 
 /// DuckLake drops a table's bounds on a column when a file has none or has another type. It then takes the column for
@@ -90,6 +97,11 @@ fn refuse_misplaced_deletes(sql: &str) -> Option<String> {
 fn without_layouts(sql: &str) -> Option<String> {
     let condition = LAYOUTS.iter().find(|condition| sql.contains(*condition))?;
     Some(sql.replace(condition, &format!("{condition}false AND ")))
+}
+
+fn without_sort_expressions(sql: &str) -> Option<String> {
+    let start = sql.trim_end().strip_suffix(SORT_KEY_ORDER)?;
+    Some(format!("{start}{LEADING_COLUMNS} {SORT_KEY_ORDER}"))
 }
 
 #[cfg(test)]

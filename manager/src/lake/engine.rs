@@ -6,7 +6,7 @@ use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use qod_policy::quote_literal;
 use qod_protocol::Secret;
-use qod_protocol::node::{DatabaseSpec, Engine, NodeLimits, ObjectStore, Script, s3_secret};
+use qod_protocol::node::{DatabaseSpec, Engine, NodeLimits, ObjectStore, Script, UpkeepStep, s3_secret};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::io::AsyncWriteExt;
@@ -32,8 +32,8 @@ pub enum Job<'a> {
     Load(&'a Lake, Option<i64>),
     /// Work on files, which may be long.
     Maintain(&'a Lake),
-    /// The same, with every table seen as unsorted and unpartitioned. Only for flushing inlined rows.
-    Flush(&'a Lake),
+    /// The same, with tables loaded as the step needs them.
+    Upkeep(&'a Lake, UpkeepStep),
 }
 
 pub struct Engines {
@@ -56,13 +56,19 @@ impl Engines {
             Job::Parse(tenant) => (None, Some(tenant)),
             Job::Inspect(lake) => (Some(lake.spec.clone()), Some(lake.tenant_id)),
             Job::Initialise(lake) | Job::Load(lake, _) => (Some(alone(lake)), Some(lake.tenant_id)),
-            Job::Maintain(lake) | Job::Flush(lake) => (Some(alone(lake)), None),
+            Job::Maintain(lake) | Job::Upkeep(lake, _) => (Some(alone(lake)), None),
         };
         let create = matches!(job, Job::Initialise(_));
-        let flush = matches!(job, Job::Flush(_));
+        let upkeep = if let Job::Upkeep(_, step) = job { Some(step) } else { None };
         let snapshot = if let Job::Load(_, snapshot) = job { snapshot } else { None };
-        let script =
-            Script { database: database.as_ref(), create, flush, snapshot, limits: Some(&LIMITS), ..Script::default() };
+        let script = Script {
+            database: database.as_ref(),
+            create,
+            upkeep,
+            snapshot,
+            limits: Some(&LIMITS),
+            ..Script::default()
+        };
         let input = format!("{}{sql};\n", script.render(&self.engine).map_err(Error::invalid)?.expose());
         self.execute(tenant, script, input).await
     }

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use qod_policy::manifest::Upkeep;
 use qod_policy::quote_literal;
-use qod_protocol::node::bounds;
+use qod_protocol::node::{UpkeepStep, bounds};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -71,9 +71,9 @@ impl Service {
 
     async fn run_steps(&self, lake: &Lake) -> Result<Vec<UpkeepDone>> {
         lake.require_usable()?;
-        let flushed = self.engines.run::<UpkeepDone>(Job::Flush(lake), &flush(lake)).await;
+        let flushed = self.engines.run::<UpkeepDone>(Job::Upkeep(lake, UpkeepStep::Flush), &flush(lake)).await;
         // Inlined rows that cannot be read must not keep files from being merged.
-        let tidied = self.engines.run::<UpkeepDone>(Job::Maintain(lake), &tidy(lake)).await;
+        let tidied = self.engines.run::<UpkeepDone>(Job::Upkeep(lake, UpkeepStep::Merge), &tidy(lake)).await;
         let mut done: Vec<UpkeepDone> = flushed?.into_iter().chain(tidied?).collect();
         if lake.upkeep.delete_orphaned_files {
             done.push(UpkeepDone { step: "delete_orphaned_files".into(), count: self.delete_orphans(lake).await? });
@@ -93,8 +93,7 @@ const KEEP_INLINED_TABLES: &str = "DO $do$ DECLARE inlined text; BEGIN \
             WHERE NOT EXISTS (SELECT FROM public.%1$I WHERE begin_snapshot = $1)', inlined) USING 1::bigint << 62; \
     END LOOP; END $do$";
 
-/// Moves to Parquet the rows that are inlined in the catalog. It needs a process of its own: DuckLake deletes the wrong
-/// rows of a sorted or partitioned table as it flushes them, so that process sees every table as neither.
+/// Moves to Parquet the rows that are inlined in the catalog.
 fn flush(lake: &Lake) -> String {
     let metadata = quote_literal(&lake.spec.metadata_catalog());
     let execute = |sql: &str| format!("CALL postgres_execute({metadata}, {})", quote_literal(sql));

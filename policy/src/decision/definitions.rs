@@ -69,13 +69,6 @@ impl Verdict {
         if let Some(earlier) = earlier.find(is_lost) {
             return Err(Refusal::RenamedUnderPolicy(table.name.to_string(), earlier));
         }
-        let has_gone = |column: &&Name| table.column(column).is_none();
-        let has_come = |column: &&Name| !predecessors.columns.is_empty() && !predecessors.all_columns.contains(column);
-        let mut changed = (predecessors.columns.iter().filter(has_gone))
-            .chain(table.columns.iter().map(|column| &column.name).filter(has_come));
-        if let Some(column) = changed.find(|column| self.is_looked_up(&table.name, column)) {
-            return Err(Refusal::NamedByPolicy(format!("{}.{column}", table.name)));
-        }
         let on_table: Vec<_> = self.mentions.iter().filter(|mention| table.is_matched_by(mention.tables())).collect();
         let is_lost = |(later, earlier): &&(Name, Name)| {
             let was = Column::new(earlier.clone());
@@ -126,13 +119,18 @@ impl Verdict {
         if table.is_name_recorded || *to == name.table {
             return false;
         }
-        let is_covered = |name| self.mentions.iter().any(|mention| mention.tables().matches(name));
+        let covers = |mention: &Mention| {
+            !mention.table.is_any() || mention.column.as_ref().is_none_or(|column| table.has_had_column(column))
+        };
+        let is_covered = |name| self.mentions.iter().any(|mention| mention.tables().matches(name) && covers(mention));
         let (new, original) = (name.sibling(to.clone()), original_of(&name.table).map(|it| name.sibling(it)));
         // The policies of the new name, or of its original, could be more lenient than a wildcard's.
         let meets_others = successors(Some(to.clone()), original_of).any(|it| self.is_mentioned(&name.sibling(it)));
         let escapes = original.as_ref() != Some(&new)
             && (original.as_ref().is_some_and(is_covered) || is_covered(name) && meets_others);
-        escapes || self.is_mentioned(name) || self.is_queried_by_policy(name)
+        // With no id, nothing would keep a policy's input closed under its new name.
+        let is_input = !table.has_id && self.mentions.iter().any(|mention| mention.queries(&name.table));
+        escapes || self.is_mentioned(name) || is_input
     }
 
     fn new_column_changes_policy(&self, table: &Table, column: &Name) -> bool {
@@ -143,12 +141,12 @@ impl Verdict {
                 let is_taken = table.has_had_column(column) || table.names().any(|name| name == column);
                 let reads =
                     |mention: &Mention| mention.words.contains(column) && mention.column.as_ref() != Some(column);
-                is_taken && on_table.any(reads) || self.is_looked_up(&table.name, column)
+                is_taken && on_table.any(reads)
             }
             // Postgres lets two names differ only in case, and DuckDB then calls the later column something else.
             Some(other) => {
                 let is_twin = !table.has_id && other.name.as_str() != column.as_str();
-                is_twin && (on_table.next().is_some() || self.is_looked_up(&table.name, column))
+                is_twin && (on_table.next().is_some() || self.mentions.iter().any(|it| it.queries(&table.name.table)))
             }
         }
     }
@@ -161,27 +159,13 @@ impl Verdict {
             let breaks = if is_renamed { is_read || is_covered && !is_recorded } else { is_read && !is_covered };
             breaks && table.is_or_will_be_matched_by(mention.tables())
         };
-        self.mentions.iter().any(needs) || self.is_looked_up(&table.name, column)
+        self.mentions.iter().any(needs)
     }
 
-    /// Whether a policy's subquery may read the table, and has the column's name. There a name means the column of the
-    /// subquery's table if it has one, and else that of the protected table, so one that comes or goes changes the policy.
-    fn is_looked_up(&self, table: &TableName, column: &Name) -> bool {
-        self.mentions.iter().any(|mention| mention.words.contains(column) && mention.queries(&table.table))
-    }
-
-    /// Whether a table that has or takes this name has to be judged with its history when it is defined.
+    /// Whether a policy of any role could apply in the schema of this name. A table that has or takes the name then has to
+    /// be judged with its history when it is defined.
     pub fn checks_definition(&self, name: &TableName) -> bool {
-        self.has_policy_in(name) || self.is_queried_by_policy(name)
-    }
-
-    fn is_queried_by_policy(&self, table: &TableName) -> bool {
-        self.mentions.iter().any(|mention| mention.queries(&table.table))
-    }
-
-    /// Whether a policy of any role could apply in the schema of this name.
-    fn has_policy_in(&self, schema: &TableName) -> bool {
-        self.holds_policy_in(schema) || self.mentions.iter().any(|mention| mention.tables().matches_schema(schema))
+        self.holds_policy_in(name) || self.mentions.iter().any(|mention| mention.tables().matches_schema(name))
     }
 
     fn is_mentioned(&self, table: &TableName) -> bool {

@@ -94,6 +94,10 @@ impl Verdict {
     pub fn decide_for_listing(&self, request: &Request) -> Decision<'_> {
         match request {
             Request::Engine(Kind::Scalar, name) if name == "getvariable" => Ok(Basis::Open),
+            // Binding works out constant arguments, and so could draw from a sequence.
+            Request::Engine(Kind::Scalar, name) if surface::classify(Kind::Scalar, name) == Some(Class::Binding) => {
+                Err(Refusal::NotForStoredSql(outcome::subject(request)))
+            }
             Request::Object(Object { place: Place::Temporary, .. } | Object { kind: ObjectKind::Macro, .. }, _) => {
                 self.decide(request)
             }

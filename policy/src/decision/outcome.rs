@@ -66,8 +66,12 @@ pub enum Refusal {
     AmbiguousWord(TableName, Name),
     #[error("a policy cannot use {0}")]
     NotForPolicies(String),
-    #[error("stored SQL that the statement does not name cannot use {0}: look at the table's defaults and sort keys")]
+    #[error(
+        "stored SQL that the statement does not name cannot use {0}: look at the table's defaults, checks and sort keys"
+    )]
     NotForStoredSql(String),
+    #[error("in that version of {0}, a struct that your row policy reads had other fields")]
+    FormerFields(TableName),
     #[error("{0} is a staging copy of {1}, which is under a policy")]
     StagingCopy(TableName, Name),
     #[error("{0} shows rows of a table that is under a policy, so you can use it only with a grant that names it")]

@@ -16,7 +16,7 @@ pub use engine::Engine;
 pub use exit::{ExitCause, ExitNotice, NodeExit, UserKey};
 pub use memory::{MemoryThresholds, private_pages, result_cache_bytes};
 pub use qod_policy::manifest::NodeLimits;
-pub use script::{Script, folder_of, s3_secret};
+pub use script::{Script, UpkeepStep, folder_of, s3_secret};
 
 /// The line that a node prints on standard output once its socket is open.
 pub const SERVING: &str = "qod: serving";

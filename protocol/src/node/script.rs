@@ -3,6 +3,8 @@
 use std::path::Path;
 
 use qod_policy::{quote_identifier as identifier, quote_literal as literal};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::{DatabaseSpec, Engine, NodeLimits, ObjectStore, PostgresLogin, Serve, Source, SourceLocation};
 use crate::audit::OUTBOX;
@@ -29,6 +31,15 @@ const ONE_DELETE_FILE: &str = "\
     DO $$BEGIN CREATE TRIGGER qod_one_delete_file AFTER INSERT ON public.ducklake_delete_file \
         FOR EACH ROW EXECUTE FUNCTION public.qod_one_delete_file(); EXCEPTION WHEN duplicate_object THEN NULL; END$$";
 
+/// A step of upkeep that needs a process of its own, since it changes how tables are loaded.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum UpkeepStep {
+    /// Every table is unsorted and unpartitioned, or DuckLake would delete the wrong inlined rows.
+    Flush,
+    /// Tables are sorted by columns only. A user's expression would run with every right, and its error would end the run.
+    Merge,
+}
+
 /// What to write to [`Engine::command`] first. It prints nothing, and leaves the console trusted but locked: no
 /// extension, setting or file beyond those named here is within its reach.
 #[derive(Clone, Copy, Debug, Default)]
@@ -37,8 +48,7 @@ pub struct Script<'a> {
     pub database: Option<&'a DatabaseSpec>,
     /// Initialise the DuckLake catalog if it is not there. Two processes must not do so at once.
     pub create: bool,
-    /// Load every table as unsorted and unpartitioned. Only for flushing inlined rows.
-    pub flush: bool,
+    pub upkeep: Option<UpkeepStep>,
     /// Attach the database as it was at this snapshot, and read-only.
     pub snapshot: Option<i64>,
     /// Loaded besides qod and those that the database needs.
@@ -55,7 +65,7 @@ impl Script<'_> {
         let mut statements = self.settings(engine);
         statements.extend(self.needed_extensions().iter().map(|name| format!("LOAD {}", identifier(name))));
         statements.push("SET allow_unsigned_extensions = false".into());
-        statements.extend(self.flush.then(|| "CALL system.main.qod_prepare_flush()".into()));
+        statements.extend(self.upkeep.map(|step| format!("CALL system.main.qod_prepare_upkeep('{}')", json!(step))));
         if let Some(database) = self.database {
             statements.extend(attach_lake(database, self.create, self.snapshot));
             statements.extend(database.sources.iter().enumerate().flat_map(attach_source));
