@@ -3,6 +3,7 @@
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
 #include "duckdb/main/attached_database.hpp"
 #include "duckdb/main/database_manager.hpp"
+#include "duckdb/parser/expression/window_expression.hpp"
 #include "gates.hpp"
 #include "vtables.hpp"
 
@@ -52,6 +53,52 @@ optional_ptr<CatalogEntry> FindFirst(ClientContext &context, const Session *sess
 	}
 }
 
+// Two lookups do not meet the built-in first. DuckDB looks for a macro by a window function's name, and does not run
+// it, so that one would pass for code that was called. And time travel searches the catalogs that have it before any
+// other.
+bool IsInPlaceOfBuiltIn(Session &session, CatalogEntry &entry, const EntryLookupInfo &lookup) {
+	auto type = lookup.GetCatalogType();
+	return ((type == CatalogType::SCALAR_FUNCTION_ENTRY && IsWindowFunction(entry.name)) ||
+	        (lookup.GetAtClause() && FindBuiltIn(session.context, type, entry.name))) &&
+	       !(session.asker == QOD_FOR_USER && Spells(session.text, StringUtil::Join(NameOf(entry), ".")));
+}
+
+// What a user is to find of an entry, or of none, in a stored schema.
+optional_ptr<CatalogEntry> UnlessPassedOver(Session &session, SchemaCatalogEntry &schema, const string &name,
+                                            optional_ptr<CatalogEntry> entry) {
+	if (entry && (entry->internal || entry->type == CatalogType::INDEX_ENTRY)) {
+		return entry;
+	}
+	auto is_macro = entry && (entry->type == CatalogType::MACRO_ENTRY || entry->type == CatalogType::TABLE_MACRO_ENTRY);
+	auto is_visible = is_macro || session.Sees({schema.catalog.GetName(), schema.name, name});
+	if (!entry && is_visible) {
+		session.missing_name = name;
+	}
+	// A hidden table is refused rather than passed over, unless the user has been told that it is not in an earlier
+	// schema of the path: a refusal would then say that it is in this one.
+	auto is_passed_over = entry && !is_visible &&
+	                      (entry->type == CatalogType::TYPE_ENTRY || StringUtil::CIEquals(session.missing_name, name));
+	return is_passed_over ? nullptr : entry;
+}
+
+void NoteStep(Session &session, SchemaCatalogEntry &schema, const EntryLookupInfo &lookup,
+              optional_ptr<CatalogEntry> found) {
+	auto &search = session.search;
+	if (found) {
+		auto ended = std::exchange(search, {});
+		ended.found = found;
+		ended.is_irregular |= !!lookup.GetAtClause();
+		if (session.policy) {
+			RefuseAmbiguity(session, ended, lookup);
+		}
+		session.last_search = std::move(ended);
+	} else if (schema.catalog.IsTemporaryCatalog()) {
+		search = {lookup.GetEntryName(), false, {}, nullptr};
+	} else {
+		search.missed.push_back({schema.catalog.GetName(), schema.name});
+	}
+}
+
 void HookEntries(SchemaCatalogEntry &any) {
 	auto hook = [](auto find, SchemaCatalogEntry *schema, CatalogTransaction transaction,
 	               const EntryLookupInfo &lookup) -> optional_ptr<CatalogEntry> {
@@ -70,32 +117,18 @@ void HookEntries(SchemaCatalogEntry &any) {
 		auto entry = is_remote ? FindRemoteTable(session->context, *schema, name, look) : look();
 		if (schema->catalog.IsTemporaryCatalog()) {
 			entry = FindFirst(*transaction.context, session.get(), entry, lookup);
+			if (IsRestricting(session.get())) {
+				session->missing_name.clear();
+			}
+		} else if (entry && session && IsInPlaceOfBuiltIn(*session, *entry, lookup)) {
+			entry = nullptr;
+		} else if (IsRestricting(session.get())) {
+			entry = UnlessPassedOver(*session, *schema, name, entry);
 		}
-		if (session && session->policy) {
-			RefuseAmbiguity(*session, *schema, entry, lookup);
+		if (session && (session->depth > 0 || session->policy)) {
+			NoteStep(*session, *schema, lookup, entry);
 		}
-		if (!IsRestricting(session.get())) {
-			return entry;
-		}
-		if (schema->catalog.IsTemporaryCatalog()) {
-			session->missing_name.clear();
-			return entry;
-		}
-		if (entry && (entry->internal || entry->type == CatalogType::INDEX_ENTRY)) {
-			return entry;
-		}
-		auto is_macro =
-		    entry && (entry->type == CatalogType::MACRO_ENTRY || entry->type == CatalogType::TABLE_MACRO_ENTRY);
-		auto is_visible = is_macro || session->Sees({schema->catalog.GetName(), schema->name, name});
-		if (!entry && is_visible) {
-			session->missing_name = name;
-		}
-		// A hidden table is refused rather than passed over, unless the user has been told that it is not in an earlier
-		// schema of the path: a refusal would then say that it is in this one.
-		auto is_passed_over =
-		    entry && !is_visible &&
-		    (entry->type == CatalogType::TYPE_ENTRY || StringUtil::CIEquals(session->missing_name, name));
-		return is_passed_over ? nullptr : entry;
+		return entry;
 	};
 	InterceptVirtual(any, &SchemaCatalogEntry::LookupEntry, hook);
 }
@@ -106,8 +139,8 @@ void HookSchemas(Catalog &any) {
 		auto session = transaction.context ? Session::Of(*transaction.context) : nullptr;
 		auto &name = lookup.GetEntryName();
 		// Before DuckDB takes the first of two parts for a catalog's name, it makes sure that no schema has it.
-		if (session && session->policy && DatabaseManager::Get(session->context).GetDatabase(name)) {
-			session->policy->follows_catalog = true;
+		if (session && DatabaseManager::Get(session->context).GetDatabase(name)) {
+			session->search.is_irregular = true;
 		}
 		if (IsRestricting(session.get()) && catalog->IsSystemCatalog()) {
 			session->last_schema.clear();
@@ -145,6 +178,11 @@ optional_ptr<CatalogEntry> FindBuiltIn(ClientContext &context, CatalogType type,
 		}
 	}
 	return nullptr;
+}
+
+bool IsWindowFunction(const string &name) {
+	auto lower = StringUtil::Lower(name);
+	return WindowExpression::WindowToExpressionType(lower) != ExpressionType::WINDOW_AGGREGATE;
 }
 
 void PutBuiltInsFirst(DatabaseInstance &instance) {

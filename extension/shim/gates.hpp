@@ -21,6 +21,7 @@ namespace duckdb {
 class Binder;
 struct BoundCreateTableInfo;
 class ColumnDefinition;
+struct QualifiedName;
 class TableCatalogEntry;
 struct ViewColumnInfo;
 } // namespace duckdb
@@ -41,25 +42,32 @@ struct PolicyScope {
 	vector<Words> path;
 	// What it calls its table's columns.
 	case_insensitive_set_t columns;
-	// The name that is looked up next has a catalog's before it, and no schema's.
-	bool follows_catalog = false;
-	// The name that is being looked for along the path.
-	string searched_name = "";
-	// Where the name that is being looked for was not.
-	vector<reference<SchemaCatalogEntry>> missed = {};
+};
+
+// How DuckDB has looked for a name, as the hooks in catalog_hooks.cpp have seen it.
+struct Search {
+	// What it looks for from the start of the search path, as it does for a name with no schema, or with `main`.
+	string name;
+	// It may be going along the path in another order: in time travel, or with a catalog's name in the schema's place.
+	bool is_irregular = false;
+	// The catalogs and stored schemas that lacked the name, in order.
+	vector<Words> missed;
+	optional_ptr<CatalogEntry> found;
+
+	bool WasAlongPath() const {
+		return is_irregular || StringUtil::CIEquals(name, found->name);
+	}
 };
 
 // What search_path.cpp knows of the views and macros that a statement has found so far.
 struct StoredCode {
 	// Each name that they write with no schema, with those that do.
 	case_insensitive_map_t<reference_set_t<CatalogEntry>> bare_names;
-	// What they mean, as `schema.name`.
-	case_insensitive_set_t qualified_names;
+	// The same for each `schema.name` with no catalog.
+	case_insensitive_map_t<reference_set_t<CatalogEntry>> two_part_names;
 	reference_set_t<CatalogEntry> all;
 	// Those that work out names as they bind.
 	reference_set_t<CatalogEntry> naming_any_view, naming_anything;
-	// A view puts its schema on the path of all that is beneath it.
-	case_insensitive_set_t view_schemas;
 };
 
 // The principal lives here, on the connection, where no SQL can change it.
@@ -113,6 +121,7 @@ public:
 	bool sets_search_path = false;
 	string missing_name;
 	Words last_schema;
+	Search search, last_search;
 	StoredCode stored_code;
 	// Set while a policy is being bound.
 	optional_ptr<PolicyScope> policy;
@@ -192,6 +201,8 @@ BoundStatement BindThroughGates(Session &session, Binder &parent, SQLStatement &
 
 // catalog_hooks.cpp
 optional_ptr<CatalogEntry> FindBuiltIn(ClientContext &context, CatalogType type, const string &name);
+// DuckDB has these in no catalog.
+bool IsWindowFunction(const string &name);
 void PutBuiltInsFirst(DatabaseInstance &instance);
 void HookAttachedCatalogs(ClientContext &context);
 
@@ -235,13 +246,14 @@ bool HasDefault(const ColumnDefinition &column);
 // These return a handle, which is good until the next statement.
 string Identify(const Session &session, TableCatalogEntry &table, qod_use use = QOD_READ);
 string Identify(const Session &session, const Words &name, const vector<string> &columns);
+// Keeps, for the rest of the transaction, what a table that may be about to lose its name was like.
+void NoteHolder(const Session &session, CatalogEntry &entry);
 // Reports a table that takes a name, which others may have had.
 void RequireNewName(const Session &session, const Words &name, TableCatalogEntry &renamed);
 void RequireNewName(const Session &session, BoundCreateTableInfo &created);
 
 // policy_names.cpp
-void RefuseAmbiguity(Session &session, SchemaCatalogEntry &searched, optional_ptr<CatalogEntry> found,
-                     const EntryLookupInfo &lookup);
+void RefuseAmbiguity(Session &session, const Search &search, const EntryLookupInfo &lookup);
 
 // remote.cpp
 bool IsRemote(Catalog &catalog);
@@ -256,12 +268,12 @@ optional_ptr<CatalogEntry> FindRemoteTable(ClientContext &context, SchemaCatalog
                                            const std::function<optional_ptr<CatalogEntry>()> &find);
 
 // search_path.cpp
-// Inside a view, the binder's path starts at the view's schema, and the session's does not.
-enum class SearchPath { OF_BINDER, OF_SESSION };
 // Whether SQL has a name as a whole, in a string too.
 bool Spells(const string &sql, const string &name);
 // For each stored view and macro that a statement finds.
-void RefuseCapturedName(Session &session, CatalogEntry &found, SearchPath searched);
+void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &search);
+// For a view that a function has found along the session's path, even if it was called in another view.
+void RefuseCapturedName(Session &session, CatalogEntry &found, const QualifiedName &written);
 
 // targets.cpp
 void RequireTargets(Session &session, Binder &binder, SQLStatement &statement);

@@ -74,7 +74,7 @@ void RequireCall(ClientContext &context, TableFunctionBindInput &input) {
 				throw BinderException("View %s describes itself", entry->name);
 			}
 			if (IsStoredCode(*entry)) {
-				RefuseCapturedName(*session, *entry, SearchPath::OF_SESSION);
+				RefuseCapturedName(*session, *entry, table);
 			}
 			BindView(*session, context, *entry);
 		}

@@ -33,6 +33,27 @@ Words Describe(ClientContext &context, const Words &name, const vector<string> &
 	return words;
 }
 
+// The catalog's history has only the names that have been committed.
+struct UncommittedHolders : ClientContextState {
+	// The last description of each table that has had the name in the open transaction, by its id.
+	static std::map<idx_t, Words> &Of(ClientContext &context, const Words &name) {
+		auto &own = *context.registered_state->GetOrCreate<UncommittedHolders>("qod_uncommitted_holders");
+		return own.by_name[{name[0], StringUtil::Lower(name[1]), StringUtil::Lower(name[2])}];
+	}
+	void TransactionBegin(MetaTransaction &, ClientContext &) override {
+		by_name.clear();
+	}
+	std::map<Words, std::map<idx_t, Words>> by_name;
+};
+
+// `replaced` has the handle of the table that goes in the same step, if one does.
+void AskOfNewName(const Session &session, Words replaced, const Words &description) {
+	for (auto &[id, holder] : UncommittedHolders::Of(session.context, description)) {
+		replaced.insert(replaced.begin(), session.Ask(QOD_IDENTIFY, QOD_TABLE, QOD_ALTER, holder).All(QOD_TEXT)[0]);
+	}
+	session.Ask(QOD_NEW_NAME, Concat({StringUtil::Join(replaced, " ")}, description));
+}
+
 } // namespace
 
 Words VersionOf(ClientContext &context, Catalog &catalog) {
@@ -58,8 +79,16 @@ string Identify(const Session &session, const Words &name, const vector<string> 
 	return session.Ask(QOD_IDENTIFY, Describe(session.context, name, columns)).All(QOD_TEXT)[0];
 }
 
+void NoteHolder(const Session &session, CatalogEntry &entry) {
+	if (entry.type == CatalogType::TABLE_ENTRY && IsDuckLake(entry.ParentCatalog())) {
+		auto &table = static_cast<DuckLakeTable &>(entry);
+		auto name = NameOf(table);
+		UncommittedHolders::Of(session.context, name)[table.table_id] = Describe(session.context, name, table);
+	}
+}
+
 void RequireNewName(const Session &session, const Words &name, TableCatalogEntry &renamed) {
-	session.Ask(QOD_NEW_NAME, Concat({""}, Describe(session.context, name, renamed)));
+	AskOfNewName(session, {}, Describe(session.context, name, renamed));
 }
 
 void RequireNewName(const Session &session, BoundCreateTableInfo &created) {
@@ -72,8 +101,8 @@ void RequireNewName(const Session &session, BoundCreateTableInfo &created) {
 	}
 	NoteRemoteDefinition(session.context, created.schema, info.table);
 	auto replaces = existing && existing->type == CatalogType::TABLE_ENTRY;
-	auto replaced = replaces ? Identify(session, existing->Cast<TableCatalogEntry>(), QOD_ALTER) : "";
-	session.Ask(QOD_NEW_NAME, Concat({replaced}, Describe(session.context, name, info.columns.GetColumnNames())));
+	auto replaced = replaces ? Words {Identify(session, existing->Cast<TableCatalogEntry>(), QOD_ALTER)} : Words();
+	AskOfNewName(session, replaced, Describe(session.context, name, info.columns.GetColumnNames()));
 }
 
 } // namespace qod

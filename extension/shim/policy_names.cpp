@@ -35,47 +35,41 @@ void EachColumnOf(LogicalOperator &plan, idx_t table_index,
 // A policy finds a name with no schema beside the view that has it, beside its table, or else in `main`, and `x.f()` in
 // a schema `x` before it takes `x` for a column. Whoever may create objects in only one of those places must not decide
 // what it reads, not even while the one that is meant is being rebuilt.
-void RefuseAmbiguity(Session &session, SchemaCatalogEntry &searched, optional_ptr<CatalogEntry> found,
-                     const EntryLookupInfo &lookup) {
+void RefuseAmbiguity(Session &session, const Search &search, const EntryLookupInfo &lookup) {
 	auto &scope = *session.policy;
-	auto &path = scope.path;
+	auto found = search.found;
+	if (found->internal) {
+		return;
+	}
 	Scoped<optional_ptr<PolicyScope>> unhooked(session.policy, nullptr);
-	auto is_in = [&](const Words &name) {
-		auto schema = Catalog::GetSchema(session.context, name[0], name[1], OnEntryNotFound::RETURN_NULL);
+	Scoped<Search> apart(session.search, {});
+	auto name = NameOf(*found);
+	auto has = [&](const Words &place) {
+		auto schema = Catalog::GetSchema(session.context, place[0], place[1], OnEntryNotFound::RETURN_NULL);
 		auto entry = schema ? schema->GetEntry(schema->catalog.GetCatalogTransaction(session.context),
-		                                       lookup.GetCatalogType(), lookup.GetEntryName())
+		                                       lookup.GetCatalogType(), name[2])
 		                    : nullptr;
 		return entry && !entry->internal && entry != found;
 	};
-	auto had = [&](SchemaCatalogEntry &schema) {
-		return !FormerDefinitions(session, schema.catalog, schema.name, found->type, found->name).empty();
+	auto had = [&](const Words &place) {
+		auto &catalog = Catalog::GetCatalog(session.context, place[0]);
+		return !FormerDefinitions(session, catalog, place[1], found->type, name[2]).empty();
 	};
-	if (searched.catalog.IsTemporaryCatalog() && !found) {
-		scope.searched_name = lookup.GetEntryName();
-		scope.missed.clear();
-	}
-	if (!found) {
-		scope.missed.push_back(searched);
-		return;
-	}
-	auto missed = std::exchange(scope.missed, {});
-	auto follows_catalog = std::exchange(scope.follows_catalog, false);
-	auto lacks_schema = std::exchange(scope.searched_name, "") == lookup.GetEntryName() || follows_catalog;
-	auto is_macro = !found->internal && found->type == CatalogType::MACRO_ENTRY;
-	// DuckDB looks for `main.x` along the path too, so what is found in `main` may have been written with it.
-	auto could_be_other = is_macro || (lacks_schema && !found->internal && searched.name != DEFAULT_SCHEMA);
-	if (could_be_other && std::any_of(path.begin(), path.end(), is_in)) {
-		throw BinderException("Two schemas have a %s: %s", lookup.GetEntryName(),
+	auto is_macro = found->type == CatalogType::MACRO_ENTRY;
+	// What is found in `main` may have been written with it.
+	if ((is_macro || (search.WasAlongPath() && name[1] != DEFAULT_SCHEMA)) &&
+	    std::any_of(scope.path.begin(), scope.path.end(), has)) {
+		throw BinderException("Two schemas have a %s: %s", name[2],
 		                      is_macro ? "rename one of them" : "write the one that is meant, or rename the other");
 	}
-	if (lacks_schema && !found->internal && std::any_of(missed.begin(), missed.end(), had)) {
-		throw BinderException("Two schemas have had a %s: write the one that is meant", lookup.GetEntryName());
+	if (search.WasAlongPath() && std::any_of(search.missed.begin(), search.missed.end(), had)) {
+		throw BinderException("Two schemas have had a %s: write the one that is meant", name[2]);
 	}
 	if (is_macro) {
 		RefuseCapturedParameters(scope, WeakParameters(*found));
 	} else if (found->type == CatalogType::VIEW_ENTRY) {
-		path.push_back({searched.catalog.GetName(), searched.name});
-		path.push_back({searched.catalog.GetName(), DEFAULT_SCHEMA});
+		scope.path.push_back({name[0], name[1]});
+		scope.path.push_back({name[0], DEFAULT_SCHEMA});
 	}
 }
 

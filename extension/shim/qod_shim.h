@@ -43,7 +43,7 @@ typedef enum {
 	QOD_AMBIGUOUS_CALL, /* a macro whose schema could be a column that is given to another macro of its name */
 	QOD_SHADOW,       /* a stored object that has, or is to get, a built-in's name */
 	QOD_RENAME,       /* table, new name */
-	QOD_NEW_NAME,     /* the handle of the table that is replaced, or none; then as QOD_IDENTIFY, with the new name */
+	QOD_NEW_NAME,     /* the handles of the tables that are replaced, in one word; then as QOD_IDENTIFY, with the new name */
 	/* table, lake, uuid, then for each column its name, its field id and whether it has a default; answered with a
 	 * handle. QOD_READ is for its rows, QOD_DESCRIBE for its definition, and QOD_ALTER for a change of its names. */
 	QOD_IDENTIFY,

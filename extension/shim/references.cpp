@@ -5,11 +5,8 @@
 #include "duckdb/function/scalar_macro_function.hpp"
 #include "duckdb/function/table_macro_function.hpp"
 #include "duckdb/parser/expression/list.hpp"
-#include "duckdb/parser/parsed_data/create_table_info.hpp"
-#include "duckdb/parser/parsed_data/create_view_info.hpp"
 #include "duckdb/parser/parsed_expression_iterator.hpp"
 #include "duckdb/parser/query_node/list.hpp"
-#include "duckdb/parser/statement/list.hpp"
 #include "duckdb/parser/tableref/list.hpp"
 
 namespace qod {
@@ -67,23 +64,6 @@ void ReferenceList::Add(QueryNode &query) {
 		Add(select.having);
 		Add(select.qualify);
 		Add(*select.from_table);
-	}
-}
-
-void ReferenceList::Add(SQLStatement &statement) {
-	SelectStatement *select = nullptr;
-	if (statement.type == StatementType::SELECT_STATEMENT) {
-		select = &statement.Cast<SelectStatement>();
-	} else if (statement.type == StatementType::INSERT_STATEMENT) {
-		select = statement.Cast<InsertStatement>().select_statement.get();
-	} else if (statement.type == StatementType::CREATE_STATEMENT) {
-		auto &info = *statement.Cast<CreateStatement>().info;
-		select = info.type == CatalogType::TABLE_ENTRY  ? info.Cast<CreateTableInfo>().query.get()
-		         : info.type == CatalogType::VIEW_ENTRY ? info.Cast<CreateViewInfo>().query.get()
-		                                                : nullptr;
-	}
-	if (select) {
-		Add(*select->node);
 	}
 }
 

@@ -26,8 +26,6 @@ class ReferenceList {
 public:
 	void Add(ParsedExpression &expression, CatalogType called = CatalogType::SCALAR_FUNCTION_ENTRY);
 	void Add(QueryNode &query);
-	// Its query, if it is a SELECT, an INSERT, or a CREATE of a table or a view.
-	void Add(SQLStatement &statement);
 	// A view or a macro. Anything else adds nothing.
 	void Add(CatalogEntry &entry);
 

@@ -130,6 +130,7 @@ BoundStatement BindThroughGates(Session &session, Binder &parent, SQLStatement &
 		session.unreadable_views.reset();
 		session.view_columns.clear();
 		session.stored_code = {};
+		session.search = session.last_search = {};
 		session.hides_defaults = session.sets_search_path = false;
 		session.missing_name.clear();
 		session.last_schema.clear();

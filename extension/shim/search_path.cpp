@@ -5,7 +5,7 @@
 #include "duckdb/catalog/catalog_search_path.hpp"
 #include "duckdb/main/client_data.hpp"
 #include "duckdb/main/database_manager.hpp"
-#include "duckdb/parser/parser.hpp"
+#include "duckdb/parser/qualified_name.hpp"
 #include "references.hpp"
 
 namespace qod {
@@ -72,68 +72,91 @@ void RefuseAmbiguousCall(Session &session, CatalogEntry &found) {
 	}
 }
 
-bool IsOnSessionPath(ClientContext &context, const string &schema) {
+bool IsOnSessionPath(ClientContext &context, const string &catalog) {
 	auto &path = ClientData::Get(context).catalog_search_path->GetSetPaths();
-	return StringUtil::CIEquals(schema, DEFAULT_SCHEMA) || std::any_of(path.begin(), path.end(), [&](auto &place) {
-		       return StringUtil::CIEquals(place.schema, schema);
-	       });
+	return catalog == DatabaseManager::GetDefaultDatabase(context) ||
+	       std::any_of(path.begin(), path.end(),
+	                   [&](auto &place) { return StringUtil::CIEquals(place.catalog, catalog); });
 }
 
-// Whether the author of `code` would find `found` by its bare name, or else something that comes before any path.
-bool IsMeant(Session &session, CatalogEntry &code, CatalogEntry &found, SearchPath path) {
+// Whether the author of `code` would find `found` by its bare name.
+bool IsMeant(Session &session, CatalogEntry &code, CatalogEntry &found) {
 	auto own = NameOf(code), other = NameOf(found);
-	if (own[0] == other[0] && own[1] == other[1]) {
-		return true;
-	}
-	if (code.ParentSchema().GetEntry(code.ParentCatalog().GetCatalogTransaction(session.context), found.type,
-	                                 found.name)) {
-		return code.type == CatalogType::VIEW_ENTRY && path == SearchPath::OF_BINDER;
+	if (own[0] != other[0] || (own[1] != other[1] && other[1] != DEFAULT_SCHEMA)) {
+		return false;
 	}
 	// What was beside the code may be in the middle of a rebuild.
-	return own[0] == other[0] && StringUtil::CIEquals(other[1], DEFAULT_SCHEMA) &&
-	       FormerDefinitions(session, code.ParentCatalog(), own[1], found.type, found.name).empty();
+	auto transaction = code.ParentCatalog().GetCatalogTransaction(session.context);
+	return own[1] == other[1] ||
+	       (!code.ParentSchema().GetEntry(transaction, found.type, found.name) &&
+	        FormerDefinitions(session, code.ParentCatalog(), own[1], found.type, found.name).empty());
 }
 
-// Whether a statement's own query has the view or the macro, with its schema.
-bool IsNamedBy(const string &sql, CatalogEntry &code) {
-	Parser parser;
-	parser.ParseQuery(sql);
-	ReferenceList references;
-	for (auto &statement : parser.statements) {
-		references.Add(*statement);
-	}
-	auto name = NameOf(code);
-	return std::any_of(references.all.begin(), references.all.end(), [&](auto &each) {
-		return StringUtil::CIEquals(Key(each.type, each.name[2]), Key(code.type, name[2])) &&
-		       StringUtil::CIEquals(each.name[1], name[1]) &&
-		       (each.name[0].empty() || StringUtil::CIEquals(each.name[0], name[0]));
-	});
-}
-
-// The view or macro in which a bare name may have led to `found`, against its author's meaning.
-optional_ptr<CatalogEntry> FindCaptured(Session &session, CatalogEntry &found, SearchPath searched) {
+// Refuses `found` if a name in a view or a macro may have led to it, against its author's meaning. `start` is the first
+// schema of the path that was searched, or empty if that tells nothing.
+void RefuseCapture(Session &session, CatalogEntry &found, bool is_along_path, const Words &start) {
 	auto &seen = session.stored_code;
 	auto name = NameOf(found);
-	auto qualified = name[1] + "." + name[2];
-	auto is_on_path = IsOnSessionPath(session.context, name[1]) || seen.view_schemas.count(name[1]);
-	if (!is_on_path || seen.qualified_names.count(Key(found.type, qualified))) {
-		return nullptr;
-	}
-	auto suspects = seen.bare_names[Key(found.type, name[2])];
-	// A table can have a macro's name, so the statement's text tells only of a view.
-	auto is_view = found.type == CatalogType::VIEW_ENTRY;
-	auto &naming = is_view ? seen.naming_any_view : seen.naming_anything;
-	auto spells = [&](auto &code) { return Spells(code.get().ToSQL(), qualified); };
-	if (!naming.empty() && std::none_of(seen.all.begin(), seen.all.end(), spells) &&
-	    !(is_view && Spells(session.text, qualified))) {
-		suspects.insert(naming.begin(), naming.end());
-	}
-	for (auto &code : suspects) {
-		if (!IsMeant(session, code, found, searched)) {
-			return IsNamedBy(session.text, found) ? nullptr : &code.get();
+	auto refuse = [&](CatalogEntry &code) {
+		auto own = NameOf(code);
+		session.Ask(QOD_CAPTURED_NAME, {own[0], own[1], own[2], name[0], name[1], name[2]});
+	};
+	// A view's path starts at its own schema.
+	auto could_have_searched = [&](CatalogEntry &code) {
+		return is_along_path && (code.type != CatalogType::VIEW_ENTRY || start.empty() ||
+		                         start == Words {NameOf(code)[0], NameOf(code)[1]});
+	};
+	auto lacks_catalog = [&](CatalogEntry &code) {
+		return NameOf(code)[0] != name[0] && IsOnSessionPath(session.context, name[0]);
+	};
+	auto is_accounted_for = false;
+	for (auto &code : seen.bare_names[Key(found.type, name[2])]) {
+		if (could_have_searched(code)) {
+			IsMeant(session, code, found) ? void(is_accounted_for = true) : refuse(code);
 		}
 	}
-	return nullptr;
+	for (auto &code : seen.two_part_names[Key(found.type, name[1] + "." + name[2])]) {
+		if (lacks_catalog(code)) {
+			refuse(code);
+		}
+	}
+	for (auto &code : found.type == CatalogType::VIEW_ENTRY ? seen.naming_any_view : seen.naming_anything) {
+		if (!is_accounted_for && (could_have_searched(code) || lacks_catalog(code)) && !IsMeant(session, code, found)) {
+			refuse(code);
+		}
+	}
+	if (found.type == CatalogType::MACRO_ENTRY) {
+		RefuseAmbiguousCall(session, found);
+	}
+}
+
+// What stands before a table may be a catalog's name, and before a call its first argument.
+bool LacksSchema(ClientContext &context, const Words &written, CatalogType type) {
+	return written[1].empty() || (written[0].empty() && DatabaseManager::Get(context).GetDatabase(written[1])) ||
+	       (type == CatalogType::SCALAR_FUNCTION_ENTRY &&
+	        !Catalog::GetEntry(context, written[0], written[1], {type, written[2]}, OnEntryNotFound::RETURN_NULL));
+}
+
+void NoteNames(Session &session, CatalogEntry &code) {
+	auto &seen = session.stored_code;
+	if (!seen.all.insert(code).second) {
+		return;
+	}
+	ReferenceList references;
+	references.Add(code);
+	for (auto &[written, type] : references.all) {
+		if (LacksSchema(session.context, written, type)) {
+			seen.bare_names[Key(type, written[2])].insert(code);
+		} else if (written[0].empty()) {
+			seen.two_part_names[Key(type, written[1] + "." + written[2])].insert(code);
+		}
+		if (type == CatalogType::TABLE_FUNCTION_ENTRY && StringUtil::CIEquals(written[2], "query")) {
+			seen.naming_anything.insert(code);
+			seen.naming_any_view.insert(code);
+		} else if (type == CatalogType::TABLE_FUNCTION_ENTRY && NAMING_TABLES.count(written[2])) {
+			seen.naming_any_view.insert(code);
+		}
+	}
 }
 
 } // namespace
@@ -150,36 +173,20 @@ bool Spells(const string &sql, const string &name) {
 	return false;
 }
 
-void RefuseCapturedName(Session &session, CatalogEntry &found, SearchPath searched) {
-	auto name = NameOf(found);
-	if (auto code = FindCaptured(session, found, searched)) {
-		auto own = NameOf(*code);
-		session.Ask(QOD_CAPTURED_NAME, {own[0], own[1], own[2], name[0], name[1], name[2]});
-	}
-	auto &seen = session.stored_code;
-	if (found.type == CatalogType::MACRO_ENTRY) {
-		RefuseAmbiguousCall(session, found);
-	}
-	seen.all.insert(found);
-	if (found.type == CatalogType::VIEW_ENTRY) {
-		seen.view_schemas.insert(name[1]);
-	}
-	ReferenceList references;
-	references.Add(found);
-	for (auto &[written, type] : references.all) {
-		seen.qualified_names.insert(Key(type, (written[1].empty() ? name[1] : written[1]) + "." + written[2]));
-		// What stands before a call may be its first argument, and before a table a catalog's name.
-		if (written[1].empty() || type == CatalogType::SCALAR_FUNCTION_ENTRY ||
-		    (written[0].empty() && DatabaseManager::Get(session.context).GetDatabase(written[1]))) {
-			seen.bare_names[Key(type, written[2])].insert(found);
-		}
-		if (type == CatalogType::TABLE_FUNCTION_ENTRY && StringUtil::CIEquals(written[2], "query")) {
-			seen.naming_anything.insert(found);
-			seen.naming_any_view.insert(found);
-		} else if (type == CatalogType::TABLE_FUNCTION_ENTRY && NAMING_TABLES.count(written[2])) {
-			seen.naming_any_view.insert(found);
-		}
-	}
+void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &search) {
+	Scoped<Search> apart(session.search, {});
+	auto is_known = search.found.get() == &found;
+	auto start = search.missed.empty() ? Words {NameOf(found)[0], NameOf(found)[1]} : search.missed[0];
+	RefuseCapture(session, found, !is_known || search.WasAlongPath(),
+	              is_known && !search.is_irregular ? start : Words());
+	NoteNames(session, found);
+}
+
+void RefuseCapturedName(Session &session, CatalogEntry &found, const QualifiedName &written) {
+	Scoped<Search> apart(session.search, {});
+	RefuseCapture(session, found,
+	              LacksSchema(session.context, {written.catalog, written.schema, written.name}, found.type), {});
+	NoteNames(session, found);
 }
 
 } // namespace qod

@@ -161,6 +161,7 @@ void Session::RequireFile(ClientContext &context, const string &path, qod_use us
 
 void Session::Watch(Binder &binder, qod_use use) {
 	binder.SetCatalogLookupCallback([this, use](CatalogEntry &entry) {
+		auto how_found = std::exchange(last_search, {});
 		// Whether a table is read or written shows only in the plan. A view or a sequence leaves no trace there.
 		if (entry.type == CatalogType::VIEW_ENTRY) {
 			Require(entry, use);
@@ -168,7 +169,7 @@ void Session::Watch(Binder &binder, qod_use use) {
 			Require(entry, entry.type == CatalogType::SEQUENCE_ENTRY && use == QOD_READ ? QOD_WRITE : QOD_DESCRIBE);
 		}
 		if (IsStoredCode(entry) && asker != QOD_FOR_POLICY) {
-			RefuseCapturedName(*this, entry, SearchPath::OF_BINDER);
+			RefuseCapturedName(*this, entry, how_found);
 		}
 	});
 }

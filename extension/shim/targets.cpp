@@ -195,7 +195,7 @@ private:
 	void NewName(qod_kind kind, CatalogType type, const Words &name) {
 		session.Require(kind, QOD_CREATE, name);
 		DefinesIn(name[0]);
-		if (FindBuiltIn(context, type, name[2])) {
+		if (FindBuiltIn(context, type, name[2]) || (kind == QOD_MACRO && IsWindowFunction(name[2]))) {
 			session.Ask(QOD_SHADOW, kind, QOD_CREATE, name);
 		}
 	}
@@ -212,6 +212,9 @@ private:
 			schema = place[1];
 		}
 		DefinesIn(entry ? NameOf(*entry)[0] : catalog);
+		if (entry) {
+			NoteHolder(session, *entry);
+		}
 		return entry;
 	}
 
@@ -232,7 +235,6 @@ private:
 		NewEntry(view, QOD_VIEW, view.view_name);
 		auto watched = Binder::CreateBinder(context, &binder, BinderType::VIEW_BINDER);
 		watched->SetSearchPath(Catalog::GetCatalog(context, view.catalog), view.schema);
-		session.stored_code.view_schemas.insert(view.schema);
 		watched->SetCanContainNulls(true);
 		watched->Bind(*view.query->Copy());
 	}
@@ -252,6 +254,7 @@ private:
 		for (auto &entry : contents) {
 			if (!entry.get().internal) {
 				session.Require(entry, QOD_ALTER);
+				NoteHolder(session, entry);
 			}
 		}
 	}

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::iter::successors;
 
 use crate::{Name, TableName, TablePattern};
 
@@ -52,7 +53,7 @@ pub struct Predecessors {
 }
 
 impl Predecessors {
-    /// Adds a table that the new one replaces in one step.
+    /// Adds a table that the new one replaces in the same transaction.
     pub fn add_replaced(&mut self, table: &Table) {
         self.table_names.extend(table.other_names.iter().cloned());
         self.columns = table.columns.iter().map(|column| column.name.clone()).collect();
@@ -124,7 +125,9 @@ impl Table {
 
     /// The tables that this one is a staging copy of, going by its names. It is no copy of one whose name it has had.
     pub fn originals(&self) -> impl Iterator<Item = Name> {
-        self.names().filter_map(original_of).filter(|original| self.names().all(|name| name != original))
+        self.names()
+            .flat_map(|name| successors(original_of(name), original_of))
+            .filter(|original| self.names().all(|name| name != original))
     }
 }
 

@@ -92,7 +92,8 @@ def test_a_denied_column_stays_denied_when_it_is_renamed_and_its_history_expires
     assert cause in lake.outcome("etl", "CREATE OR REPLACE TABLE fields AS FROM fields")
     lake.sql("etl", "CREATE TABLE fields__tmp AS FROM fields", "ALTER TABLE fields RENAME TO fields__backup")
     assert cause in lake.outcome("etl", "ALTER TABLE fields__tmp RENAME TO fields")
-    lake.sql("etl", "CREATE TABLE fields (a INTEGER)", "DROP TABLE fields")
+    assert cause in lake.outcome("etl", "CREATE TABLE fields (a INTEGER)")
+    lake.sql("etl", "CREATE TABLE fields (phone INTEGER)", "DROP TABLE fields")
     assert cause in lake.outcome("etl", "ALTER TABLE fields__tmp RENAME TO fields")
 
 
@@ -565,6 +566,34 @@ def test_a_wildcard_mask_holds_up_no_swap_of_tables_that_lack_its_column(qod, re
     assert lake.sql("alice", "SELECT id FROM t UNION ALL SELECT id FROM t_old") == [(1,), (1,)]
 
 
+def test_no_rebuild_loses_an_earlier_name_within_a_transaction_or_by_leaving_a_column_out(qod, request):
+    denial = on("t", column="phone", action="deny")
+    lake = Lake(qod, "wrapped", rowPolicies=[on("q", predicateSql="id = 1")], columnPolicies=[denial])
+    request.addfinalizer(lake.close)
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", f"CREATE TABLE q AS {ROWS}")
+    for table, rename, removal in (
+        ("q2", "q RENAME TO q2", "DROP TABLE q2"),
+        ("q2", "q RENAME TO q2", "ALTER TABLE q2 RENAME TO q2__backup"),
+        ("t", "t RENAME phone TO mobile", "DROP TABLE t"),
+    ):
+        lake.sql("etl", "BEGIN", f"ALTER TABLE {rename}", f"CREATE TABLE {table}__tmp AS FROM {table}", removal)
+        assert "which was renamed to" in lake.outcome("etl", f"ALTER TABLE {table}__tmp RENAME TO {table}"), removal
+        lake.sql("etl", "ROLLBACK")
+    lake.sql("etl", "CREATE TABLE q2 (n INT)", "ALTER TABLE t RENAME phone TO mobile")
+    assert "which was renamed to" in lake.outcome("etl", "CREATE OR REPLACE TABLE t (id INT)")
+    lake.sql("etl", f"CREATE OR REPLACE TABLE t AS {ROWS}", "CREATE OR REPLACE TABLE t (id INT)")
+
+
+def test_the_holder_of_a_policy_gets_nothing_while_its_table_is_rebuilt(qod, request):
+    lake = Lake(qod, "meanwhile", columnPolicies=[on("t", column="phone", action="deny")])
+    request.addfinalizer(lake.close)
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE t__tmp__dbt_tmp AS FROM t", "DROP TABLE t")
+    assert "is a staging copy" in lake.outcome("alice", "FROM t__tmp__dbt_tmp")
+    lake.sql("alice", "CREATE VIEW own AS SELECT 1")
+    for sql in ("CREATE VIEW t AS SELECT 1", "CREATE VIEW t__dbt_tmp AS SELECT 1", "ALTER VIEW own RENAME TO t"):
+        assert "is under a policy" in lake.outcome("alice", sql), sql
+
+
 def test_ddl_alone_does_not_shape_a_protected_table(qod, request):
     columns = [on("t", column="phone", action="deny"), on("*", column="ssn", action="deny")]
     lake = Lake(qod, "positions", columnPolicies=columns, rowPolicies=[on("r", predicateSql="owner = ${user}")])
@@ -673,7 +702,7 @@ def test_a_staging_copy_keeps_the_earlier_names_of_its_original(qod, request):
 
     lake.sql("etl", "CREATE SCHEMA wide", "USE sales.wide", f"CREATE TABLE t AS {ROWS}")
     lake.sql("etl", "ALTER TABLE t RENAME phone TO mobile", "CREATE TABLE t__tmp AS FROM t")
-    lake.sql("etl", "CREATE OR REPLACE TABLE wide.t (n INTEGER)")
+    lake.sql("etl", "CREATE OR REPLACE TABLE wide.t (phone INTEGER)")
     assert "is a staging copy" in lake.outcome("alice", "FROM wide.t__tmp")
 
 

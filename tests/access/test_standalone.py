@@ -75,3 +75,19 @@ def test_a_tables_definition_gets_nothing_that_is_hidden_from_its_author(tmp_pat
         database.execute("CREATE TABLE own.checked (a VARCHAR CHECK (a <> getvariable('token')))")
         with pytest.raises(duckdb.Error, match="cannot use the function getvariable"):
             etl.execute("INSERT INTO own.checked VALUES ('a')")
+
+
+def test_nothing_in_the_callers_catalog_takes_a_name_in_anothers_macro(tmp_path):
+    bodies = ["FROM rates", "FROM main.rates", "FROM util.rates", "FROM query_table('util.rates')", "SELECT half(1)"]
+    with contextlib.closing(embedded()) as database:
+        for catalog in ("b", "a"):
+            attach(database, catalog)
+            database.execute(f"CREATE SCHEMA util; CREATE MACRO half(x) AS '{catalog}'")
+            database.execute(f"CREATE VIEW rates AS SELECT '{catalog}'; CREATE VIEW util.rates AS SELECT '{catalog}'")
+        for n, body in enumerate(bodies):
+            database.execute(f"CREATE MACRO report{n}() AS TABLE {body}")
+        govern(database, tmp_path, {"etl": {"permissions": [on(name, "*", schema="*", verb="RO") for name in "ab"]}})
+        for n in range(len(bodies)):
+            assert login(database, "etl", "a").execute(f"FROM a.main.report{n}()").fetchall() == [("a",)]
+            with pytest.raises(duckdb.Error, match="would be taken from b"):
+                login(database, "etl", "b").execute(f"FROM a.main.report{n}()")

@@ -191,7 +191,30 @@ def test_nothing_on_the_callers_path_takes_a_name_in_a_view_or_a_macro(lake):
     lake.sql("etl", "CREATE VIEW util.calling AS FROM main.report()", "CREATE VIEW util.rates AS SELECT 'planted' AS r")
     assert "would be taken from sales.util" in lake.outcome("admin", "FROM util.calling")
     lake.sql("etl", "CREATE MACRO util.half(x) AS x", "CREATE MACRO util.called(x) AS half(x)")
-    assert "would be taken from sales.main" in lake.outcome("admin", "SELECT util.called(1)")
+    for sql in ("SELECT util.called(1)", "SELECT main.called(1), util.called(1)"):
+        assert "would be taken from sales.main" in lake.outcome("admin", sql), sql
+
+
+def test_time_travel_takes_no_stored_view_for_a_system_view(lake):
+    lake.sql("etl", "CREATE VIEW methods AS SELECT amname FROM pg_am")
+    lake.outside().execute("CREATE VIEW pg_am AS SELECT 'planted' AS amname")
+    [(now,)] = lake.sql("etl", "FROM ducklake_current_snapshot('sales')")
+    assert "planted" not in str(lake.outcome("admin", f"FROM methods AT (VERSION => {now})"))
+    assert lake.sql("admin", f"FROM sales.main.pg_am AT (VERSION => {now})") == [("planted",)]
+
+
+def test_a_macro_with_a_window_functions_name_counts_for_nothing(lake):
+    lake.sql("etl", "CREATE TABLE fees AS SELECT 'meant' AS f", "CREATE MACRO fee_list() AS TABLE FROM fees")
+    lake.sql("etl", "CREATE VIEW numbered AS SELECT row_number() OVER ()")
+    lake.sql("author", "CREATE VIEW scratch.fees AS SELECT 'planted' AS f")
+    create = "CREATE MACRO scratch.row_number() AS (FROM sales.scratch.fees)"
+    assert "name of a built-in function" in lake.outcome("author", create)
+    lake.outside().execute(create)
+    lake.sql("etl", "USE sales.scratch")
+    assert "would be taken" in lake.outcome("etl", "FROM (SELECT row_number() OVER ()), main.fee_list()")
+    assert lake.sql("etl", "FROM main.numbered") == [(1,)]
+    assert lake.sql("etl", "USE sales.main", "SELECT sales.scratch.row_number()") == [("planted",)]
+    lake.sql("author", "DROP MACRO scratch.row_number")
 
 
 @pytest.mark.parametrize(
@@ -256,6 +279,10 @@ def test_a_name_that_is_written_with_its_schema_is_not_taken_for_a_captured_one(
         "CREATE VIEW mart.computed AS FROM query('SELECT 1')",
         "CREATE MACRO staging.four() AS 4",
     )
-    assert lake.sql("etl", "FROM mart.report, staging.customers, staging.orders") == [(1, 3, 2)]
+    joined = "FROM mart.report, staging.customers, staging.orders"
+    assert lake.sql("etl", joined) == [(1, 3, 2)]
+    lake.sql("etl", f"EXPLAIN {joined}", f"DELETE FROM orders WHERE NOT EXISTS ({joined})")
+    lake.sql("etl", "CREATE VIEW staging.over AS FROM orders")
+    assert lake.sql("etl", "FROM mart.report, any_table('staging.over')") == [(1, 2)]
     assert lake.sql("etl", "FROM staging.passed") == [(2,)]
     assert lake.sql("etl", "SELECT staging.four() FROM mart.computed, staging.customers") == [(4,)]

@@ -61,7 +61,7 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
         (QOD_SHADOW, [_, _, _]) => Question::May(Request::Shadow(object()?)),
         (QOD_RENAME, [_, _, _, to]) => Question::May(Request::Rename { from: object()?, to: (*to).into() }),
         (QOD_NEW_NAME, [replaced, table @ ..]) => {
-            let replaced = if replaced.is_empty() { None } else { Some(handle()?) };
+            let replaced = replaced.split_whitespace().map(|handle| handle.parse().ok()).collect::<Option<_>>()?;
             Question::NewName { table: found_table(table)?, replaced }
         }
         (QOD_IDENTIFY, table) => Question::Identify(found_table(table)?, action),

@@ -349,12 +349,12 @@ impl Guard {
     }
 
     /// `table` is given under the name that it is to take.
-    fn succession(&self, table: FoundTable<'_>, replaced: Option<TableHandle>) -> Result<Request, Failure> {
+    fn succession(&self, table: FoundTable<'_>, replaced: Vec<TableHandle>) -> Result<Request, Failure> {
         let mut predecessors = match table.lake {
             Some(version) => self.history(&table.name.catalog, version)?.predecessors(&table.name, table.uuid),
             None => Predecessors::default(),
         };
-        if let Some(replaced) = replaced {
+        for replaced in replaced {
             predecessors.add_replaced(&*self.table(replaced)?);
         }
         Ok(Request::Succeed(Arc::new(self.identify(table, Action::Alter)?), predecessors))

@@ -74,7 +74,7 @@ pub enum Question<'a> {
     MayUse(TableHandle, TableUse),
     NewName {
         table: FoundTable<'a>,
-        replaced: Option<TableHandle>,
+        replaced: Vec<TableHandle>,
     },
     FormerCode(CodeName, Pattern),
     Snapshot(u64),

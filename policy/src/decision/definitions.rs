@@ -74,7 +74,12 @@ impl Verdict {
             let was = Column::new(earlier.clone());
             let mut covered =
                 on_table.iter().filter_map(|mention| mention.column.as_ref()).filter(|it| was.has_had(it));
-            covered.any(|covered| table.columns.iter().any(|column| column.has_had(later) && !column.has_had(covered)))
+            covered.any(|covered| {
+                // It could be added again, and would then have lost its earlier names.
+                let is_dropped =
+                    later != covered && predecessors.columns.contains(later) && !table.has_had_column(covered);
+                is_dropped || table.columns.iter().any(|column| column.has_had(later) && !column.has_had(covered))
+            })
         };
         let lost = predecessors.renamed_columns.iter().find(is_lost);
         lost.map_or(Ok(()), |(later, earlier)| {

@@ -1,7 +1,9 @@
 //! Grants on tables, views and whatever else lives in a catalog.
 
+use std::iter::successors;
+
 use super::{Basis, Decision, Refusal};
-use crate::{Action, Grant, Name, Object, ObjectKind, Pattern, Place, TableName, Verb, Verdict};
+use crate::{Action, Grant, Name, Object, ObjectKind, Pattern, Place, TableName, Verb, Verdict, original_of};
 
 impl Verb {
     pub fn allows(self, action: Action) -> bool {
@@ -59,8 +61,16 @@ impl Verdict {
             (ObjectKind::View, Action::Read) if self.policy_names_view(name) => {
                 Err(Refusal::PolicyOnView(name.clone()))
             }
+            // While the table is being rebuilt, its name is free.
+            (ObjectKind::View, Action::Create) if self.holds_policy_by_name(name) => {
+                Err(Refusal::PolicyHolder(name.clone()))
+            }
             _ => Ok(Basis::Grant { role, grant }),
         }
+    }
+
+    fn holds_policy_by_name(&self, name: &TableName) -> bool {
+        successors(Some(name.table.clone()), original_of).any(|it| self.is_named_by_policy(&name.sibling(it)))
     }
 
     /// A source's own tables tell of all the others, and `pg_stats` and `sqlite_stat4` hold values from them.

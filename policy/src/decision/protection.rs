@@ -209,7 +209,7 @@ impl Verdict {
         original.or_else(|| table.names().find_map(original_of).filter(|_| has_copied_key))
     }
 
-    fn is_named_by_policy(&self, name: &TableName) -> bool {
+    pub(super) fn is_named_by_policy(&self, name: &TableName) -> bool {
         self.held_patterns().any(|tables| !tables.table.is_any() && tables.matches(name))
     }
 
