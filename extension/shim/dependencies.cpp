@@ -160,8 +160,8 @@ vector<FormerDefinition> FormerDefinitions(Session &session, Catalog &catalog, c
 	auto kind = type == CatalogType::TABLE_ENTRY || type == CatalogType::VIEW_ENTRY ? QOD_VIEW : QOD_MACRO;
 	Words asked {catalog.GetName(), version[0], version[1], schema, name};
 	auto found = session.Ask(QOD_FORMER_CODE, kind, QOD_DESCRIBE, asked).All(QOD_TEXT);
-	for (idx_t i = 0; i < found.size(); i += 3) {
-		definitions.push_back({found[i], found[i + 1], std::stoull(found[i + 2])});
+	for (idx_t i = 0; i < found.size(); i += 4) {
+		definitions.push_back({found[i], found[i + 1], std::stoull(found[i + 2]), found[i + 3] == "code"});
 	}
 	return definitions;
 }
@@ -210,6 +210,38 @@ Words WeakParameters(CatalogEntry &macro) {
 	ReferenceList references;
 	references.Add(macro);
 	return references.weak_parameters;
+}
+
+bool CouldHaveColumn(Session &session, const Words &table, const BaseTableRef &source, const string &column) {
+	Scoped<optional_ptr<PolicyScope>> unhooked(session.policy, nullptr);
+	Reference wanted {{source.catalog_name, source.schema_name, source.table_name}, CatalogType::TABLE_ENTRY};
+	auto candidates = Candidates(session.context, wanted, table[1], {table[0]});
+	auto is_column = [&](const string &name) { return StringUtil::CIEquals(name, column); };
+	auto could_have = candidates.empty();
+	for (CatalogEntry &entry : candidates) {
+		auto name = NameOf(entry);
+		if (entry.type == CatalogType::TABLE_ENTRY) {
+			auto &stored = entry.Cast<TableCatalogEntry>();
+			auto hidden = stored.GetVirtualColumns();
+			if (stored.ColumnExists(column) ||
+			    std::any_of(hidden.begin(), hidden.end(), [&](auto &each) { return is_column(each.second.name); })) {
+				could_have = true;
+				continue;
+			}
+		}
+		auto version = VersionOf(session.context, entry.ParentCatalog());
+		auto former =
+		    session.Ask(QOD_FORMER_COLUMNS, {name[0], name[1], name[2], version[0], version[1]}).All(QOD_TEXT);
+		auto had = std::any_of(former.begin(), former.end(), is_column);
+		if (entry.type == CatalogType::VIEW_ENTRY && !former.empty() && !had) {
+			throw BinderException("%s was a table with no column %s, and is now a view: write table.column", name[2],
+			                      column);
+		}
+		auto definitions = FormerDefinitions(session, entry.ParentCatalog(), name[1], entry.type, name[2]);
+		could_have |= had || entry.type == CatalogType::VIEW_ENTRY ||
+		              std::any_of(definitions.begin(), definitions.end(), [](auto &each) { return each.is_code; });
+	}
+	return could_have;
 }
 
 bool NamesWhatIsHidden(Session &session, CatalogEntry &view) {

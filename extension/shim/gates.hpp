@@ -18,6 +18,7 @@ struct qod_answer {
 };
 
 namespace duckdb {
+class BaseTableRef;
 class Binder;
 struct BoundCreateTableInfo;
 class ColumnDefinition;
@@ -219,10 +220,14 @@ struct FormerDefinition {
 	string query;
 	// Of a macro.
 	idx_t parameter_count;
+	// A view or a macro.
+	bool is_code;
 };
 // What a DuckLake is known to have had by this name, in one schema or in "*".
 vector<FormerDefinition> FormerDefinitions(Session &session, Catalog &catalog, const string &schema, CatalogType type,
                                            const string &name);
+// Whether what a policy on the table reads has such a column, or may have had one. Any view may have.
+bool CouldHaveColumn(Session &session, const Words &table, const BaseTableRef &source, const string &column);
 bool NamesWhatIsHidden(Session &session, CatalogEntry &view);
 // What the columns of something in a FROM clause are qualified with, if anything.
 string AliasOf(const TableRef &from);

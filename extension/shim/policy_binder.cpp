@@ -15,6 +15,7 @@
 #include "duckdb/planner/expression/bound_constant_expression.hpp"
 #include "duckdb/planner/expression_binder.hpp"
 #include "duckdb/planner/expression_iterator.hpp"
+#include "duckdb/planner/operator/logical_dependent_join.hpp"
 #include "ducklake/ducklake.hpp"
 #include "protect.hpp"
 
@@ -72,10 +73,16 @@ public:
 		for (auto op = &top; op != &source; op = op->children[0].get()) {
 			if (op == &top || op->type == LogicalOperatorType::LOGICAL_FILTER) {
 				for (auto &expression : op->expressions) {
+					NoteComparisons(*expression);
 					Fold(expression);
 					Hush(expression);
 				}
 			} else if (op->children.size() == 2) {
+				auto join = op->type == LogicalOperatorType::LOGICAL_DEPENDENT_JOIN ? &op->Cast<LogicalDependentJoin>()
+				                                                                    : nullptr;
+				auto is_in = join && join->expression_children.size() == 1;
+				RefuseSelfComparison(*op->children[1], is_in ? ColumnsOf(*join->expression_children[0], 0)
+				                                             : compared_with[op->children[1]->GetRootIndex()]);
 				SealExpressions(*op);
 				SealSubquery(*op->children[1]);
 			} else {
@@ -112,6 +119,16 @@ private:
 				Fold(lambda->lambda_expr);
 			}
 		}
+	}
+
+	// A scalar subquery has become a join, and its result a column.
+	void NoteComparisons(const Expression &expression) {
+		ExpressionIterator::VisitExpressionClass(expression, ExpressionClass::BOUND_COMPARISON, [&](auto &comparison) {
+			auto compared = ColumnsOf(comparison, 0);
+			for (auto &column : compared) {
+				compared_with[column.first].insert(compared.begin(), compared.end());
+			}
+		});
 	}
 
 	// An error would quote the stored value, so it becomes NULL: the row is hidden, or the mask is blank.
@@ -170,6 +187,8 @@ private:
 	ClientContext &context;
 	const Words &table;
 	const LogicalOperator &source;
+	// By table index.
+	std::map<idx_t, Bindings> compared_with;
 };
 
 unique_ptr<ParsedExpression> Joined(ExpressionType conjunction, vector<unique_ptr<ParsedExpression>> parts) {
@@ -290,7 +309,6 @@ BoundPolicies BindPolicies(Session &session, Binder &parent, const Protection &p
 			throw BinderException("A policy is one expression");
 		}
 		plan->expressions.pop_back();
-		RefuseBareOuterColumns(*plan);
 		Hardener hardener(context, table, bottom);
 		hardener.Harden(*plan);
 		return {unique_ptr_cast<LogicalOperator, LogicalProjection>(std::move(plan)), hardener.can_fail};

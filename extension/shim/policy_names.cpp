@@ -10,26 +10,43 @@ namespace qod {
 namespace {
 
 constexpr auto TWIN_ALIAS = " twin";
-constexpr auto BARE_COLUMN_ADVICE = "No table in its own subquery has it. If an outer one is meant, write table.column";
 
-void EachColumn(LogicalOperator &plan, const std::function<void(const BoundColumnRefExpression &)> &visit) {
-	EachExpression(plan, [&](unique_ptr<Expression> &expression) {
-		ExpressionIterator::VisitExpression<BoundColumnRefExpression>(*expression, visit);
+// Whether a comparison or a call has two arguments that are the same, and no constants.
+bool ComparesItself(const Expression &expression) {
+	vector<const Expression *> arguments;
+	auto found = false;
+	ExpressionIterator::EnumerateChildren(expression, [&](const Expression &child) {
+		arguments.push_back(&child);
+		found |= ComparesItself(child);
 	});
-	for (auto &child : plan.children) {
-		EachColumn(*child, visit);
-	}
+	return found || (arguments.size() == 2 && expression.return_type == LogicalType::BOOLEAN &&
+	                 !ColumnsOf(expression, 0).empty() && arguments[0]->Equals(*arguments[1]));
 }
 
 } // namespace
 
+Bindings ColumnsOf(const Expression &expression, idx_t depth) {
+	Bindings columns;
+	auto all = true;
+	ExpressionIterator::VisitExpression<BoundColumnRefExpression>(expression, [&](auto &column) {
+		all &= column.depth >= depth;
+		columns.emplace(column.binding.table_index, column.binding.column_index);
+	});
+	return all ? columns : Bindings();
+}
+
 void EachColumnOf(LogicalOperator &plan, idx_t table_index,
                   const std::function<void(const BoundColumnRefExpression &)> &visit) {
-	EachColumn(plan, [&](auto &column) {
-		if (column.binding.table_index == table_index) {
-			visit(column);
-		}
+	EachExpression(plan, [&](unique_ptr<Expression> &expression) {
+		ExpressionIterator::VisitExpression<BoundColumnRefExpression>(*expression, [&](auto &column) {
+			if (column.binding.table_index == table_index) {
+				visit(column);
+			}
+		});
 	});
+	for (auto &child : plan.children) {
+		EachColumnOf(*child, table_index, visit);
+	}
 }
 
 // A policy finds a name with no schema beside the view that has it, beside its table, or else in `main`, and `x.f()` in
@@ -81,9 +98,9 @@ void RefuseCapturedParameters(const PolicyScope &scope, const Words &parameters)
 	}
 }
 
-// A bare word in a subquery means an outer column only as long as no nearer table has one of that name. So a column
-// that such a table gains or loses would change what the policy means, and often have it compare a value with itself.
-// With this second table in scope, DuckDB takes no bare word for a column of the first, in a macro or anywhere else.
+// A bare word means an outer column only as long as no nearer table has one of that name. With this second table in
+// scope, DuckDB takes none for a column of the first, in a macro or anywhere else. ReplaceQualifiers has tied those
+// that are safe.
 void RequireQualifiedColumns(Binder &binder) {
 	auto &table = *binder.bind_context.GetBindingsList()[0];
 	binder.bind_context.AddGenericBinding(binder.GenerateTableIndex(), TWIN_ALIAS, table.GetColumnNames(),
@@ -94,17 +111,25 @@ string ExplainPolicyError(const string &message) {
 	if (!StringUtil::Contains(message, TWIN_ALIAS)) {
 		return message;
 	}
-	return message.substr(0, message.find(" (use: ")) + ". " + BARE_COLUMN_ADVICE;
+	return message.substr(0, message.find(" (use: ")) +
+	       ". What its own query reads lacks it, but could have had it. If an outer one is meant, write table.column";
 }
 
-// The same for the table of one subquery, as seen from another.
-void RefuseBareOuterColumns(LogicalOperator &plan) {
-	EachColumn(plan, [](auto &column) {
-		if (column.depth > 0 && column.query_location == optional_idx(BARE_COLUMN)) {
-			throw BinderException("Ambiguous reference to column name \"%s\". %s", column.GetName(),
-			                      BARE_COLUMN_ADVICE);
+// When a table in a subquery loses a column, the name goes to the protected table's column of that name, and the policy
+// compares that with itself.
+void RefuseSelfComparison(LogicalOperator &subquery, const Bindings &tested) {
+	EachExpression(subquery, [&](unique_ptr<Expression> &expression) {
+		auto outer = ColumnsOf(*expression, 1);
+		auto is_tested = subquery.type == LogicalOperatorType::LOGICAL_PROJECTION && !outer.empty() &&
+		                 std::includes(tested.begin(), tested.end(), outer.begin(), outer.end());
+		if (is_tested || ComparesItself(*expression)) {
+			throw BinderException("A subquery compares %s with itself: its own table lacks that column",
+			                      expression->GetName());
 		}
 	});
+	for (auto &child : subquery.children) {
+		RefuseSelfComparison(*child, tested);
+	}
 }
 
 // Only a column that a policy names is kept from being renamed or dropped, and then replaced by another.

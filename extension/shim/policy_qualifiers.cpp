@@ -53,11 +53,7 @@ struct NameScope {
 		}
 		auto inner = *this;
 		if (expression.GetExpressionClass() == ExpressionClass::COLUMN_REF) {
-			auto &name = expression.Cast<ColumnRefExpression>().column_names;
-			Resolve(name);
-			if (name.size() == 1 && is_in_subquery && !is_lateral) {
-				expression.SetQueryLocation(BARE_COLUMN);
-			}
+			Resolve(expression.Cast<ColumnRefExpression>().column_names);
 		} else if (expression.GetExpressionClass() == ExpressionClass::FUNCTION) {
 			inner.Enter(expression.Cast<FunctionExpression>());
 		} else if (expression.GetExpressionClass() == ExpressionClass::LAMBDA) {
@@ -72,12 +68,15 @@ struct NameScope {
 	void Visit(QueryNode &query) const {
 		auto inner = *this;
 		inner.is_in_subquery = true;
-		inner.is_lateral = false;
 		for (auto &cte : query.cte_map.map) {
+			inner.nearer_names.insert(cte.first);
 			inner.Visit(*cte.second->query->node);
 		}
 		if (query.type == QueryNodeType::SELECT_NODE) {
 			inner.Enter(*query.Cast<SelectNode>().from_table);
+			for (auto &column : query.Cast<SelectNode>().select_list) {
+				inner.nearer_names.insert(column->GetAlias());
+			}
 		} else if (query.type == QueryNodeType::SET_OPERATION_NODE) {
 			for (auto &branch : query.Cast<SetOperationNode>().children) {
 				inner.Visit(*branch);
@@ -86,7 +85,7 @@ struct NameScope {
 			inner.Visit(*query.Cast<RecursiveCTENode>().left);
 			inner.Visit(*query.Cast<RecursiveCTENode>().right);
 		}
-		inner.has_nearer_columns |= query.type != QueryNodeType::SELECT_NODE;
+		inner.has_other_sources |= query.type != QueryNodeType::SELECT_NODE;
 		ParsedExpressionIterator::EnumerateQueryNodeChildren(query, [&](auto &child) { inner.Visit(*child); });
 	}
 
@@ -99,10 +98,14 @@ struct NameScope {
 		} else if (from.type == TableReferenceType::SUBQUERY) {
 			Visit(*from.Cast<SubqueryRef>().subquery->node);
 		} else if (from.type == TableReferenceType::TABLE_FUNCTION) {
-			Scoped<bool> in_arguments(is_lateral, true);
 			Visit(*from.Cast<TableFunctionRef>().function);
 		}
-		has_nearer_columns |= from.type != TableReferenceType::EMPTY_FROM;
+		nearer_names.insert(from.column_name_alias.begin(), from.column_name_alias.end());
+		if (from.type == TableReferenceType::BASE_TABLE && !nearer_names.count(from.Cast<BaseTableRef>().table_name)) {
+			tables.push_back(from.Cast<BaseTableRef>());
+		} else if (from.type != TableReferenceType::EMPTY_FROM && from.type != TableReferenceType::JOIN) {
+			has_other_sources = true;
+		}
 		aliases.insert(AliasOf(from));
 		auto is_table = from.alias.empty() && from.type == TableReferenceType::BASE_TABLE;
 		Shadow(is_table ? FullName(from.Cast<BaseTableRef>()) : Words {"", "", AliasOf(from)});
@@ -127,7 +130,7 @@ struct NameScope {
 			Shadow({"", "", name});
 		}
 		// DuckDB qualifies the other columns outside subqueries, but takes this one for a parameter.
-		if (names.empty() && !has_nearer_columns && lambda.lhs->GetExpressionClass() == ExpressionClass::COLUMN_REF) {
+		if (names.empty() && !is_in_subquery && lambda.lhs->GetExpressionClass() == ExpressionClass::COLUMN_REF) {
 			Visit(*lambda.lhs);
 			auto &name = lambda.lhs->Cast<ColumnRefExpression>().column_names;
 			if (IsColumn(name[0]) && !parameters.count(name[0])) {
@@ -147,11 +150,20 @@ struct NameScope {
 				throw BinderException("A policy names each column that it reads, so it cannot use the whole row");
 			}
 		}
-		if (is_in_subquery && !has_nearer_columns && IsColumn(name[0]) && !parameters.count(name[0])) {
+		if (is_in_subquery && IsColumn(name[0]) && !CouldBeNearer(name[0])) {
 			name.insert(name.begin(), TABLE_ALIAS);
 		} else {
 			RefuseCapture(name);
 		}
+	}
+
+	// Whether the word could mean, or could have meant, something of a subquery's own.
+	bool CouldBeNearer(const string &word) const {
+		auto could_be = has_other_sources || parameters.count(word) || aliases.count(word) || nearer_names.count(word);
+		for (auto &each : tables) {
+			could_be |= CouldHaveColumn(session, table, each, word);
+		}
+		return could_be;
 	}
 
 	void RefuseCapture(const Words &name) const {
@@ -198,10 +210,11 @@ struct NameScope {
 	case_insensitive_set_t aliases = {}, macro_aliases = {};
 	case_insensitive_set_t parameters = {};
 	bool is_in_subquery = false;
-	// A subquery's FROM clause has put some in scope.
-	bool has_nearer_columns = false;
-	// This is an argument of a table function.
-	bool is_lateral = false;
+	// What those subqueries read: tables and views, and anything else.
+	vector<const_reference<BaseTableRef>> tables = {};
+	bool has_other_sources = false;
+	// What they call their CTEs and columns.
+	case_insensitive_set_t nearer_names = {};
 };
 
 } // namespace

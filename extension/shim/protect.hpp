@@ -16,8 +16,6 @@ using Plan = unique_ptr<LogicalOperator>;
 
 // Policies are bound over a table of this name, so that no table in a macro's subquery can be taken for it.
 constexpr const char *TABLE_ALIAS = " qod";
-// In place of a location, this marks a column that a subquery names with no table. The binder keeps it.
-constexpr idx_t BARE_COLUMN = idx_t(1) << 62;
 
 // A filter or a mask.
 struct PolicyExpression {
@@ -73,7 +71,11 @@ BoundPolicies BindPolicies(Session &session, Binder &binder, const Protection &p
 void RequireQualifiedColumns(Binder &binder);
 // Words an error that comes of that for the policy's author.
 string ExplainPolicyError(const string &message);
-void RefuseBareOuterColumns(LogicalOperator &plan);
+using Bindings = std::set<pair<idx_t, idx_t>>;
+// The columns in an expression, if each lies at least `depth` queries out.
+Bindings ColumnsOf(const Expression &expression, idx_t depth);
+// `tested` are the columns that are compared with the subquery's result.
+void RefuseSelfComparison(LogicalOperator &subquery, const Bindings &tested);
 void EachColumnOf(LogicalOperator &plan, idx_t table_index,
                   const std::function<void(const BoundColumnRefExpression &)> &visit);
 void RefuseCapturedParameters(const PolicyScope &scope, const Words &parameters);

@@ -36,9 +36,10 @@ typedef enum {
 	QOD_SETTING,      /* its name; answered with QOD_RESTRICTED if a search path may name only visible schemas */
 	QOD_OBJECT,       /* its catalog, schema and name; answered with five words for each policy that must not read it */
 	QOD_POLICY_INPUT, /* the same, if one of them does */
-	/* A DuckLake, its oid and version, a schema or "*", a name. Answered with three words for each thing that had the
-	 * name: its schema, a query that reads it, and how many parameters it took. */
+	/* A DuckLake, its oid and version, a schema or "*", a name. Answered with four words for each thing that had the
+	 * name: its schema, a query that reads it, how many parameters it took, and "code" for a view or a macro. */
 	QOD_FORMER_CODE,
+	QOD_FORMER_COLUMNS, /* table, lake; answered with each column that a table of that name is known to have had */
 	QOD_CAPTURED_NAME, /* a view or a macro, and another that the caller's search path finds for a name in it */
 	QOD_AMBIGUOUS_CALL, /* a macro whose schema could be a column that is given to another macro of its name */
 	QOD_SHADOW,       /* a stored object that has, or is to get, a built-in's name */

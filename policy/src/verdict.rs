@@ -95,8 +95,18 @@ impl Mention {
     }
 
     /// Whether its SQL may read a table of this name.
-    pub fn queries(&self, table: &Name) -> bool {
-        self.words.contains(table) && self.words.iter().any(marks_subquery)
+    pub fn queries(&self, table: &TableName) -> bool {
+        self.words.contains(&table.table) && self.queries_in(table)
+    }
+
+    /// Whether its SQL may read a table in the schema of this name. A catalog's name can stand for its schema.
+    pub fn queries_in(&self, TableName { catalog, schema, .. }: &TableName) -> bool {
+        let is_other_catalog = !self.catalog.matches(catalog.as_str()) && self.words.contains(catalog);
+        let is_reached = schema.is("main")
+            || self.schema.matches(schema.as_str())
+            || self.words.contains(schema)
+            || is_other_catalog;
+        is_reached && self.words.iter().any(marks_subquery)
     }
 
     pub fn tables(&self) -> TablePattern<'_> {

@@ -24,7 +24,7 @@ POLICIES = {
         on("aliased", predicateSql="owner IN (SELECT owner AS whose FROM acl WHERE who = ${user})"),
         on("in_macro", predicateSql="in_acl(owner)"),
         on("in_table_macro", predicateSql="EXISTS (FROM acl_rows(in_table_macro.owner))"),
-        on("deeper", predicateSql="id IN (SELECT id FROM deeper WHERE owner IN (SELECT owner AS o FROM acl))"),
+        on("correlated", predicateSql="EXISTS (FROM delegates WHERE who = ${user} AND whose = owner)"),
         on("logins", predicateSql='session_user = ${user} AND "current_user" = ${user}'),
         on("nested", predicateSql="address.country = 'eu'"),
         on("*", schema="wide", predicateSql="id = 1"),
@@ -199,22 +199,49 @@ def test_no_field_or_table_name_changes_what_a_filter_means(lake):
 
 
 def test_a_lookup_table_that_loses_its_column_opens_nothing(lake):
-    tables = ["in_list", "joined", "scalar", "alike", "computed", "aliased", "in_macro", "in_table_macro", "deeper"]
+    tables = ["in_list", "joined", "scalar", "alike", "computed", "aliased", "in_macro", "in_table_macro"]
     lookup = "CREATE OR REPLACE {} main.acl AS SELECT 'alice' AS who, 'alice' AS {}"
     matching = "FROM acl WHERE who = current_user AND owner = lower(o)"
     lake.sql("etl", *(f"CREATE TABLE {table} AS {ROWS}" for table in tables), lookup.format("TABLE", "owner"))
     lake.sql("etl", f"CREATE MACRO in_acl(o) AS EXISTS ({matching})", f"CREATE MACRO acl_rows(o) AS TABLE {matching}")
+    assert "a policy names sales.main.acl.owner" in lake.outcome("etl", lookup.format("TABLE", "holder"))
+    view_then_table = [lookup.format("VIEW", "owner"), "DROP VIEW acl", lookup.format("TABLE", "holder")]
     for lose, restore in (
         (["ALTER TABLE acl RENAME owner TO holder"], ["ALTER TABLE acl RENAME holder TO owner"]),
         ([lookup.format("TABLE", "holder")], [lookup.format("TABLE", "owner")]),
         (["DROP TABLE acl", lookup.format("VIEW", "holder")], [lookup.format("VIEW", "owner")]),
+        (
+            ["CALL ducklake_expire_snapshots('sales', older_than => now())", *view_then_table],
+            ["DROP TABLE acl", lookup.format("TABLE", "owner")],
+        ),
     ):
-        lake.sql("etl", *lose)
+        lake.outside().execute("; ".join(lose))
         for table in tables:
             assert "cannot be applied" in lake.outcome("alice", f"SELECT id FROM {table}"), (table, lose)
-        lake.sql("etl", *restore)
+        lake.outside().execute("; ".join(restore))
         for table in tables:
             assert lake.sql("alice", f"SELECT id FROM {table}") == [(1,)], (table, restore)
+
+
+def test_a_lookup_table_takes_no_name_from_the_protected_one(lake):
+    lookup = "SELECT 'alice' AS who, 'alice' AS whose, 'alice' AS {}"
+    lake.sql("etl", f"CREATE TABLE correlated AS {ROWS}", f"CREATE TABLE delegates AS {lookup.format('note')}")
+    lake.sql("etl", f"CREATE TABLE delegates__tmp AS {lookup.format('owner')}")
+    cause = "a policy names sales.main.delegates.owner"
+    assert cause in lake.outcome("etl", "ALTER TABLE delegates ADD owner VARCHAR DEFAULT 'alice'")
+    assert cause in lake.outcome("etl", "ALTER TABLE delegates RENAME note TO owner")
+    lake.sql("etl", "DROP TABLE delegates")
+    assert cause in lake.outcome("etl", "ALTER TABLE delegates__tmp RENAME TO delegates")
+    lake.sql("etl", f"CREATE TABLE delegates AS {lookup.format('remark')}")
+    assert lake.sql("alice", "SELECT id FROM correlated") == [(1,)]
+
+    lake.sql("etl", "ALTER TABLE delegates RENAME TO away")
+    assert "a policy names sales.main.away.owner" in lake.outcome("etl", "ALTER TABLE away RENAME remark TO owner")
+    lake.sql("etl", f"CREATE VIEW delegates AS {lookup.format('owner')}")
+    assert "cannot be applied" in lake.outcome("alice", "SELECT id FROM correlated")
+    lake.sql("etl", "DROP VIEW delegates", "ALTER TABLE away RENAME TO delegates")
+    lake.outside().execute("ALTER TABLE delegates ADD owner VARCHAR; ALTER TABLE delegates DROP owner")
+    assert cause in lake.outcome("etl", f"CREATE OR REPLACE TABLE delegates AS {lookup.format('owner')}")
 
 
 def test_a_macro_in_a_policy_takes_no_column_for_another(lake):
@@ -315,16 +342,18 @@ def test_a_policy_reads_no_column_that_it_does_not_name(qod, request):
             lake.set_policies(rowPolicies=[on("whole", predicateSql=sql.replace("(whole)", "(main.whole)"))])
 
 
-def test_no_column_that_a_lookup_gains_takes_a_name_from_the_protected_table(qod, request):
+def test_no_column_that_a_view_gains_takes_a_name_from_the_protected_table(qod, request):
     exists = "EXISTS (FROM {} WHERE who = ${{user}} AND whose = {})"
     refused = {
         "bare": exists.format("acl", "owner"),
         "field": exists.format("acl", "info.owner"),
         "by_macro": exists.format("acl_rows()", "owner"),
-        "over_table": exists.format("base", "owner"),
     }
     allowed = {
         "qualified": exists.format("acl", "qualified.owner"),
+        "over_table": exists.format("base", "owner"),
+        "field_over_table": exists.format("base JOIN base other USING (who, whose)", "info.owner"),
+        "own_alias": "owner IN (SELECT whose AS owner FROM base WHERE owner = 'alice')",
         "no_table": "${user} IN (FROM unnest([owner, info.owner]))",
         "listed": "owner IN (SELECT whose FROM acl WHERE who = ${user})",
         "unnested": "owner IN (SELECT one FROM acl, unnest([whose]) u(one) WHERE who = ${user})",
@@ -342,8 +371,8 @@ def test_no_column_that_a_lookup_gains_takes_a_name_from_the_protected_table(qod
     for name in refused:
         assert "cannot be applied" in lake.outcome("alice", f"SELECT id FROM {name}"), name
     with pytest.raises(AssertionError, match=r"owner.*write table\.column"):
-        lake.set_policies(rowPolicies=[on("bare", predicateSql=refused["over_table"])])
-    lake.sql("etl", "ALTER TABLE base ADD owner VARCHAR DEFAULT 'alice'", "CREATE OR REPLACE VIEW acl AS FROM base")
+        lake.set_policies(rowPolicies=[on("bare", predicateSql=refused["by_macro"])])
+    lake.sql("etl", "CREATE OR REPLACE VIEW acl AS SELECT *, whose AS owner FROM base")
     assert all(lake.sql("alice", f"SELECT id FROM {name}") == [(1,)] for name in allowed)
 
 

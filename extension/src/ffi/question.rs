@@ -52,6 +52,7 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
             };
             Question::FormerCode(wanted, (*schema).into())
         }
+        (QOD_FORMER_COLUMNS, [_, _, _, _, _]) => Question::FormerColumns(found_table(&[words, &[""]].concat())?),
         (QOD_CAPTURED_NAME, [_, _, _, catalog, schema, name]) => Question::Refuse(Refusal::CapturedName(
             table()?,
             (*name).into(),

@@ -244,6 +244,11 @@ impl Guard {
                 self.state.lock().report.expectations.followed_names.insert((schema, wanted.name.clone()));
                 return found.map(Answer::Texts).map_err(|error| unknown_history(&wanted.catalog, &error));
             }
+            Question::FormerColumns(FoundTable { name, lake, .. }) => {
+                let history = lake.map(|version| self.history(&name.catalog, version)).transpose()?;
+                let columns = history.iter().flat_map(|history| history.predecessors(&name, "").all_columns);
+                return Ok(Answer::Texts(columns.map(|column| column.to_string()).collect()));
+            }
             Question::Snapshot(id) => {
                 let State { statement, report, .. } = &mut *self.state.lock();
                 statement.inputs.note_snapshot(id);

@@ -77,6 +77,7 @@ pub enum Question<'a> {
         replaced: Vec<TableHandle>,
     },
     FormerCode(CodeName, Pattern),
+    FormerColumns(FoundTable<'a>),
     Snapshot(u64),
     File {
         path: &'a str,

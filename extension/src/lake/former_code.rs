@@ -39,11 +39,12 @@ pub(super) fn forget_all() {
     CACHE.invalidate_all();
 }
 
-/// For each thing that has had the name: its schema, a query that reads it, and how many parameters it took.
+/// For each thing that has had the name: its schema, a query that reads it, how many parameters it took, and
+/// whether this is its own `code`.
 pub fn find(instance: Instance, wanted: &CodeName, schema: &Pattern) -> Result<Vec<String>, String> {
     let all = CACHE.try_get_with((instance.address(), wanted.clone()), || load(instance, wanted));
     let all = all.map_err(Arc::unwrap_or_clone)?;
-    Ok(all.as_chunks().0.iter().filter(|[found, _, _]| schema.matches(found)).flatten().cloned().collect())
+    Ok(all.as_chunks().0.iter().filter(|[found, _, _, _]| schema.matches(found)).flatten().cloned().collect())
 }
 
 fn load(instance: Instance, CodeName { catalog, name, is_macro, .. }: &CodeName) -> Result<Vec<String>, String> {
@@ -51,21 +52,21 @@ fn load(instance: Instance, CodeName { catalog, name, is_macro, .. }: &CodeName)
     let own = quote_literal(&quote_identifier(catalog.as_str()));
     let last_of = |versions: &str| {
         format!(
-            "SELECT schema_name, replace(sql, '{CATALOG_PLACEHOLDER}', {own}), parameters FROM ({versions}) code
+            "SELECT schema_name, replace(sql, '{CATALOG_PLACEHOLDER}', {own}), parameters, 'code' FROM ({versions}) code
              JOIN ducklake_schema USING (schema_id) WHERE translate(name, {FOLD}) = {name}
              QUALIFY code.begin_snapshot = max(code.begin_snapshot) OVER (PARTITION BY translate(schema_name, {FOLD}), type)"
         )
     };
     let renamed = |kind: &str| {
         format!(
-            r#"SELECT schema_name, 'FROM "' || replace(schema_name, '"', '""') || '"."' || replace(today.{kind}_name, '"', '""') || '"', 0
+            r#"SELECT schema_name, 'FROM "' || replace(schema_name, '"', '""') || '"."' || replace(today.{kind}_name, '"', '""') || '"', 0, ''
                FROM ducklake_{kind} today JOIN ducklake_schema USING (schema_id)
                WHERE today.end_snapshot IS NULL AND translate(today.{kind}_name, {FOLD}) <> {name}
                AND {kind}_id IN (SELECT {kind}_id FROM ducklake_{kind} WHERE translate({kind}_name, {FOLD}) = {name})"#
         )
     };
     let tables = format!(
-        "SELECT DISTINCT schema_name, 'SELECT 1', 0 FROM ducklake_table JOIN ducklake_schema USING (schema_id)
+        "SELECT DISTINCT schema_name, 'SELECT 1', 0, '' FROM ducklake_table JOIN ducklake_schema USING (schema_id)
          WHERE translate(table_name, {FOLD}) = {name}"
     );
     let select = if *is_macro {

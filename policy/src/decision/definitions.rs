@@ -69,6 +69,14 @@ impl Verdict {
         if let Some(earlier) = earlier.find(is_lost) {
             return Err(Refusal::RenamedUnderPolicy(table.name.to_string(), earlier));
         }
+        let has_gone = |column: &&Name| table.column(column).is_none();
+        let has_come = |column: &&Name| !predecessors.columns.is_empty() && !predecessors.columns.contains(column);
+        let mut changed = (predecessors.columns.iter().filter(has_gone))
+            .chain(table.columns.iter().map(|column| &column.name).filter(has_come));
+        let by_new_name = Table::named(table.name.clone(), []);
+        if let Some(column) = changed.find(|column| self.is_looked_up(&by_new_name, column)) {
+            return Err(Refusal::NamedByPolicy(format!("{}.{column}", table.name)));
+        }
         let on_table: Vec<_> = self.mentions.iter().filter(|mention| table.is_matched_by(mention.tables())).collect();
         let is_lost = |(later, earlier): &&(Name, Name)| {
             let was = Column::new(earlier.clone());
@@ -133,9 +141,7 @@ impl Verdict {
         let meets_others = successors(Some(to.clone()), original_of).any(|it| self.is_mentioned(&name.sibling(it)));
         let escapes = original.as_ref() != Some(&new)
             && (original.as_ref().is_some_and(is_covered) || is_covered(name) && meets_others);
-        // With no id, nothing would keep a policy's input closed under its new name.
-        let is_input = !table.has_id && self.mentions.iter().any(|mention| mention.queries(&name.table));
-        escapes || self.is_mentioned(name) || is_input
+        escapes || self.is_mentioned(name) || self.mentions.iter().any(|mention| mention.queries(name))
     }
 
     fn new_column_changes_policy(&self, table: &Table, column: &Name) -> bool {
@@ -146,12 +152,12 @@ impl Verdict {
                 let is_taken = table.has_had_column(column) || table.names().any(|name| name == column);
                 let reads =
                     |mention: &Mention| mention.words.contains(column) && mention.column.as_ref() != Some(column);
-                is_taken && on_table.any(reads)
+                is_taken && on_table.any(reads) || self.is_looked_up(table, column)
             }
             // Postgres lets two names differ only in case, and DuckDB then calls the later column something else.
             Some(other) => {
                 let is_twin = !table.has_id && other.name.as_str() != column.as_str();
-                is_twin && (on_table.next().is_some() || self.mentions.iter().any(|it| it.queries(&table.name.table)))
+                is_twin && (on_table.next().is_some() || self.is_looked_up(table, column))
             }
         }
     }
@@ -164,13 +170,22 @@ impl Verdict {
             let breaks = if is_renamed { is_read || is_covered && !is_recorded } else { is_read && !is_covered };
             breaks && table.is_or_will_be_matched_by(mention.tables())
         };
-        self.mentions.iter().any(needs)
+        self.mentions.iter().any(needs) || self.is_looked_up(table, column)
     }
 
-    /// Whether a policy of any role could apply in the schema of this name. A table that has or takes the name then has to
-    /// be judged with its history when it is defined.
+    /// Whether a policy's subquery may read the table, and has the column's name. There a name means the column of the
+    /// subquery's table if it has one, and else that of the protected table, so one that comes or goes changes the policy.
+    /// A table can go back to an earlier name.
+    fn is_looked_up(&self, table: &Table, column: &Name) -> bool {
+        let queries = |mention: &Mention| table.names().any(|name| mention.queries(&table.name.sibling(name.clone())));
+        self.mentions.iter().any(|mention| mention.words.contains(column) && queries(mention))
+    }
+
+    /// Whether a policy of any role could apply, or read a table, in the schema of this name. A table that has or takes the
+    /// name then has to be judged with its history when it is defined.
     pub fn checks_definition(&self, name: &TableName) -> bool {
-        self.holds_policy_in(name) || self.mentions.iter().any(|mention| mention.tables().matches_schema(name))
+        let is_near = |mention: &Mention| mention.tables().matches_schema(name) || mention.queries_in(name);
+        self.holds_policy_in(name) || self.mentions.iter().any(is_near)
     }
 
     fn is_mentioned(&self, table: &TableName) -> bool {
