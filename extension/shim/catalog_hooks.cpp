@@ -125,6 +125,9 @@ void HookEntries(SchemaCatalogEntry &any) {
 		} else if (IsRestricting(session.get())) {
 			entry = UnlessPassedOver(*session, *schema, name, entry);
 		}
+		if (entry && lookup.GetCatalogType() == CatalogType::SCALAR_FUNCTION_ENTRY && IsStoredCode(*entry)) {
+			RefuseUnnamedMacro(*transaction.context, session.get(), *entry);
+		}
 		if (session && (session->depth > 0 || session->policy)) {
 			NoteStep(*session, *schema, lookup, entry);
 		}

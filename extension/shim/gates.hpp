@@ -67,6 +67,8 @@ struct StoredCode {
 	// The same for each `schema.name` with no catalog.
 	case_insensitive_map_t<reference_set_t<CatalogEntry>> two_part_names;
 	reference_set_t<CatalogEntry> all;
+	// A view puts its catalog on the path of the macros that it calls.
+	case_insensitive_set_t calling_catalogs;
 	// Those that work out names as they bind.
 	reference_set_t<CatalogEntry> naming_any_view, naming_anything;
 };
@@ -86,9 +88,13 @@ public:
 	void Require(CatalogEntry &entry, qod_use use);
 	void Require(qod_kind kind, qod_use use, const Words &object);
 	// Asks on behalf of stored SQL that the statement does not name.
-	void RequireForStoredSQL(qod_topic topic, qod_kind kind, const string &name) const;
+	void RequireForStoredSQL(qod_topic topic, qod_kind kind, const Words &name) const;
 	bool Sees(const Words &object, qod_kind kind = QOD_TABLE) const;
 	void RequireFile(ClientContext &context, const string &path, qod_use use) const;
+	// A table's sort keys and generated columns are bound after the statement that writes to it, and unwatched.
+	bool BindsForWrite() const {
+		return depth == 0 && writes;
+	}
 	// Reports each entry that the binder resolves from now on.
 	void Watch(Binder &binder, qod_use use = QOD_READ);
 
@@ -244,6 +250,10 @@ MacroCall DescribeCall(Session &session, const Words &table, const FunctionExpre
 Words WeakParameters(ParsedExpression &expression);
 Words WeakParameters(CatalogEntry &macro);
 
+// guards.cpp
+// For each stored macro that is looked up to be called. A write or upkeep must not run one that only a table names.
+void RefuseUnnamedMacro(ClientContext &context, const Session *session, CatalogEntry &macro);
+
 // identity.cpp
 // Two words that tell which state of a DuckLake the transaction sees. They are empty for another catalog.
 Words VersionOf(ClientContext &context, Catalog &catalog);
@@ -277,6 +287,8 @@ optional_ptr<CatalogEntry> FindRemoteTable(ClientContext &context, SchemaCatalog
 bool Spells(const string &sql, const string &name);
 // For each stored view and macro that a statement finds.
 void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &search);
+// For a table with generated columns, whose expressions DuckDB binds like a macro's.
+void NoteNames(Session &session, CatalogEntry &code);
 // For a view that a function has found along the session's path, even if it was called in another view.
 void RefuseCapturedName(Session &session, CatalogEntry &found, const QualifiedName &written);
 

@@ -53,7 +53,7 @@ void RequireCall(ClientContext &context, TableFunctionBindInput &input) {
 	auto &name = input.table_function.name;
 	// The statement has been bound, so this is in something that it did not name.
 	if (session->depth == 0) {
-		session->RequireForStoredSQL(QOD_ENGINE, QOD_TABLE_FUNCTION, name);
+		session->RequireForStoredSQL(QOD_ENGINE, QOD_TABLE_FUNCTION, {name});
 	}
 	session->Require(QOD_TABLE_FUNCTION, name);
 	session->Watch(*input.binder);
@@ -221,10 +221,9 @@ void Guard(TableFunction &function, const Answer &rule) {
 
 void RequireCall(Session &session, ClientContext &context, ScalarFunction &function,
                  vector<unique_ptr<Expression>> &arguments) {
-	// DuckLake binds a table's sort keys after the statement that writes to it.
-	auto is_stored_sql = (session.depth == 0 && session.writes) || session.stores_expression;
+	auto is_stored_sql = session.BindsForWrite() || session.stores_expression;
 	auto require = [&](qod_topic topic, qod_kind kind, const string &name) {
-		is_stored_sql ? session.RequireForStoredSQL(topic, kind, name)
+		is_stored_sql ? session.RequireForStoredSQL(topic, kind, {name})
 		              : void(session.Ask(topic, kind, QOD_READ, {name}));
 	};
 	require(QOD_ENGINE, QOD_SCALAR, function.name);
@@ -237,10 +236,10 @@ void RequireCall(Session &session, ClientContext &context, ScalarFunction &funct
 }
 
 // Whoever set the key could read the function's result from the order of the rows.
-void RefuseInSortKey(ClientContext &context, ScalarFunction &function) {
+void RefuseInSortKey(ClientContext &context, const string &function) {
 	if (planning_upkeep == &context) {
 		throw PermissionException(
-		    "access denied: a table is sorted by %s, which upkeep cannot call: reset its SORTED BY", function.name);
+		    "access denied: a table is sorted by %s, which upkeep cannot call: reset its SORTED BY", function);
 	}
 }
 
@@ -251,14 +250,14 @@ void Guard(ScalarFunction &function, const Answer &) {
 		};
 	}
 	Intercept(function.bind, "", [](auto bind, auto &context, auto &bound, auto &arguments) {
-		RefuseInSortKey(context, bound);
+		RefuseInSortKey(context, bound.name);
 		if (auto session = Session::Of(context)) {
 			RequireCall(*session, context, bound, arguments);
 		}
 		return bind(context, bound, arguments);
 	});
 	Intercept(function.bind_extended, "", [](auto bind, auto &input, auto &bound, auto &arguments) {
-		RefuseInSortKey(input.binder.context, bound);
+		RefuseInSortKey(input.binder.context, bound.name);
 		auto session = Session::Of(input.binder.context);
 		if (!session) {
 			return bind(input, bound, arguments);
@@ -333,6 +332,13 @@ struct GuardLateComers : ExtensionCallback {
 };
 
 } // namespace
+
+void RefuseUnnamedMacro(ClientContext &context, const Session *session, CatalogEntry &macro) {
+	RefuseInSortKey(context, macro.name);
+	if (session && session->BindsForWrite()) {
+		session->RequireForStoredSQL(QOD_OBJECT, QOD_MACRO, NameOf(macro));
+	}
+}
 
 } // namespace qod
 

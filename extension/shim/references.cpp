@@ -1,6 +1,7 @@
 #include "references.hpp"
 
 #include "duckdb/catalog/catalog_entry/macro_catalog_entry.hpp"
+#include "duckdb/catalog/catalog_entry/table_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/view_catalog_entry.hpp"
 #include "duckdb/function/scalar_macro_function.hpp"
 #include "duckdb/function/table_macro_function.hpp"
@@ -113,6 +114,12 @@ void ReferenceList::AddPivot(PivotRef &pivot) {
 void ReferenceList::Add(CatalogEntry &entry) {
 	if (entry.type == CatalogType::VIEW_ENTRY) {
 		Add(*entry.Cast<ViewCatalogEntry>().GetQuery().node->Copy());
+	} else if (entry.type == CatalogType::TABLE_ENTRY) {
+		for (auto &column : entry.Cast<TableCatalogEntry>().GetColumns().Logical()) {
+			if (column.Generated()) {
+				Add(*column.GeneratedExpression().Copy());
+			}
+		}
 	} else if (entry.type == CatalogType::MACRO_ENTRY || entry.type == CatalogType::TABLE_MACRO_ENTRY) {
 		for (auto &macro : static_cast<MacroCatalogEntry &>(entry).macros) {
 			for (auto &parameter : macro->default_parameters) {

@@ -26,7 +26,7 @@ class ReferenceList {
 public:
 	void Add(ParsedExpression &expression, CatalogType called = CatalogType::SCALAR_FUNCTION_ENTRY);
 	void Add(QueryNode &query);
-	// A view or a macro. Anything else adds nothing.
+	// A view, a macro, or a table's generated columns. Anything else adds nothing.
 	void Add(CatalogEntry &entry);
 
 	// Without those that mean a CTE.

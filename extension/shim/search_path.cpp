@@ -3,6 +3,7 @@
 #include "duckdb/catalog/catalog_entry/scalar_macro_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_search_path.hpp"
+#include "duckdb/function/scalar_macro_function.hpp"
 #include "duckdb/main/client_data.hpp"
 #include "duckdb/main/database_manager.hpp"
 #include "duckdb/parser/qualified_name.hpp"
@@ -42,8 +43,12 @@ bool HasLongerNamesake(Session &session, CatalogEntry &found, const Words &place
 	auto other = schema->GetEntry(schema->catalog.GetCatalogTransaction(session.context), type, found.name);
 	if (!other) {
 		auto former = FormerDefinitions(session, schema->catalog, schema->name, type, found.name);
-		return std::any_of(former.begin(), former.end(),
-		                   [&](auto &each) { return TakesOneLess(found, 0, each.parameter_count); });
+		auto &body = found.Cast<ScalarMacroCatalogEntry>().macros[0]->Cast<ScalarMacroFunction>().expression;
+		return std::any_of(former.begin(), former.end(), [&](auto &each) {
+			auto has_moved =
+			    found.Cast<ScalarMacroCatalogEntry>().macros.size() == 1 && each.query == "SELECT " + body->ToString();
+			return !has_moved && TakesOneLess(found, 0, each.parameter_count);
+		});
 	}
 	if (NameOf(*other) == NameOf(found) || other->type != CatalogType::MACRO_ENTRY || other->internal) {
 		return false;
@@ -85,6 +90,7 @@ bool IsMeant(Session &session, CatalogEntry &code, CatalogEntry &found) {
 	if (own[0] != other[0] || (own[1] != other[1] && other[1] != DEFAULT_SCHEMA)) {
 		return false;
 	}
+	Scoped<bool> unrestricted(session.finds_everything, true);
 	// What was beside the code may be in the middle of a rebuild.
 	auto transaction = code.ParentCatalog().GetCatalogTransaction(session.context);
 	return own[1] == other[1] ||
@@ -92,9 +98,9 @@ bool IsMeant(Session &session, CatalogEntry &code, CatalogEntry &found) {
 	        FormerDefinitions(session, code.ParentCatalog(), own[1], found.type, found.name).empty());
 }
 
-// Refuses `found` if a name in a view or a macro may have led to it, against its author's meaning. `start` is the first
-// schema of the path that was searched, or empty if that tells nothing.
-void RefuseCapture(Session &session, CatalogEntry &found, bool is_along_path, const Words &start) {
+// Refuses `found` if a name in a view or a macro may have led to it, against its author's meaning. `searched` are the
+// schemas that DuckDB looked in, or none if that tells nothing.
+void RefuseCapture(Session &session, CatalogEntry &found, bool is_along_path, const vector<Words> &searched) {
 	auto &seen = session.stored_code;
 	auto name = NameOf(found);
 	auto refuse = [&](CatalogEntry &code) {
@@ -103,11 +109,13 @@ void RefuseCapture(Session &session, CatalogEntry &found, bool is_along_path, co
 	};
 	// A view's path starts at its own schema.
 	auto could_have_searched = [&](CatalogEntry &code) {
-		return is_along_path && (code.type != CatalogType::VIEW_ENTRY || start.empty() ||
-		                         start == Words {NameOf(code)[0], NameOf(code)[1]});
+		Words place {NameOf(code)[0], NameOf(code)[1]};
+		return is_along_path && (code.type != CatalogType::VIEW_ENTRY || searched.empty() || place[0] != name[0] ||
+		                         std::count(searched.begin(), searched.end(), place));
 	};
 	auto lacks_catalog = [&](CatalogEntry &code) {
-		return NameOf(code)[0] != name[0] && IsOnSessionPath(session.context, name[0]);
+		return NameOf(code)[0] != name[0] &&
+		       (IsOnSessionPath(session.context, name[0]) || seen.calling_catalogs.count(name[0]));
 	};
 	auto is_accounted_for = false;
 	for (auto &code : seen.bare_names[Key(found.type, name[2])]) {
@@ -125,9 +133,6 @@ void RefuseCapture(Session &session, CatalogEntry &found, bool is_along_path, co
 			refuse(code);
 		}
 	}
-	if (found.type == CatalogType::MACRO_ENTRY) {
-		RefuseAmbiguousCall(session, found);
-	}
 }
 
 // What stands before a table may be a catalog's name, and before a call its first argument.
@@ -136,6 +141,8 @@ bool LacksSchema(ClientContext &context, const Words &written, CatalogType type)
 	       (type == CatalogType::SCALAR_FUNCTION_ENTRY &&
 	        !Catalog::GetEntry(context, written[0], written[1], {type, written[2]}, OnEntryNotFound::RETURN_NULL));
 }
+
+} // namespace
 
 void NoteNames(Session &session, CatalogEntry &code) {
 	auto &seen = session.stored_code;
@@ -150,6 +157,10 @@ void NoteNames(Session &session, CatalogEntry &code) {
 		} else if (written[0].empty()) {
 			seen.two_part_names[Key(type, written[1] + "." + written[2])].insert(code);
 		}
+		if (code.type == CatalogType::VIEW_ENTRY && type != CatalogType::TABLE_ENTRY &&
+		    !FindBuiltIn(session.context, type, written[2])) {
+			seen.calling_catalogs.insert(NameOf(code)[0]);
+		}
 		if (type == CatalogType::TABLE_FUNCTION_ENTRY && StringUtil::CIEquals(written[2], "query")) {
 			seen.naming_anything.insert(code);
 			seen.naming_any_view.insert(code);
@@ -158,8 +169,6 @@ void NoteNames(Session &session, CatalogEntry &code) {
 		}
 	}
 }
-
-} // namespace
 
 bool Spells(const string &sql, const string &name) {
 	auto fold = [](const string &text) { return StringUtil::Lower(StringUtil::Replace(text, "\"", "")); };
@@ -176,9 +185,15 @@ bool Spells(const string &sql, const string &name) {
 void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &search) {
 	Scoped<Search> apart(session.search, {});
 	auto is_known = search.found.get() == &found;
-	auto start = search.missed.empty() ? Words {NameOf(found)[0], NameOf(found)[1]} : search.missed[0];
-	RefuseCapture(session, found, !is_known || search.WasAlongPath(),
-	              is_known && !search.is_irregular ? start : Words());
+	auto name = NameOf(found);
+	auto searched = search.missed;
+	searched.push_back({name[0], name[1]});
+	RefuseCapture(session, found, !is_known || search.WasAlongPath(), is_known ? searched : vector<Words>());
+	// A search for a name with a schema begins there, unless that is `main`.
+	auto is_bare = is_known && search.WasAlongPath() && !search.is_irregular && name[1] != DEFAULT_SCHEMA;
+	if (found.type == CatalogType::MACRO_ENTRY && !is_bare) {
+		RefuseAmbiguousCall(session, found);
+	}
 	NoteNames(session, found);
 }
 

@@ -61,8 +61,8 @@ Answer Session::Ask(qod_topic topic, qod_kind kind, qod_use use, const Words &wo
 	return ThrowIfRefused(Consult(guard, {topic, kind, use, asker, nullptr, 0}, words));
 }
 
-void Session::RequireForStoredSQL(qod_topic topic, qod_kind kind, const string &name) const {
-	ThrowIfRefused(Consult(guard, {topic, kind, QOD_READ, QOD_FOR_STORED_SQL, nullptr, 0}, {name}));
+void Session::RequireForStoredSQL(qod_topic topic, qod_kind kind, const Words &name) const {
+	ThrowIfRefused(Consult(guard, {topic, kind, QOD_READ, QOD_FOR_STORED_SQL, nullptr, 0}, name));
 }
 
 Answer Session::Ask(qod_topic topic, const Words &words) const {
@@ -170,6 +170,9 @@ void Session::Watch(Binder &binder, qod_use use) {
 		}
 		if (IsStoredCode(entry) && asker != QOD_FOR_POLICY) {
 			RefuseCapturedName(*this, entry, how_found);
+		} else if (entry.type == CatalogType::TABLE_ENTRY && !entry.temporary && asker != QOD_FOR_POLICY &&
+		           entry.Cast<TableCatalogEntry>().HasGeneratedColumns()) {
+			NoteNames(*this, entry);
 		}
 	});
 }

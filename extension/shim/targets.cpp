@@ -325,8 +325,8 @@ private:
 			AskOfColumn(QOD_ADD_COLUMN, table, info.Cast<RenameColumnInfo>().new_name);
 			return AskOfColumn(QOD_RENAME_COLUMN, table, info.Cast<RenameColumnInfo>().old_name);
 		case AlterTableType::RENAME_FIELD:
-		case AlterTableType::REMOVE_FIELD: // the column's other values stay, as in a rename
-			return AskOfColumn(QOD_RENAME_COLUMN, table, info.GetColumnName());
+		case AlterTableType::REMOVE_FIELD:
+			return AskOfColumn(QOD_CHANGE_FIELDS, table, info.GetColumnName());
 		case AlterTableType::REMOVE_COLUMN:
 			return AskOfColumn(QOD_DROP_COLUMN, table, info.Cast<RemoveColumnInfo>().removed_column);
 		case AlterTableType::ADD_COLUMN:
@@ -406,7 +406,7 @@ private:
 		auto table = entry.type == CatalogType::TABLE_ENTRY ? &entry.Cast<TableCatalogEntry>() : nullptr;
 		if (table && table->ColumnExists(change.column_name) &&
 		    TypeVisitor::Contains(table->GetColumn(change.column_name).Type(), LogicalTypeId::STRUCT)) {
-			AskOfColumn(QOD_RENAME_COLUMN, entry, change.column_name);
+			AskOfColumn(QOD_CHANGE_FIELDS, entry, change.column_name);
 		}
 	}
 
@@ -458,7 +458,7 @@ private:
 				entry = binder.GetCatalogEntry("", "", function, OnEntryNotFound::RETURN_NULL);
 			}
 			if (entry && entry->type == CatalogType::SCALAR_FUNCTION_ENTRY && session.stores_expression) {
-				session.RequireForStoredSQL(QOD_ENGINE, QOD_SCALAR, entry->name);
+				session.RequireForStoredSQL(QOD_ENGINE, QOD_SCALAR, {entry->name});
 			}
 			if (entry && entry->type == CatalogType::MACRO_ENTRY && expanded.insert(entry.get()).second) {
 				for (auto &macro : entry->Cast<ScalarMacroCatalogEntry>().macros) {

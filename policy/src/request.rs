@@ -46,6 +46,8 @@ pub enum TableUse {
     SourceWrite(SourceWrite),
     Rename(Name),
     RenameColumn(Name),
+    /// A field of the column is renamed or dropped.
+    ChangeFields(Name),
     /// A new or a renamed column gets this name.
     AddColumn(Name),
     DropColumn(Name),

@@ -119,6 +119,12 @@ impl Table {
         self.columns.iter().find(|column| column.name == *name)
     }
 
+    /// What policies may call a column: its name, and the earlier ones that no other column has taken.
+    pub fn names_for<'a>(&'a self, column: &'a Name) -> impl Iterator<Item = &'a Name> {
+        let earlier = self.column(column).into_iter().flat_map(|column| &column.history);
+        earlier.filter(|name| self.column(name).is_none()).chain([column])
+    }
+
     pub fn has_had_column(&self, name: &Name) -> bool {
         self.columns.iter().any(|column| column.has_had(name))
     }
@@ -126,7 +132,7 @@ impl Table {
     /// The tables that this one is a staging copy of, going by its names. It is no copy of one whose name it has had.
     pub fn originals(&self) -> impl Iterator<Item = Name> {
         self.names()
-            .flat_map(|name| successors(original_of(name), original_of))
+            .flat_map(|name| with_originals(name).skip(1))
             .filter(|original| self.names().all(|name| name != original))
     }
 }
@@ -148,6 +154,11 @@ pub fn original_of(name: &Name) -> Option<Name> {
     let batch = lower.rfind(STAGING_SUFFIXES[0]);
     let end = STAGING_SUFFIXES.iter().find_map(|suffix| lower.strip_suffix(suffix)).map(str::len).or(batch)?;
     Some(name.as_str()[..end].into())
+}
+
+/// A name, then that of the table which it is a staging copy of, and so on.
+pub fn with_originals(name: &Name) -> impl Iterator<Item = Name> + use<> {
+    successors(Some(name.clone()), original_of)
 }
 
 // A statement's requests share one table, so neither of these may take time for each column.

@@ -1,5 +1,7 @@
 //! A policy's SQL with its `${…}` placeholders, which become parameters so that no value is ever read as SQL.
 
+use std::collections::HashSet;
+
 use crate::surface::{self, Kind};
 use crate::{Identity, Name};
 
@@ -81,6 +83,14 @@ impl<'a> Template<'a> {
     /// Every word that could name a table or a column.
     pub fn names(&self) -> impl Iterator<Item = Name> {
         self.0.iter().filter_map(Token::name)
+    }
+
+    /// The names that a dot follows wherever they stand.
+    pub fn qualifiers(&self) -> Vec<Name> {
+        let followers = self.0.iter().skip(1).map(Some).chain([None]);
+        let undotted = self.0.iter().zip(followers).filter(|(_, next)| *next != Some(&Token::Other(".")));
+        let undotted: HashSet<_> = undotted.filter_map(|(token, _)| token.name()).collect();
+        self.names().filter(|name| !undotted.contains(name)).collect()
     }
 
     pub fn uncalled_names(&self) -> impl Iterator<Item = Name> {

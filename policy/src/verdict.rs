@@ -66,6 +66,9 @@ pub struct Mention {
     pub column: Option<Name>,
     /// Every word in its SQL.
     pub words: Vec<Name>,
+    /// Those that only ever stand before a dot.
+    #[serde(default)]
+    pub qualifiers: Vec<Name>,
     /// Its SQL with parameters for the placeholders, if that may read a table, a view or a macro.
     pub sql: Option<String>,
 }
@@ -89,6 +92,7 @@ impl Mention {
             table: tables.table.clone(),
             column: column.cloned(),
             words: template.iter().flat_map(Template::names).collect(),
+            qualifiers: template.as_ref().map(Template::qualifiers).unwrap_or_default(),
             sql: (template.filter(Template::has_parentheses))
                 .map(|template| template.render(&Identity::default(), &mut Vec::new())),
         }
@@ -96,7 +100,7 @@ impl Mention {
 
     /// Whether its SQL may read a table of this name.
     pub fn queries(&self, table: &TableName) -> bool {
-        self.words.contains(&table.table) && self.queries_in(table)
+        self.words.contains(&table.table) && !self.qualifiers.contains(&table.table) && self.queries_in(table)
     }
 
     /// Whether its SQL may read a table in the schema of this name. A catalog's name can stand for its schema.

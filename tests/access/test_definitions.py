@@ -623,6 +623,51 @@ def test_the_holder_of_a_policy_gets_nothing_while_its_table_is_rebuilt(qod, req
         assert "is under a policy" in lake.outcome("alice", sql), sql
 
 
+def test_a_column_that_a_policy_reads_by_an_earlier_name_keeps_its_place_and_its_fields(qod, request):
+    mask = on("t", column="contact", action="mask", transformSql="struct_update(contact, phone := '***')")
+    lake = Lake(qod, "former", rowPolicies=[on("t", predicateSql="owner = ${user}")], columnPolicies=[mask])
+    request.addfinalizer(lake.close)
+    lake.sql("etl", f"CREATE TABLE t AS SELECT owner, {{city: 'x', phone: phone}} AS contact {ROWS}")
+    lake.outside().execute("ALTER TABLE t RENAME owner TO o2; ALTER TABLE t RENAME contact TO c2")
+    for change in ("DROP o2", "RENAME c2.phone TO tel", "DROP c2.city"):
+        assert "a policy names" in lake.outcome("etl", f"ALTER TABLE t {change}"), change
+    assert "needs RO" in lake.outcome("builder", "ALTER TABLE t ADD c2.other INT")
+    lake.sql("etl", "ALTER TABLE t RENAME o2 TO o3")
+    assert lake.sql("alice", "FROM t") == [("alice", {"city": "x", "phone": "***"})]
+
+
+def test_a_policy_that_is_updated_after_a_rename_still_covers_what_came_before(qod, request):
+    lake = Lake(qod, "updated", columnPolicies=[on(table, column="phone", action="deny") for table in "kd"])
+    request.addfinalizer(lake.close)
+    lake.sql("etl", f"CREATE TABLE k AS {ROWS}", f"CREATE TABLE d AS {ROWS}", "CREATE TABLE k__tmp AS FROM k")
+    before = snapshot(lake)
+    changes = ["k RENAME TO k__backup", "k__tmp RENAME TO k", "k RENAME phone TO tel"]
+    changes += ["d RENAME phone TO old", "d ADD phone VARCHAR", "d DROP old", "d RENAME phone TO tel"]
+    lake.sql("etl", *(f"ALTER TABLE {change}" for change in changes))
+    lake.set_policies(columnPolicies=[on(table, column="tel", action="deny") for table in "kd"])
+    for source in ("k__backup", f"d AT (VERSION => {before})"):
+        assert "is denied" in lake.outcome("alice", f"SELECT phone FROM {source}"), source
+
+
+def test_no_staging_copy_is_renamed_away_in_the_transaction_that_made_it(qod, request):
+    lake = Lake(qod, "carried", rowPolicies=[on("old", predicateSql="id = 1")])
+    request.addfinalizer(lake.close)
+    lake.sql("etl", f"CREATE TABLE old AS {ROWS}", "ALTER TABLE old RENAME TO new")
+    for copy in ("new__tmp", "old__tmp__dbt_tmp"):
+        lake.sql("etl", "BEGIN", f"CREATE TABLE {copy} AS FROM new")
+        assert "a policy names" in lake.outcome("etl", f"ALTER TABLE {copy} RENAME TO carried"), copy
+        lake.sql("etl", "ROLLBACK")
+
+
+def test_a_table_is_not_its_own_lookup_because_its_policy_writes_its_name(qod, request):
+    sql = "CASE WHEN EXISTS (FROM members WHERE who = ${user} AND whose = t.owner) THEN phone END"
+    lake = Lake(qod, "written", columnPolicies=[on("t", column="phone", action="mask", transformSql=sql)])
+    request.addfinalizer(lake.close)
+    lake.sql("etl", "CREATE TABLE members AS SELECT 'alice' AS who, 'alice' AS whose", f"CREATE TABLE t AS {ROWS}")
+    lake.sql("etl", "ALTER TABLE t DROP phone", f"CREATE OR REPLACE TABLE t AS SELECT *, 'alice' AS whose {ROWS}")
+    assert lake.sql("alice", "SELECT phone FROM t ORDER BY id") == [("HIDDEN-1",), (None,)]
+
+
 def test_ddl_alone_does_not_shape_a_protected_table(qod, request):
     columns = [on("t", column="phone", action="deny"), on("*", column="ssn", action="deny")]
     lake = Lake(qod, "positions", columnPolicies=columns, rowPolicies=[on("r", predicateSql="owner = ${user}")])

@@ -90,6 +90,12 @@ def test_an_input_stays_closed_under_another_name(make_lake):
     assert "needs RO on every table" in lake.outcome("alice", f"CREATE OR REPLACE VIEW earlier AS {ACL}")
 
 
+def test_a_copy_of_an_inputs_staging_copy_is_closed_too(make_lake):
+    lake = make_lake("nested", rowPolicies=listed_in("acl"))
+    lake.sql("etl", "CREATE TABLE acl__tmp__dbt_tmp AS FROM acl")
+    assert BY_NAME in lake.outcome("alice", GRANT_BOB.replace("acl", "acl__tmp__dbt_tmp"))
+
+
 def test_a_policy_that_cannot_be_bound_holds_up_no_other_change(make_lake):
     lake = make_lake("malformed", rowPolicies=[on("absent", predicateSql="EXISTS (FROM ifnull(1, 2))")])
     assert lake.sql("alice", GRANT_BOB, "SELECT count(*) FROM acl") == [(2,)]

@@ -91,3 +91,20 @@ def test_nothing_in_the_callers_catalog_takes_a_name_in_anothers_macro(tmp_path)
             assert login(database, "etl", "a").execute(f"FROM a.main.report{n}()").fetchall() == [("a",)]
             with pytest.raises(duckdb.Error, match="would be taken from b"):
                 login(database, "etl", "b").execute(f"FROM a.main.report{n}()")
+        database.execute("CREATE VIEW b.main.calling AS FROM a.main.report2()")
+        with pytest.raises(duckdb.Error, match="would be taken from b"):
+            login(database, "etl", "a").execute("FROM b.main.calling")
+
+
+def test_nothing_on_the_callers_path_takes_a_name_in_a_generated_column(tmp_path):
+    with contextlib.closing(embedded()) as database:
+        attach(database, "db")
+        database.execute("CREATE MACRO half(x) AS x; CREATE TABLE t (a INT, b AS (half(a))); INSERT INTO t VALUES (1)")
+        database.execute("CREATE SCHEMA scratch; CREATE MACRO scratch.half(x) AS 0")
+        govern(database, tmp_path, {"etl": {"permissions": [on("db", "*", schema="*", verb="ALL")]}})
+        etl = login(database, "etl", "db")
+        assert etl.execute("FROM t").fetchall() == [(1, 1)]
+        etl.execute("USE scratch")
+        for sql in ("FROM main.t", "INSERT INTO main.t VALUES (2)"):
+            with pytest.raises(duckdb.Error, match=r"db\.scratch"):
+                etl.execute(sql)

@@ -116,14 +116,15 @@ def test_upkeep_runs_no_expression_of_a_sort_key(qod, request):
         "setting": "current_setting('extension_directory') || n DESC",
         "variable": "getvariable('token') || n DESC",
         "failing": "error('mine')",
+        "by_macro": "sales.main.negated(n)",
         "by_column": "n DESC, error('mine')",
     }
-    lake.sql("etl", "CREATE TABLE payroll AS SELECT 2 AS salary")
+    lake.sql("etl", "CREATE TABLE payroll AS SELECT 2 AS salary", "CREATE MACRO negated(x) AS -x")
     for table, key in keys.items():
         lake.sql("etl", f"CREATE TABLE {table} AS FROM range(3) r(n)", f"INSERT INTO {table} VALUES (3)")
         lake.outside().execute(f"ALTER TABLE {table} SET SORTED BY ({key})")
     lake.sql("admin", "SET VARIABLE token = 'HIDDEN'")
-    for table in ("probing", "setting", "variable"):
+    for table in ("probing", "setting", "variable", "by_macro"):
         merge = f"CALL ducklake_merge_adjacent_files('sales', '{table}')"
         assert "which upkeep cannot call" in lake.outcome("admin", merge), table
     assert "which upkeep cannot call" in lake.outcome("admin", "CHECKPOINT")
@@ -134,6 +135,11 @@ def test_upkeep_runs_no_expression_of_a_sort_key(qod, request):
         expected = [3, 2, 1, 0] if table == "by_column" else [0, 1, 2, 3]
         assert [n for (n,) in lake.sql("etl", f"FROM {table}")] == expected, table
 
+    for username in ("etl", "admin"):
+        assert "cannot use the macro sales.main.negated" in lake.outcome(
+            username, "INSERT INTO by_macro VALUES (4), (5)"
+        )
+        assert lake.sql(username, "INSERT INTO payroll SELECT negated(1)", "SELECT negated(1)") == [(-1,)]
     lake.sql("etl", "CREATE TEMP MACRO json_serialize_plan(x, optimize := true) AS x")
     assert "json_serialize_plan" in lake.outcome("etl", f"ALTER TABLE failing SET SORTED BY ({keys['probing']})")
 
@@ -285,4 +291,9 @@ def test_a_name_that_is_written_with_its_schema_is_not_taken_for_a_captured_one(
     lake.sql("etl", "CREATE VIEW staging.over AS FROM orders")
     assert lake.sql("etl", "FROM mart.report, any_table('staging.over')") == [(1, 2)]
     assert lake.sql("etl", "FROM staging.passed") == [(2,)]
+    lake.sql("etl", "CREATE VIEW mart.joined AS FROM orders, staging.orders s", "CREATE MACRO fmt(x, d := 2) AS x + d")
+    [(now,)] = lake.sql("etl", "FROM ducklake_current_snapshot('sales')")
+    assert lake.sql("etl", f"FROM mart.joined AT (VERSION => {now})") == [(1, 2)]
+    assert lake.sql("etl", "CREATE MACRO mart.fmt(x, d := 2) AS x + d", "USE mart", "SELECT fmt(1)") == [(3,)]
+    assert lake.sql("etl", "USE main", "DROP MACRO fmt", "SELECT mart.fmt(1)") == [(3,)]
     assert lake.sql("etl", "SELECT staging.four() FROM mart.computed, staging.customers") == [(4,)]

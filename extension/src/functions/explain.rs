@@ -63,7 +63,9 @@ pub fn access(caller: Context<'_>, verdict: Arc<Verdict>, sql: &str, nodes: &[No
             (Request::Table(table, used), _) => {
                 let column = |column| format!("{}.{column}", table.name);
                 match used {
-                    TableUse::RenameColumn(name) => add("column", &column(name), "rename", None),
+                    TableUse::RenameColumn(name) | TableUse::ChangeFields(name) => {
+                        add("column", &column(name), "rename", None)
+                    }
                     TableUse::AddColumn(name) => add("column", &column(name), "add", None),
                     TableUse::DropColumn(name) => add("column", &column(name), "drop", None),
                     TableUse::Rename(_) => add("table", &table.name.to_string(), "rename", None),

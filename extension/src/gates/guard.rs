@@ -7,7 +7,7 @@ use duckdb::ffi::duckdb_connection;
 use parking_lot::Mutex;
 use qod_policy::{
     Action, Basis, FileUse, Listing, Name, Object, ObjectKind, Place, Predecessors, Protection, Refusal, Request,
-    SourceWrite, Table, TableName, TableUse, Verdict, original_of,
+    SourceWrite, Table, TableName, TableUse, Verdict, with_originals,
 };
 use qod_protocol::link::Class;
 use qod_protocol::{Failure, FailureKind};
@@ -386,8 +386,7 @@ impl Guard {
             Request::Object(object, action) if asker == Asker::User => {
                 let (policies, name) = (verdict.policies_that_must_not_read(object, *action), &object.name);
                 // A staging copy is about to take its original's place.
-                let mut inputs = Vec::from_iter(original_of(&name.table).map(|original| name.sibling(original)));
-                inputs.push(name.clone());
+                let mut inputs: Vec<_> = with_originals(&name.table).map(|it| name.sibling(it)).collect();
                 if !policies.is_empty() {
                     for input in inputs.clone() {
                         inputs.extend(sources::affected(self.instance, &input)?);

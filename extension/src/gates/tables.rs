@@ -1,11 +1,10 @@
 //! Joins what the shim reports of a table with the names that its ids have had.
 
 use std::collections::HashSet;
-use std::iter::successors;
 
-use qod_policy::{Column, Table, TableName, original_of, staging_name};
+use qod_policy::{Column, Table, TableName, staging_name, with_originals};
 
-use crate::lake::history::{CatalogVersion, History};
+use crate::lake::history::{CatalogVersion, History, with_later_names};
 
 /// A table in the version that a statement has found.
 pub struct FoundTable<'a> {
@@ -34,8 +33,9 @@ impl FoundTable<'_> {
             let present: HashSet<_> = self.columns.iter().filter_map(|(_, field)| *field).collect();
             let absent = own.columns.keys().filter(|field| !present.contains(field));
             absent_columns.extend(absent.flat_map(|field| own.column_names(*field)));
+            let later_columns = history.columns_of_successors(self.uuid);
             for (column, field) in &mut self.columns {
-                let names = field.map(|field| own.column_names(field));
+                let names = field.map(|field| with_later_names(own.column_names(field), &later_columns));
                 column.is_name_recorded = names.as_ref().is_some_and(|names| names.contains(&column.name));
                 column.history = names.filter(|names| *names != [column.name.clone()]).unwrap_or_default();
             }
@@ -54,7 +54,7 @@ fn inherit_from_original(copy: &mut Table, history: &History) {
         for had in
             originals.iter().flat_map(|it| it.names.iter().skip_while(|had| **had != name)).filter(|had| **had != name)
         {
-            for name in successors(Some(had.clone()), original_of).map(|name| staging_name(&name)) {
+            for name in with_originals(had).map(|name| staging_name(&name)) {
                 copy.other_names.extend(Some(name).filter(|name| !copy.other_names.contains(name)));
             }
         }

@@ -133,6 +133,14 @@ impl History {
         uuids.filter(move |uuid| *uuid != other_than).filter_map(|uuid| self.table(uuid))
     }
 
+    /// The names of each renamed column of the tables that have taken one of this table's names from it.
+    pub fn columns_of_successors(&self, uuid: &str) -> Vec<&[Name]> {
+        let Some(own) = self.table(uuid) else { return Vec::new() };
+        let holders = own.names.iter().filter_map(|name| self.holders.get(&(own.schema.clone(), name.clone())));
+        let later = holders.flat_map(|uuids| uuids.iter().take_while(|other| *other != uuid));
+        distinct(later.filter_map(|uuid| self.table(uuid)).flat_map(TableHistory::renamed_columns))
+    }
+
     /// For the table with the uuid `taker`, which is to get `name`. An earlier name counts if a table gave it up on its
     /// way to this one.
     pub fn predecessors(&self, name: &TableName, taker: &str) -> Predecessors {
@@ -150,23 +158,33 @@ impl History {
 
 impl TableHistory {
     /// A column that has been dropped and replaced, as when dbt changes its type, has the later names of its successor too.
-    pub fn column_names(&self, mut field: u64) -> Vec<Name> {
-        let mut names = self.columns.get(&field).cloned().unwrap_or_default();
-        let mut latest = names.first().cloned();
-        while let Some(name) = latest.filter(|_| !self.live_columns.contains(&field))
-            && let Some((id, had)) = self.columns.range(field + 1..).find(|(_, had)| had.contains(&name))
-        {
-            let later = &had[..had.iter().rposition(|it| *it == name).unwrap_or(0)];
-            names.extend(Vec::from_iter(later.iter().filter(|it| !names.contains(it)).cloned()));
-            (field, latest) = (*id, had.first().cloned());
-        }
-        names
+    pub fn column_names(&self, field: u64) -> Vec<Name> {
+        let names = self.columns.get(&field).cloned().unwrap_or_default();
+        if self.live_columns.contains(&field) { names } else { with_later_names(names, &self.renamed_columns()) }
+    }
+
+    fn renamed_columns(&self) -> Vec<&[Name]> {
+        self.columns.values().filter(|names| names.len() > 1).map(Vec::as_slice).collect()
     }
 
     fn last_columns(&self) -> Vec<Name> {
         let last = self.ends.iter().map(|(_, end)| *end).max();
         self.ends.iter().filter(|(_, end)| Some(*end) == last).map(|(name, _)| name.clone()).collect()
     }
+}
+
+/// A column's names, and after them those to which other columns have gone on from one of them.
+pub fn with_later_names(mut names: Vec<Name>, others: &[&[Name]]) -> Vec<Name> {
+    let mut next = 0;
+    while let Some(name) = names.get(next).cloned() {
+        for later in others.iter().flat_map(|had| &had[..had.iter().rposition(|it| *it == name).unwrap_or(0)]) {
+            if !names.contains(later) {
+                names.push(later.clone());
+            }
+        }
+        next += 1;
+    }
+    names
 }
 
 /// A table that is rebuilt every hour has many predecessors, which are all alike.

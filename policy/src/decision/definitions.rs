@@ -1,12 +1,10 @@
 //! Changes of names and definitions that grants allow, but that would take a policy off its data or put one user's
 //! code in another's way.
 
-use std::iter::successors;
-
 use super::{Basis, Decision, Refusal};
 use crate::{
     Action, Column, Mention, Name, Object, ObjectKind, Place, Predecessors, Request, Table, TableName, TableUse,
-    Verdict, original_of,
+    Verdict, original_of, with_originals,
 };
 
 const SYSTEM_SCHEMAS: [&str; 2] = ["information_schema", "pg_catalog"];
@@ -64,8 +62,7 @@ impl Verdict {
             let is_kept = table.names().cloned().chain(table.originals()).any(|name| name == *earlier);
             !is_kept && self.is_mentioned(&table.name.sibling(earlier.clone()))
         };
-        let mut earlier =
-            (predecessors.table_names.iter()).flat_map(|name| successors(Some(name.clone()), original_of));
+        let mut earlier = (predecessors.table_names.iter()).flat_map(with_originals);
         if let Some(earlier) = earlier.find(is_lost) {
             return Err(Refusal::RenamedUnderPolicy(table.name.to_string(), earlier));
         }
@@ -109,8 +106,9 @@ impl Verdict {
                 return Err(Refusal::NamedByPolicy(table.name.to_string()));
             }
             TableUse::AddColumn(column) => (column, self.new_column_changes_policy(table, column)),
-            TableUse::RenameColumn(column) => (column, self.policy_needs_column(table, column, true)),
-            TableUse::DropColumn(column) => (column, self.policy_needs_column(table, column, false)),
+            TableUse::RenameColumn(column) | TableUse::ChangeFields(column) | TableUse::DropColumn(column) => {
+                (column, self.policy_needs_column(table, column, used))
+            }
             _ => return Ok(()),
         };
         if breaks { Err(Refusal::NamedByPolicy(format!("{}.{column}", table.name))) } else { Ok(()) }
@@ -135,12 +133,14 @@ impl Verdict {
         let covers = |mention: &Mention| {
             !mention.table.is_any() || mention.column.as_ref().is_none_or(|column| table.has_had_column(column))
         };
-        let is_covered = |name| self.mentions.iter().any(|mention| mention.tables().matches(name) && covers(mention));
+        let is_covered =
+            |name: &TableName| self.mentions.iter().any(|mention| mention.tables().matches(name) && covers(mention));
         let (new, original) = (name.sibling(to.clone()), original_of(&name.table).map(|it| name.sibling(it)));
         // The policies of the new name, or of its original, could be more lenient than a wildcard's.
-        let meets_others = successors(Some(to.clone()), original_of).any(|it| self.is_mentioned(&name.sibling(it)));
+        let meets_others = with_originals(to).any(|it| self.is_mentioned(&name.sibling(it)));
         let escapes = original.as_ref() != Some(&new)
-            && (original.as_ref().is_some_and(is_covered) || is_covered(name) && meets_others);
+            && ((original.is_some() && table.originals().any(|it| is_covered(&name.sibling(it))))
+                || is_covered(name) && meets_others);
         escapes || self.is_mentioned(name) || self.mentions.iter().any(|mention| mention.queries(name))
     }
 
@@ -162,12 +162,18 @@ impl Verdict {
         }
     }
 
-    fn policy_needs_column(&self, table: &Table, column: &Name, is_renamed: bool) -> bool {
+    fn policy_needs_column(&self, table: &Table, column: &Name, used: &TableUse) -> bool {
         let is_recorded = table.column(column).map_or(table.has_id, |column| column.is_name_recorded);
         let needs = |mention: &Mention| {
-            let (is_read, is_covered) = (mention.words.contains(column), mention.column.as_ref() == Some(column));
-            // A covered column may go, since its values go with it.
-            let breaks = if is_renamed { is_read || is_covered && !is_recorded } else { is_read && !is_covered };
+            let is_read = table.names_for(column).any(|name| mention.words.contains(name));
+            let is_covered = table.names_for(column).any(|name| mention.column.as_ref() == Some(name));
+            let loses_cover = mention.column.as_ref() == Some(column) && !is_recorded;
+            let breaks = match used {
+                // A covered column may go, since its values go with it.
+                TableUse::DropColumn(_) => is_read && !is_covered,
+                TableUse::ChangeFields(_) => is_read || loses_cover,
+                _ => mention.words.contains(column) || loses_cover,
+            };
             breaks && table.is_or_will_be_matched_by(mention.tables())
         };
         self.mentions.iter().any(needs) || self.is_looked_up(table, column)
@@ -201,13 +207,14 @@ impl Verdict {
                 TableUse::ChangeStorage(name) => table
                     .column(name)
                     .is_none_or(|column| mention.column.iter().chain(&mention.words).any(|word| column.has_had(word))),
-                TableUse::AddColumn(column) if mention.words.contains(column) => true,
+                TableUse::AddColumn(column) if table.names_for(column).any(|name| mention.words.contains(name)) => true,
                 _ => !table.has_id,
             };
             could_change && table.is_or_will_be_matched_by(mention.tables())
         };
         // A loader that copies `*` would put the values under another name, or into the next column, of a protected table.
-        if matches!(used, TableUse::RenameColumn(_) | TableUse::DropColumn(_)) || self.mentions.iter().any(is_affected)
+        if matches!(used, TableUse::RenameColumn(_) | TableUse::ChangeFields(_) | TableUse::DropColumn(_))
+            || self.mentions.iter().any(is_affected)
         {
             self.decide_object(&Object::stored(ObjectKind::Table, table.name.clone()), Action::Read)?;
         }

@@ -1,9 +1,7 @@
 //! Grants on tables, views and whatever else lives in a catalog.
 
-use std::iter::successors;
-
 use super::{Basis, Decision, Refusal};
-use crate::{Action, Grant, Name, Object, ObjectKind, Pattern, Place, TableName, Verb, Verdict, original_of};
+use crate::{Action, Grant, Name, Object, ObjectKind, Pattern, Place, TableName, Verb, Verdict, with_originals};
 
 impl Verb {
     pub fn allows(self, action: Action) -> bool {
@@ -70,7 +68,7 @@ impl Verdict {
     }
 
     fn holds_policy_by_name(&self, name: &TableName) -> bool {
-        successors(Some(name.table.clone()), original_of).any(|it| self.is_named_by_policy(&name.sibling(it)))
+        with_originals(&name.table).any(|it| self.is_named_by_policy(&name.sibling(it)))
     }
 
     /// A source's own tables tell of all the others, and `pg_stats` and `sqlite_stat4` hold values from them.

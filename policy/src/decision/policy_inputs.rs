@@ -1,7 +1,7 @@
 //! Who may change the tables, views and macros that a policy reads, and so decide what it shows.
 
 use super::Refusal;
-use crate::{Action, Mention, Name, Object, ObjectKind, Pattern, Place, Verdict, original_of};
+use crate::{Action, Mention, Name, Object, ObjectKind, Pattern, Place, Verdict, with_originals};
 
 /// A policy's SQL, with the catalog and schema in which its unqualified names are looked up.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,8 +28,7 @@ impl Verdict {
         let is_allowed = if is_code {
             catalogs().chain(&self.sources).all(|catalog| self.reads_unfiltered(catalog, &Pattern::any()))
         } else {
-            let original = original_of(&name.table).map(|original| name.sibling(original));
-            original.iter().chain([name]).any(|name| self.is_granted_by_name(name, action))
+            with_originals(&name.table).any(|it| self.is_granted_by_name(&name.sibling(it), action))
         };
         if is_allowed {
             return Vec::new();
