@@ -64,11 +64,11 @@ struct Search {
 struct StoredCode {
 	// Each name that they write with no schema, with those that do.
 	case_insensitive_map_t<reference_set_t<CatalogEntry>> bare_names;
-	// The same for each `schema.name` with no catalog.
+	// The same for each `schema.name` or `catalog.name`.
 	case_insensitive_map_t<reference_set_t<CatalogEntry>> two_part_names;
 	reference_set_t<CatalogEntry> all;
-	// A view puts its catalog on the path of the macros that it calls.
-	case_insensitive_set_t calling_catalogs;
+	// A view puts its schema and its catalog on the path of the macros that it calls.
+	case_insensitive_set_t view_schemas, calling_catalogs;
 	// Those that work out names as they bind.
 	reference_set_t<CatalogEntry> naming_any_view, naming_anything;
 };

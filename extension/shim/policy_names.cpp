@@ -79,7 +79,7 @@ void RefuseAmbiguity(Session &session, const Search &search, const EntryLookupIn
 		throw BinderException("Two schemas have a %s: %s", name[2],
 		                      is_macro ? "rename one of them" : "write the one that is meant, or rename the other");
 	}
-	if (search.WasAlongPath() && std::any_of(search.missed.begin(), search.missed.end(), had)) {
+	if (std::any_of(search.missed.begin(), search.missed.end(), had)) {
 		throw BinderException("Two schemas have had a %s: write the one that is meant", name[2]);
 	}
 	if (is_macro) {

@@ -3,7 +3,6 @@
 #include "duckdb/catalog/catalog_entry/scalar_macro_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_search_path.hpp"
-#include "duckdb/function/scalar_macro_function.hpp"
 #include "duckdb/main/client_data.hpp"
 #include "duckdb/main/database_manager.hpp"
 #include "duckdb/parser/qualified_name.hpp"
@@ -43,12 +42,8 @@ bool HasLongerNamesake(Session &session, CatalogEntry &found, const Words &place
 	auto other = schema->GetEntry(schema->catalog.GetCatalogTransaction(session.context), type, found.name);
 	if (!other) {
 		auto former = FormerDefinitions(session, schema->catalog, schema->name, type, found.name);
-		auto &body = found.Cast<ScalarMacroCatalogEntry>().macros[0]->Cast<ScalarMacroFunction>().expression;
-		return std::any_of(former.begin(), former.end(), [&](auto &each) {
-			auto has_moved =
-			    found.Cast<ScalarMacroCatalogEntry>().macros.size() == 1 && each.query == "SELECT " + body->ToString();
-			return !has_moved && TakesOneLess(found, 0, each.parameter_count);
-		});
+		return std::any_of(former.begin(), former.end(),
+		                   [&](auto &each) { return TakesOneLess(found, 0, each.parameter_count); });
 	}
 	if (NameOf(*other) == NameOf(found) || other->type != CatalogType::MACRO_ENTRY || other->internal) {
 		return false;
@@ -107,10 +102,13 @@ void RefuseCapture(Session &session, CatalogEntry &found, bool is_along_path, co
 		auto own = NameOf(code);
 		session.Ask(QOD_CAPTURED_NAME, {own[0], own[1], own[2], name[0], name[1], name[2]});
 	};
-	// A view's path starts at its own schema.
+	// A view's path starts at its own schema. A macro's starts at the session's, or first at that of a view above it.
+	auto &home = ClientData::Get(session.context).catalog_search_path->GetDefault();
 	auto could_have_searched = [&](CatalogEntry &code) {
 		Words place {NameOf(code)[0], NameOf(code)[1]};
-		return is_along_path && (code.type != CatalogType::VIEW_ENTRY || searched.empty() || place[0] != name[0] ||
+		auto starts_there = code.type == CatalogType::VIEW_ENTRY ||
+		                    (place == Words {home.catalog, home.schema} && !seen.view_schemas.count(name[1]));
+		return is_along_path && (!starts_there || searched.empty() || place[0] != name[0] ||
 		                         std::count(searched.begin(), searched.end(), place));
 	};
 	auto lacks_catalog = [&](CatalogEntry &code) {
@@ -121,6 +119,13 @@ void RefuseCapture(Session &session, CatalogEntry &found, bool is_along_path, co
 	for (auto &code : seen.bare_names[Key(found.type, name[2])]) {
 		if (could_have_searched(code)) {
 			IsMeant(session, code, found) ? void(is_accounted_for = true) : refuse(code);
+		}
+	}
+	// A catalog's name stands for those of its schemas that are on the path, and DuckDB may have put it in place
+	// earlier.
+	for (auto &code : seen.two_part_names[Key(found.type, name[0] + "." + name[2])]) {
+		if (!IsMeant(session, code, found) && (NameOf(code)[0] == name[0] || name[1] != DEFAULT_SCHEMA)) {
+			refuse(code);
 		}
 	}
 	for (auto &code : seen.two_part_names[Key(found.type, name[1] + "." + name[2])]) {
@@ -135,9 +140,13 @@ void RefuseCapture(Session &session, CatalogEntry &found, bool is_along_path, co
 	}
 }
 
-// What stands before a table may be a catalog's name, and before a call its first argument.
-bool LacksSchema(ClientContext &context, const Words &written, CatalogType type) {
-	return written[1].empty() || (written[0].empty() && DatabaseManager::Get(context).GetDatabase(written[1])) ||
+bool FollowsCatalog(ClientContext &context, const Words &written) {
+	return written[0].empty() && !written[1].empty() && DatabaseManager::Get(context).GetDatabase(written[1]);
+}
+
+// What stands before a call may be its first argument.
+bool IsBare(ClientContext &context, const Words &written, CatalogType type) {
+	return written[1].empty() ||
 	       (type == CatalogType::SCALAR_FUNCTION_ENTRY &&
 	        !Catalog::GetEntry(context, written[0], written[1], {type, written[2]}, OnEntryNotFound::RETURN_NULL));
 }
@@ -149,12 +158,16 @@ void NoteNames(Session &session, CatalogEntry &code) {
 	if (!seen.all.insert(code).second) {
 		return;
 	}
+	if (code.type == CatalogType::VIEW_ENTRY) {
+		seen.view_schemas.insert(NameOf(code)[1]);
+	}
 	ReferenceList references;
 	references.Add(code);
 	for (auto &[written, type] : references.all) {
-		if (LacksSchema(session.context, written, type)) {
+		if (IsBare(session.context, written, type)) {
 			seen.bare_names[Key(type, written[2])].insert(code);
-		} else if (written[0].empty()) {
+		}
+		if (written[0].empty() && !written[1].empty()) {
 			seen.two_part_names[Key(type, written[1] + "." + written[2])].insert(code);
 		}
 		if (code.type == CatalogType::VIEW_ENTRY && type != CatalogType::TABLE_ENTRY &&
@@ -200,7 +213,7 @@ void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &sea
 void RefuseCapturedName(Session &session, CatalogEntry &found, const QualifiedName &written) {
 	Scoped<Search> apart(session.search, {});
 	RefuseCapture(session, found,
-	              LacksSchema(session.context, {written.catalog, written.schema, written.name}, found.type), {});
+	              written.schema.empty() || FollowsCatalog(session.context, {written.catalog, written.schema}), {});
 	NoteNames(session, found);
 }
 

@@ -29,12 +29,17 @@ pub struct Table {
     pub is_source_view: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Column {
     /// In the version of the table that the statement reads.
     pub name: Name,
     /// Every name that its field id has had, the latest first. Empty if it has had only one.
     pub history: Vec<Name>,
+    /// In a staging copy or a backup, those that it has had in the original. They bring masks and denials, and nothing else:
+    /// someone else may have given them.
+    pub inherited_names: Vec<Name>,
+    /// Those of its names that have gone to another column since, in a later version or in the original.
+    pub lost_names: Vec<Name>,
     /// As for a table.
     pub is_name_recorded: bool,
     pub has_default: bool,
@@ -67,7 +72,7 @@ impl Predecessors {
 
 impl Column {
     pub fn new(name: Name) -> Self {
-        Self { name, history: Vec::new(), is_name_recorded: false, has_default: false }
+        Self { name, ..Self::default() }
     }
 
     /// A column's copy counts as having had its name.
@@ -76,7 +81,11 @@ impl Column {
             let split = had.as_str().split_at_checked(name.as_str().len());
             split.is_some_and(|(start, end)| name.is(start) && end.eq_ignore_ascii_case(COLUMN_COPY_SUFFIX))
         };
-        [&self.name].into_iter().chain(&self.history).any(|had| had == name || is_copy(had))
+        [&self.name]
+            .into_iter()
+            .chain(&self.history)
+            .chain(&self.inherited_names)
+            .any(|had| had == name || is_copy(had))
     }
 
     /// A name that the history lacks was given in the open transaction.

@@ -649,6 +649,50 @@ def test_a_policy_that_is_updated_after_a_rename_still_covers_what_came_before(q
         assert "is denied" in lake.outcome("alice", f"SELECT phone FROM {source}"), source
 
 
+def test_a_policy_that_moves_to_a_tables_new_name_covers_its_backup_and_its_staging_copy(qod, request):
+    lake = Lake(qod, "moving")
+    request.addfinalizer(lake.close)
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "ALTER TABLE t RENAME TO t__backup", f"CREATE TABLE t AS {ROWS}")
+    lake.sql(
+        "etl", "CREATE TABLE t__dbt_tmp AS FROM t", "ALTER TABLE t RENAME phone TO tel", "ALTER TABLE t RENAME TO u"
+    )
+    for policy in (
+        {"rowPolicies": [on("u", predicateSql="id = 1")]},
+        {"columnPolicies": [on("*", column="tel", action="deny")]},
+    ):
+        lake.set_policies(**policy)
+        for copy in ("t__backup", "t__dbt_tmp"):
+            assert "access denied" in lake.outcome("alice", f"FROM {copy}"), (copy, policy)
+
+
+@pytest.mark.parametrize(("earlier", "other"), [("loading", "loading"), ("load__tmp", "load")])
+def test_another_tables_renames_give_no_column_to_a_filter(qod, request, earlier, other):
+    denial = on("t", column="phone", action="deny")
+    lake = Lake(qod, other, rowPolicies=[on("t", predicateSql="shown")], columnPolicies=[denial])
+    request.addfinalizer(lake.close)
+    lake.sql("etl", f"CREATE TABLE {earlier} AS SELECT *, true AS active {ROWS}", f"ALTER TABLE {earlier} RENAME TO t")
+    before = snapshot(lake)
+    lake.sql("etl", "ALTER TABLE t ADD shown BOOLEAN DEFAULT false")
+    lake.sql("alice", f"CREATE TABLE {other} (shown BOOLEAN, id INT)")
+    for change in ("shown TO active", "active TO shown", "shown TO active", "id TO phone"):
+        lake.sql("alice", f"ALTER TABLE {other} RENAME {change}")
+    assert "cannot be applied" in lake.outcome("alice", f"SELECT id FROM t AT (VERSION => {before})")
+    assert lake.sql("alice", "SELECT id FROM t") == []
+
+
+def test_a_filter_does_not_read_a_column_that_has_since_lost_its_name(qod, request):
+    lake = Lake(qod, "lost")
+    request.addfinalizer(lake.close)
+    create = "CREATE TABLE t AS SELECT 'eu' AS country"
+    lake.sql("etl", create, "ALTER TABLE t RENAME TO t__backup", create)
+    before = snapshot(lake)
+    lake.sql("etl", "ALTER TABLE t RENAME country TO billing", "ALTER TABLE t ADD country VARCHAR DEFAULT 'us'")
+    lake.set_policies(rowPolicies=[on("t", predicateSql="country = 'eu'")])
+    assert lake.sql("alice", "FROM t") == []
+    for source in ("t__backup", f"t AT (VERSION => {before})"):
+        assert "cannot be applied" in lake.outcome("alice", f"FROM {source}"), source
+
+
 def test_no_staging_copy_is_renamed_away_in_the_transaction_that_made_it(qod, request):
     lake = Lake(qod, "carried", rowPolicies=[on("old", predicateSql="id = 1")])
     request.addfinalizer(lake.close)

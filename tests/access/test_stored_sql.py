@@ -156,7 +156,10 @@ def test_a_default_reads_no_column_of_a_merges_source(lake):
 
 def test_nothing_on_the_callers_path_takes_a_name_in_a_view_or_a_macro(lake):
     lake.sql("etl", "CREATE SCHEMA util", "CREATE TABLE rates AS SELECT 'meant' AS r", "CREATE MACRO half(x) AS x")
-    lake.sql("etl", "CREATE MACRO summary(x) AS x")
+    lake.sql("etl", "CREATE MACRO summary(x) AS x", "CREATE MACRO by_catalog(x) AS sales.half(x)")
+    lake.sql("etl", "CREATE MACRO rows_by_catalog() AS TABLE FROM sales.rates")
+    by_catalog = ["SELECT main.by_catalog('meant')", "FROM main.rows_by_catalog()"]
+    assert all(lake.sql("etl", sql) == [("meant",)] for sql in by_catalog)
     meant = {
         "MACRO report() AS TABLE FROM rates": "FROM main.report()",
         "VIEW util.report AS FROM rates": "FROM util.report",
@@ -182,7 +185,7 @@ def test_nothing_on_the_callers_path_takes_a_name_in_a_view_or_a_macro(lake):
         "author", "CREATE VIEW scratch.rates AS SELECT 'planted' AS r", "CREATE MACRO scratch.half(x) AS 'planted'"
     )
     lake.sql("author", "CREATE MACRO scratch.summary(x) AS 'planted'")
-    for sql in meant.values():
+    for sql in (*meant.values(), *by_catalog):
         assert "would be taken from sales.scratch" in lake.outcome("admin", sql), sql
     assert "would be taken" in lake.outcome("admin", "FROM main.report() WHERE r <> 'scratch.rates'")
     assert all(lake.sql("admin", sql) == [("meant",)] for sql in unaffected.values())
@@ -295,5 +298,8 @@ def test_a_name_that_is_written_with_its_schema_is_not_taken_for_a_captured_one(
     [(now,)] = lake.sql("etl", "FROM ducklake_current_snapshot('sales')")
     assert lake.sql("etl", f"FROM mart.joined AT (VERSION => {now})") == [(1, 2)]
     assert lake.sql("etl", "CREATE MACRO mart.fmt(x, d := 2) AS x + d", "USE mart", "SELECT fmt(1)") == [(3,)]
-    assert lake.sql("etl", "USE main", "DROP MACRO fmt", "SELECT mart.fmt(1)") == [(3,)]
+    lake.sql("etl", "CREATE VIEW base AS FROM main.orders", "CREATE MACRO over_base() AS TABLE FROM base", "USE main")
+    lake.sql("etl", "CREATE VIEW base AS SELECT 5", "CREATE OR REPLACE VIEW mart.base AS FROM main.base", "USE mart")
+    assert lake.sql("etl", "FROM over_base()") == [(5,)]
+    lake.sql("etl", "USE main")
     assert lake.sql("etl", "SELECT staging.four() FROM mart.computed, staging.customers") == [(4,)]

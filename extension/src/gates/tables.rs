@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use qod_policy::{Column, Table, TableName, staging_name, with_originals};
+use qod_policy::{Column, Name, Table, TableName, staging_name, with_originals};
 
-use crate::lake::history::{CatalogVersion, History, with_later_names};
+use crate::lake::history::{CatalogVersion, History, TableHistory};
 
 /// A table in the version that a statement has found.
 pub struct FoundTable<'a> {
@@ -33,40 +33,55 @@ impl FoundTable<'_> {
             let present: HashSet<_> = self.columns.iter().filter_map(|(_, field)| *field).collect();
             let absent = own.columns.keys().filter(|field| !present.contains(field));
             absent_columns.extend(absent.flat_map(|field| own.column_names(*field)));
-            let later_columns = history.columns_of_successors(self.uuid);
             for (column, field) in &mut self.columns {
-                let names = field.map(|field| with_later_names(own.column_names(field), &later_columns));
+                let names = field.map(|field| own.column_names(field));
+                column.lost_names = field.iter().flat_map(|field| own.lost_names(*field)).cloned().collect();
                 column.is_name_recorded = names.as_ref().is_some_and(|names| names.contains(&column.name));
                 column.history = names.filter(|names| *names != [column.name.clone()]).unwrap_or_default();
             }
         }
+        let uuid = self.uuid;
         let mut table = Table { is_name_recorded, other_names, absent_columns, ..self.without_history() };
-        inherit_from_original(&mut table, history);
+        inherit_from_original(&mut table, uuid, history);
         Some(table)
     }
 }
 
 /// A staging copy is one of its original under each of that table's names, and has its columns under each of theirs.
-/// Renaming the copy or its columns changes neither.
-fn inherit_from_original(copy: &mut Table, history: &History) {
-    for name in Vec::from_iter(copy.originals()) {
-        let originals: Vec<_> = history.holders(&copy.name.sibling(name.clone()), "").collect();
-        for had in
-            originals.iter().flat_map(|it| it.names.iter().skip_while(|had| **had != name)).filter(|had| **had != name)
-        {
-            for name in with_originals(had).map(|name| staging_name(&name)) {
-                copy.other_names.extend(Some(name).filter(|name| !copy.other_names.contains(name)));
+/// Renaming the copy or its columns changes neither. While it has a staging name, as a backup does too, it also takes the
+/// names that the original gets later.
+fn inherit_from_original(copy: &mut Table, uuid: &str, history: &History) {
+    let present: Vec<_> = with_originals(&copy.name.table).skip(1).collect();
+    let mut originals = present.clone();
+    copy.originals().for_each(|name| add(&mut originals, name));
+    for name in originals {
+        let takes_later = present.contains(&name);
+        for original in history.holders(&copy.name.sibling(name.clone()), uuid) {
+            let names = original.names.iter().skip_while(|had| !takes_later && **had != name);
+            for had in names.flat_map(with_originals).filter(|had| *had != name) {
+                add(&mut copy.other_names, staging_name(&had));
+            }
+            for column in &mut copy.columns {
+                inherit_names(column, original, takes_later);
             }
         }
-        let renamed = originals.iter().flat_map(|original| original.columns.values()).filter(|names| names.len() > 1);
-        let renamed: Vec<_> = renamed.collect();
-        for column in &mut copy.columns {
-            let earlier = renamed.iter().flat_map(|names| names.iter().skip_while(|had| !column.has_had(had)));
-            let earlier: Vec<_> = earlier.filter(|had| !column.has_had(had)).cloned().collect();
-            if column.history.is_empty() && !earlier.is_empty() {
-                column.history.push(column.name.clone());
-            }
-            column.history.extend(earlier);
+    }
+}
+
+fn inherit_names(column: &mut Column, original: &TableHistory, takes_later: bool) {
+    for (field, names) in original.columns.iter().filter(|(_, names)| names.len() > 1) {
+        let Some(at) = names.iter().position(|had| column.has_had(had)) else { continue };
+        for name in &names[if takes_later { 0 } else { at }..] {
+            add(&mut column.inherited_names, name.clone());
         }
+        if takes_later && original.lost_names(*field).any(|name| *name == column.name) {
+            add(&mut column.lost_names, column.name.clone());
+        }
+    }
+}
+
+fn add(names: &mut Vec<Name>, name: Name) {
+    if !names.contains(&name) {
+        names.push(name);
     }
 }

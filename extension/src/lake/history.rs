@@ -133,14 +133,6 @@ impl History {
         uuids.filter(move |uuid| *uuid != other_than).filter_map(|uuid| self.table(uuid))
     }
 
-    /// The names of each renamed column of the tables that have taken one of this table's names from it.
-    pub fn columns_of_successors(&self, uuid: &str) -> Vec<&[Name]> {
-        let Some(own) = self.table(uuid) else { return Vec::new() };
-        let holders = own.names.iter().filter_map(|name| self.holders.get(&(own.schema.clone(), name.clone())));
-        let later = holders.flat_map(|uuids| uuids.iter().take_while(|other| *other != uuid));
-        distinct(later.filter_map(|uuid| self.table(uuid)).flat_map(TableHistory::renamed_columns))
-    }
-
     /// For the table with the uuid `taker`, which is to get `name`. An earlier name counts if a table gave it up on its
     /// way to this one.
     pub fn predecessors(&self, name: &TableName, taker: &str) -> Predecessors {
@@ -163,6 +155,15 @@ impl TableHistory {
         if self.live_columns.contains(&field) { names } else { with_later_names(names, &self.renamed_columns()) }
     }
 
+    /// The earlier names of a column that is still there, which another has now.
+    pub fn lost_names(&self, field: u64) -> impl Iterator<Item = &Name> {
+        let own = self.columns.get(&field).filter(|_| self.live_columns.contains(&field));
+        let is_taken = move |name: &&Name| {
+            self.live_columns.iter().any(|other| *other != field && self.columns[other].first() == Some(*name))
+        };
+        own.into_iter().flat_map(|names| &names[1..]).filter(is_taken)
+    }
+
     fn renamed_columns(&self) -> Vec<&[Name]> {
         self.columns.values().filter(|names| names.len() > 1).map(Vec::as_slice).collect()
     }
@@ -174,7 +175,7 @@ impl TableHistory {
 }
 
 /// A column's names, and after them those to which other columns have gone on from one of them.
-pub fn with_later_names(mut names: Vec<Name>, others: &[&[Name]]) -> Vec<Name> {
+fn with_later_names(mut names: Vec<Name>, others: &[&[Name]]) -> Vec<Name> {
     let mut next = 0;
     while let Some(name) = names.get(next).cloned() {
         for later in others.iter().flat_map(|had| &had[..had.iter().rposition(|it| *it == name).unwrap_or(0)]) {

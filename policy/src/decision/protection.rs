@@ -167,7 +167,11 @@ impl Verdict {
     }
 
     fn decide_stored_column(&self, table: &Table, column: &Name) -> Decision<'_> {
-        let was_renamed = || table.columns.iter().any(|column| !column.history.is_empty());
+        let was_renamed = || {
+            table.columns.iter().any(|column| {
+                [&column.history, &column.inherited_names, &column.lost_names].iter().any(|it| !it.is_empty())
+            })
+        };
         if self.mask(table, column)?.is_some() && was_renamed() {
             let rules = self.protection(table)?.unwrap_or_default().columns;
             if rules.contains(&(column.clone(), ColumnRule::Withhold)) {
@@ -202,7 +206,10 @@ impl Verdict {
         };
         // That key stays when the column that it came from is dropped, and under any later name of the table.
         let mut on_columns = self.roles.iter().flat_map(|role| &role.column_policies);
-        let mut names = table.columns.iter().flat_map(|column| column.history.iter().chain([&column.name]));
+        let mut names = table
+            .columns
+            .iter()
+            .flat_map(|column| column.history.iter().chain(&column.inherited_names).chain([&column.name]));
         let has_copied_key = names.any(|name| name.as_str().to_ascii_lowercase().starts_with(COPIED_KEY))
             && on_columns.any(|policy| table.is_or_will_be_matched_by(policy.tables()));
         let original = table.originals().find(|original| is_named(original) || may_hold_copies(original));
@@ -300,7 +307,7 @@ fn column_aliases(table: &Table, words: &HashSet<Name>) -> Vec<(Name, Name)> {
     let aliases = table.columns.iter().zip(&wanted).enumerate().map(|(index, (column, name))| {
         (
             column.name.clone(),
-            if shared.contains(name) || !words.contains(*name) {
+            if shared.contains(name) || !words.contains(*name) || column.lost_names.contains(name) {
                 format!(" qod {index}").into()
             } else {
                 (*name).clone()
