@@ -164,6 +164,8 @@ void HookSchemas(Catalog &any) {
 		auto schema = find(catalog, transaction, lookup, if_missing);
 		if (schema && session) {
 			HookEntries(*schema);
+		} else if (session && lookup.GetAtClause()) { // the schema may be younger than that version
+			session->search.missed.push_back({catalog->GetName(), name});
 		}
 		return schema;
 	};

@@ -67,8 +67,10 @@ struct StoredCode {
 	// The same for each `schema.name` or `catalog.name`.
 	case_insensitive_map_t<reference_set_t<CatalogEntry>> two_part_names;
 	reference_set_t<CatalogEntry> all;
-	// A view puts its schema and its catalog on the path of the macros that it calls.
-	case_insensitive_set_t view_schemas, calling_catalogs;
+	// Each function that they call with something before its name.
+	case_insensitive_map_t<reference_set_t<CatalogEntry>> dotted_calls;
+	// The catalog and schema of each view that may call a macro, on whose path it puts them.
+	std::set<Words> calling_views;
 	// Those that work out names as they bind.
 	reference_set_t<CatalogEntry> naming_any_view, naming_anything;
 };

@@ -62,8 +62,12 @@ void RefuseAmbiguousCall(Session &session, CatalogEntry &found) {
 	for (auto &place : ClientData::Get(session.context).catalog_search_path->Get()) {
 		places.insert({place.catalog, place.schema});
 	}
-	for (auto &code : session.stored_code.all) {
-		places.insert({NameOf(code)[0], NameOf(code)[1]});
+	auto &seen = session.stored_code;
+	places.insert(seen.calling_views.begin(), seen.calling_views.end());
+	for (auto &callers : {seen.dotted_calls[name[2]], seen.naming_anything}) {
+		for (auto &code : callers) {
+			places.insert({NameOf(code)[0], NameOf(code)[1]});
+		}
 	}
 	for (auto &place : places) {
 		if (HasLongerNamesake(session, found, place)) {
@@ -102,18 +106,19 @@ void RefuseCapture(Session &session, CatalogEntry &found, bool is_along_path, co
 		auto own = NameOf(code);
 		session.Ask(QOD_CAPTURED_NAME, {own[0], own[1], own[2], name[0], name[1], name[2]});
 	};
-	// A view's path starts at its own schema. A macro's starts at the session's, or first at that of a view above it.
+	// A view's path starts at its own schema. A macro's starts at the session's, unless a view calls it.
 	auto &home = ClientData::Get(session.context).catalog_search_path->GetDefault();
 	auto could_have_searched = [&](CatalogEntry &code) {
 		Words place {NameOf(code)[0], NameOf(code)[1]};
 		auto starts_there = code.type == CatalogType::VIEW_ENTRY ||
-		                    (place == Words {home.catalog, home.schema} && !seen.view_schemas.count(name[1]));
+		                    (place == Words {home.catalog, home.schema} && seen.calling_views.empty());
 		return is_along_path && (!starts_there || searched.empty() || place[0] != name[0] ||
 		                         std::count(searched.begin(), searched.end(), place));
 	};
 	auto lacks_catalog = [&](CatalogEntry &code) {
-		return NameOf(code)[0] != name[0] &&
-		       (IsOnSessionPath(session.context, name[0]) || seen.calling_catalogs.count(name[0]));
+		return NameOf(code)[0] != name[0] && (IsOnSessionPath(session.context, name[0]) ||
+		                                      std::any_of(seen.calling_views.begin(), seen.calling_views.end(),
+		                                                  [&](auto &place) { return place[0] == name[0]; }));
 	};
 	auto is_accounted_for = false;
 	for (auto &code : seen.bare_names[Key(found.type, name[2])]) {
@@ -158,9 +163,6 @@ void NoteNames(Session &session, CatalogEntry &code) {
 	if (!seen.all.insert(code).second) {
 		return;
 	}
-	if (code.type == CatalogType::VIEW_ENTRY) {
-		seen.view_schemas.insert(NameOf(code)[1]);
-	}
 	ReferenceList references;
 	references.Add(code);
 	for (auto &[written, type] : references.all) {
@@ -170,15 +172,19 @@ void NoteNames(Session &session, CatalogEntry &code) {
 		if (written[0].empty() && !written[1].empty()) {
 			seen.two_part_names[Key(type, written[1] + "." + written[2])].insert(code);
 		}
-		if (code.type == CatalogType::VIEW_ENTRY && type != CatalogType::TABLE_ENTRY &&
-		    !FindBuiltIn(session.context, type, written[2])) {
-			seen.calling_catalogs.insert(NameOf(code)[0]);
+		if (type == CatalogType::SCALAR_FUNCTION_ENTRY && !written[1].empty()) {
+			seen.dotted_calls[written[2]].insert(code);
 		}
-		if (type == CatalogType::TABLE_FUNCTION_ENTRY && StringUtil::CIEquals(written[2], "query")) {
+		auto is_query = type == CatalogType::TABLE_FUNCTION_ENTRY && StringUtil::CIEquals(written[2], "query");
+		if (is_query) {
 			seen.naming_anything.insert(code);
+		}
+		if (is_query || (type == CatalogType::TABLE_FUNCTION_ENTRY && NAMING_TABLES.count(written[2]))) {
 			seen.naming_any_view.insert(code);
-		} else if (type == CatalogType::TABLE_FUNCTION_ENTRY && NAMING_TABLES.count(written[2])) {
-			seen.naming_any_view.insert(code);
+		}
+		if (code.type == CatalogType::VIEW_ENTRY && type != CatalogType::TABLE_ENTRY &&
+		    (is_query || !(FindBuiltIn(session.context, type, written[2]) || IsWindowFunction(written[2])))) {
+			seen.calling_views.insert({NameOf(code)[0], NameOf(code)[1]});
 		}
 	}
 }

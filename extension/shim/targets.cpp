@@ -235,7 +235,7 @@ private:
 		NewEntry(view, QOD_VIEW, view.view_name);
 		auto watched = Binder::CreateBinder(context, &binder, BinderType::VIEW_BINDER);
 		watched->SetSearchPath(Catalog::GetCatalog(context, view.catalog), view.schema);
-		session.stored_code.view_schemas.insert(view.schema);
+		session.stored_code.calling_views.insert({view.catalog, view.schema});
 		watched->SetCanContainNulls(true);
 		watched->Bind(*view.query->Copy());
 	}

@@ -20,6 +20,9 @@ pub struct Table {
     pub is_name_recorded: bool,
     /// The other names that its id has had. A table never leaves its schema.
     pub other_names: Vec<Name>,
+    /// Those of them that have gone to a table which has since renamed or dropped a column or a field. A policy on such a
+    /// name may have been written for that table's columns.
+    pub outdated_names: Vec<Name>,
     pub columns: Vec<Column>,
     /// The names of its columns in other versions. The paths of its files can still hold their values.
     pub absent_columns: Vec<Name>,
@@ -38,7 +41,7 @@ pub struct Column {
     /// In a staging copy or a backup, those that it has had in the original. They bring masks and denials, and nothing else:
     /// someone else may have given them.
     pub inherited_names: Vec<Name>,
-    /// Those of its names that have gone to another column since, in a later version or in the original.
+    /// Those of its names that have gone to another column since.
     pub lost_names: Vec<Name>,
     /// As for a table.
     pub is_name_recorded: bool,
@@ -103,6 +106,7 @@ impl Table {
             has_id: false,
             is_name_recorded: false,
             other_names: Vec::new(),
+            outdated_names: Vec::new(),
             columns,
             absent_columns: Vec::new(),
             overlapping: Vec::new(),

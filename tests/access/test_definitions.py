@@ -586,9 +586,10 @@ def test_time_travel_takes_no_field_of_a_struct_for_another(qod, request):
     assert lake.sql("alice", f"SELECT id, phone, contact FROM grown {at}, m {at}, s {at}") == [(1, None, None)]
 
 
-def test_a_wildcard_mask_holds_up_no_swap_of_tables_that_lack_its_column(qod, request):
-    mask = on("*", column="email", action="mask", transformSql="'***'")
-    lake = Lake(qod, "atomic", rowPolicies=[on("t", predicateSql="id = 1")], columnPolicies=[mask])
+@pytest.mark.parametrize("column", ["email", "phone"])
+def test_a_wildcard_mask_holds_up_no_swap_of_a_filtered_table(qod, request, column):
+    mask = on("*", column=column, action="mask", transformSql="'***'")
+    lake = Lake(qod, f"atomic{column}", rowPolicies=[on("t", predicateSql="id = 1")], columnPolicies=[mask])
     request.addfinalizer(lake.close)
     lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "BEGIN", f"CREATE TABLE t_new AS {ROWS}")
     lake.sql("etl", "ALTER TABLE t RENAME TO t_old", "ALTER TABLE t_new RENAME TO t", "COMMIT")
@@ -645,8 +646,8 @@ def test_a_policy_that_is_updated_after_a_rename_still_covers_what_came_before(q
     changes += ["d RENAME phone TO old", "d ADD phone VARCHAR", "d DROP old", "d RENAME phone TO tel"]
     lake.sql("etl", *(f"ALTER TABLE {change}" for change in changes))
     lake.set_policies(columnPolicies=[on(table, column="tel", action="deny") for table in "kd"])
-    for source in ("k__backup", f"d AT (VERSION => {before})"):
-        assert "is denied" in lake.outcome("alice", f"SELECT phone FROM {source}"), source
+    assert "may not fit it" in lake.outcome("alice", "SELECT phone FROM k__backup")
+    assert "is denied" in lake.outcome("alice", f"SELECT phone FROM d AT (VERSION => {before})")
 
 
 def test_a_policy_that_moves_to_a_tables_new_name_covers_its_backup_and_its_staging_copy(qod, request):
@@ -656,10 +657,11 @@ def test_a_policy_that_moves_to_a_tables_new_name_covers_its_backup_and_its_stag
     lake.sql(
         "etl", "CREATE TABLE t__dbt_tmp AS FROM t", "ALTER TABLE t RENAME phone TO tel", "ALTER TABLE t RENAME TO u"
     )
-    for policy in (
-        {"rowPolicies": [on("u", predicateSql="id = 1")]},
-        {"columnPolicies": [on("*", column="tel", action="deny")]},
-    ):
+    lake.sql(
+        "etl", "CREATE OR REPLACE TABLE u AS FROM u", "ALTER TABLE u RENAME tel TO cell", "ALTER TABLE u RENAME TO v"
+    )
+    filters = [{"rowPolicies": [on(table, predicateSql="id = 1")]} for table in "uv"]
+    for policy in filters + [{"columnPolicies": [on("*", column=name, action="deny")]} for name in ("tel", "cell")]:
         lake.set_policies(**policy)
         for copy in ("t__backup", "t__dbt_tmp"):
             assert "access denied" in lake.outcome("alice", f"FROM {copy}"), (copy, policy)
@@ -689,8 +691,21 @@ def test_a_filter_does_not_read_a_column_that_has_since_lost_its_name(qod, reque
     lake.sql("etl", "ALTER TABLE t RENAME country TO billing", "ALTER TABLE t ADD country VARCHAR DEFAULT 'us'")
     lake.set_policies(rowPolicies=[on("t", predicateSql="country = 'eu'")])
     assert lake.sql("alice", "FROM t") == []
-    for source in ("t__backup", f"t AT (VERSION => {before})"):
-        assert "cannot be applied" in lake.outcome("alice", f"FROM {source}"), source
+    assert "may not fit it" in lake.outcome("alice", "FROM t__backup")
+    assert "cannot be applied" in lake.outcome("alice", f"FROM t AT (VERSION => {before})")
+
+
+def test_a_backup_is_refused_once_its_successor_has_renamed_or_dropped_a_column_or_a_field(qod, request):
+    changes = {"a": "RENAME info.tel TO fax", "b": "DROP info.tel", "c": "DROP n", "d": "RENAME n TO m"}
+    harmless = {"e": "ADD other INT", "f": "ALTER n TYPE BIGINT", "g": "ADD info.fax INT"}
+    lake = Lake(qod, "outdated", rowPolicies=[on(table, predicateSql="id = 1") for table in changes | harmless])
+    request.addfinalizer(lake.close)
+    for table, change in (changes | harmless).items():
+        create = f"CREATE TABLE {table} AS SELECT 1 AS id, 1 AS n, {{city: 'x', tel: 'y'}} AS info"
+        lake.sql("etl", create, f"ALTER TABLE {table} RENAME TO old_{table}", create, f"ALTER TABLE {table} {change}")
+        assert lake.sql("alice", f"SELECT id FROM {table}") == [(1,)]
+        expected = "may not fit it" if table in changes else "(1,)"
+        assert expected in str(lake.outcome("alice", f"SELECT id FROM old_{table}")), change
 
 
 def test_no_staging_copy_is_renamed_away_in_the_transaction_that_made_it(qod, request):

@@ -303,3 +303,26 @@ def test_a_name_that_is_written_with_its_schema_is_not_taken_for_a_captured_one(
     assert lake.sql("etl", "FROM over_base()") == [(5,)]
     lake.sql("etl", "USE main")
     assert lake.sql("etl", "SELECT staging.four() FROM mart.computed, staging.customers") == [(4,)]
+
+
+def test_a_macro_beneath_a_view_and_a_view_in_time_travel_take_no_planted_name(lake):
+    lake.sql("etl", "CREATE SCHEMA fin", "CREATE SCHEMA shop", "USE fin", "CREATE MACRO hourly() AS TABLE SELECT 1")
+    lake.sql("etl", "CREATE MACRO nightly() AS TABLE FROM hourly()", "CREATE VIEW shop.loads AS FROM fin.nightly()")
+    assert lake.sql("etl", "FROM shop.loads") == [(1,)]
+    lake.sql("builder", "CREATE MACRO main.hourly() AS TABLE SELECT 2")
+    assert "would be taken from sales.main" in lake.outcome("etl", "FROM shop.loads")
+
+    lake.sql("etl", "USE main", "CREATE TABLE dues AS SELECT 1", "CREATE VIEW scratch.dues AS SELECT 2")
+    [(now,)] = lake.sql("etl", "FROM ducklake_current_snapshot('sales')")
+    lake.sql("etl", "CREATE SCHEMA late", f"CREATE VIEW late.owed AS FROM dues AT (VERSION => {now})")
+    assert lake.sql("etl", "FROM late.owed") == [(1,)]
+    lake.sql("etl", "USE scratch")
+    assert "would be taken from sales.scratch" in lake.outcome("etl", "FROM late.owed")
+    lake.sql("etl", "USE main")
+
+
+def test_a_view_that_calls_no_macro_holds_up_none(lake):
+    lake.sql("etl", "CREATE SCHEMA side", "CREATE TABLE items AS SELECT 1", "CREATE VIEW side.items AS SELECT 2")
+    lake.sql("etl", "CREATE VIEW side.over AS FROM items", "CREATE MACRO recent() AS TABLE FROM items")
+    lake.sql("etl", "CREATE MACRO pad(x) AS x", "CREATE MACRO side.pad(x, y) AS x")
+    assert lake.sql("etl", "SELECT *, pad(3) FROM recent(), side.over") == [(1, 2, 3)]

@@ -56,7 +56,16 @@ impl Record {
         let mut shown = HashSet::new();
         let tables = tables.filter(|table| shown.insert(Arc::as_ptr(table)));
         let tables: Vec<_> = tables
-            .map(|table| (table.has_id, &table.other_names, &table.columns, &table.absent_columns, &table.overlapping))
+            .map(|table| {
+                (
+                    table.has_id,
+                    &table.other_names,
+                    &table.outdated_names,
+                    &table.columns,
+                    &table.absent_columns,
+                    &table.overlapping,
+                )
+            })
             .collect();
         let listed = self.listed_under.as_ref().map(|verdict| (verdict.identity.superuser, &verdict.roles));
         let catalogs: BTreeSet<_> = self.policy_catalogs.iter().map(Name::as_str).collect();

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use qod_policy::{Column, Name, Table, TableName, staging_name, with_originals};
 
-use crate::lake::history::{CatalogVersion, History, TableHistory};
+use crate::lake::history::{CatalogVersion, History, with_later_names};
 
 /// A table in the version that a statement has found.
 pub struct FoundTable<'a> {
@@ -41,7 +41,10 @@ impl FoundTable<'_> {
             }
         }
         let uuid = self.uuid;
-        let mut table = Table { is_name_recorded, other_names, absent_columns, ..self.without_history() };
+        let is_outdated = |name: &&Name| history.is_outdated(&self.name.sibling((*name).clone()), uuid);
+        let outdated_names = other_names.iter().filter(is_outdated).cloned().collect();
+        let mut table =
+            Table { is_name_recorded, other_names, outdated_names, absent_columns, ..self.without_history() };
         inherit_from_original(&mut table, uuid, history);
         Some(table)
     }
@@ -51,32 +54,37 @@ impl FoundTable<'_> {
 /// Renaming the copy or its columns changes neither. While it has a staging name, as a backup does too, it also takes the
 /// names that the original gets later.
 fn inherit_from_original(copy: &mut Table, uuid: &str, history: &History) {
-    let present: Vec<_> = with_originals(&copy.name.table).skip(1).collect();
-    let mut originals = present.clone();
-    copy.originals().for_each(|name| add(&mut originals, name));
-    for name in originals {
-        let takes_later = present.contains(&name);
-        for original in history.holders(&copy.name.sibling(name.clone()), uuid) {
-            let names = original.names.iter().skip_while(|had| !takes_later && **had != name);
-            for had in names.flat_map(with_originals).filter(|had| *had != name) {
-                add(&mut copy.other_names, staging_name(&had));
-            }
-            for column in &mut copy.columns {
-                inherit_names(column, original, takes_later);
-            }
+    let (mut originals, mut later) =
+        (Vec::from_iter(copy.originals()), Vec::from_iter(with_originals(&copy.name.table).skip(1)));
+    let holders = |name: &Name| history.holders(&copy.name.sibling(name.clone()), uuid).collect::<Vec<_>>();
+    // A later name may have gone on to a rebuilt table, and that to yet another name.
+    let mut next = 0;
+    while let Some(name) = later.get(next) {
+        let names: Vec<_> = holders(name).iter().flat_map(|it| &it.names).flat_map(with_originals).collect();
+        names.into_iter().for_each(|name| add(&mut later, name));
+        next += 1;
+    }
+    later.iter().for_each(|name| add(&mut originals, name.clone()));
+
+    let (mut table_names, mut renamed) = (later.clone(), HashSet::new());
+    for name in &originals {
+        for original in holders(name) {
+            let earlier = original.names.iter().skip_while(|had| *had != name).filter(|had| *had != name);
+            earlier.flat_map(with_originals).for_each(|had| add(&mut table_names, had));
+            renamed.extend(original.renamed_columns());
         }
     }
-}
-
-fn inherit_names(column: &mut Column, original: &TableHistory, takes_later: bool) {
-    for (field, names) in original.columns.iter().filter(|(_, names)| names.len() > 1) {
-        let Some(at) = names.iter().position(|had| column.has_had(had)) else { continue };
-        for name in &names[if takes_later { 0 } else { at }..] {
-            add(&mut column.inherited_names, name.clone());
-        }
-        if takes_later && original.lost_names(*field).any(|name| *name == column.name) {
-            add(&mut column.lost_names, column.name.clone());
-        }
+    let own = Vec::from_iter(with_originals(&copy.name.table));
+    for name in table_names.iter().filter(|name| !own.contains(name)) {
+        add(&mut copy.other_names, staging_name(name));
+    }
+    let renamed = Vec::from_iter(renamed);
+    for column in copy.columns.iter_mut().filter(|_| !renamed.is_empty()) {
+        let earlier = renamed.iter().flat_map(|names| names.iter().skip_while(|had| !column.has_had(had)));
+        let mut names = Vec::new();
+        earlier.for_each(|name| add(&mut names, name.clone()));
+        column.inherited_names = if later.is_empty() { names } else { with_later_names(names, &renamed) };
+        column.inherited_names.sort_by(|a, b| a.as_str().cmp(b.as_str()));
     }
 }
 

@@ -21,8 +21,8 @@ const NAMES: &str =
     FROM ducklake_schema
     UNION ALL SELECT 'table', table_id, schema_id, table_uuid::VARCHAR, table_name, begin_snapshot, 0
     FROM ducklake_table
-    UNION ALL SELECT 'column', table_id, column_id, '', column_name, begin_snapshot, coalesce(end_snapshot, -1)
-    FROM ducklake_column WHERE parent_column IS NULL)";
+    UNION ALL SELECT if(parent_column IS NULL, 'column', 'field'), table_id, column_id, '', column_name, begin_snapshot,
+    coalesce(end_snapshot, -1) FROM ducklake_column)";
 /// Transactions that are open at once may each see another version.
 const CACHED_VERSIONS: u64 = 8;
 const UNUSED_LIFETIME: Duration = Duration::from_secs(600);
@@ -58,6 +58,10 @@ pub struct TableHistory {
     live_columns: HashSet<u64>,
     /// Each name of a column, with the snapshot that ended it or else the highest number.
     ends: Vec<(Name, u64)>,
+    /// The last of those.
+    end: u64,
+    /// A column or a field of one has been renamed or dropped.
+    is_reshaped: bool,
 }
 
 /// A database that has just been opened may have the address of one that has been closed.
@@ -117,7 +121,15 @@ impl History {
                 add(table.columns.entry(field).or_default(), name);
                 let ended = ended.parse().ok();
                 table.live_columns.extend(ended.is_none().then_some(field));
+                table.end = table.end.max(ended.unwrap_or(u64::MAX));
                 table.ends.push((name.as_str().into(), ended.unwrap_or(u64::MAX)));
+            }
+        }
+        let mut latest = HashMap::new();
+        for [_, place, id, field, _, name, _, ended] in of_kind("column").chain(of_kind("field")) {
+            if let Some(table) = uuids.get(&(place, id)).and_then(|uuid| history.tables.get_mut(*uuid)) {
+                let (latest_name, end) = *latest.entry((place, id, field)).or_insert((name, ended));
+                table.is_reshaped |= latest_name != name || end.parse::<u64>().is_ok_and(|end| end < table.end);
             }
         }
         history
@@ -131,6 +143,12 @@ impl History {
     pub fn holders(&self, name: &TableName, other_than: &str) -> impl Iterator<Item = &TableHistory> {
         let uuids = self.holders.get(&(name.schema.clone(), name.table.clone())).into_iter().flatten();
         uuids.filter(move |uuid| *uuid != other_than).filter_map(|uuid| self.table(uuid))
+    }
+
+    /// Whether a table that took the name after the one with this uuid has renamed or dropped a column or a field.
+    pub fn is_outdated(&self, name: &TableName, uuid: &str) -> bool {
+        let uuids = self.holders.get(&(name.schema.clone(), name.table.clone())).into_iter().flatten();
+        uuids.take_while(|later| *later != uuid).filter_map(|later| self.table(later)).any(|later| later.is_reshaped)
     }
 
     /// For the table with the uuid `taker`, which is to get `name`. An earlier name counts if a table gave it up on its
@@ -164,18 +182,17 @@ impl TableHistory {
         own.into_iter().flat_map(|names| &names[1..]).filter(is_taken)
     }
 
-    fn renamed_columns(&self) -> Vec<&[Name]> {
+    pub fn renamed_columns(&self) -> Vec<&[Name]> {
         self.columns.values().filter(|names| names.len() > 1).map(Vec::as_slice).collect()
     }
 
     fn last_columns(&self) -> Vec<Name> {
-        let last = self.ends.iter().map(|(_, end)| *end).max();
-        self.ends.iter().filter(|(_, end)| Some(*end) == last).map(|(name, _)| name.clone()).collect()
+        self.ends.iter().filter(|(_, end)| *end == self.end).map(|(name, _)| name.clone()).collect()
     }
 }
 
 /// A column's names, and after them those to which other columns have gone on from one of them.
-fn with_later_names(mut names: Vec<Name>, others: &[&[Name]]) -> Vec<Name> {
+pub fn with_later_names(mut names: Vec<Name>, others: &[&[Name]]) -> Vec<Name> {
     let mut next = 0;
     while let Some(name) = names.get(next).cloned() {
         for later in others.iter().flat_map(|had| &had[..had.iter().rposition(|it| *it == name).unwrap_or(0)]) {

@@ -136,11 +136,14 @@ impl Verdict {
         let is_covered =
             |name: &TableName| self.mentions.iter().any(|mention| mention.tables().matches(name) && covers(mention));
         let (new, original) = (name.sibling(to.clone()), original_of(&name.table).map(|it| name.sibling(it)));
-        // The policies of the new name, or of its original, could be more lenient than a wildcard's.
-        let meets_others = with_originals(to).any(|it| self.is_mentioned(&name.sibling(it)));
+        // A policy of the same kind on the new name, or on its original, could be more lenient than a wildcard's.
+        let gives_way = |wildcard: &Mention| {
+            let mut rivals = self.mentions.iter().filter(|it| !it.table.is_any() && it.column == wildcard.column);
+            rivals.any(|rival| with_originals(to).any(|it| rival.tables().matches(&name.sibling(it))))
+        };
+        let is_loosened = self.mentions.iter().any(|it| it.tables().matches(name) && covers(it) && gives_way(it));
         let escapes = original.as_ref() != Some(&new)
-            && ((original.is_some() && table.originals().any(|it| is_covered(&name.sibling(it))))
-                || is_covered(name) && meets_others);
+            && ((original.is_some() && table.originals().any(|it| is_covered(&name.sibling(it)))) || is_loosened);
         escapes || self.is_mentioned(name) || self.mentions.iter().any(|mention| mention.queries(name))
     }
 

@@ -72,6 +72,8 @@ pub enum Refusal {
     NotForStoredSql(String),
     #[error("in that version of {0}, a struct that your row policy reads had other fields")]
     FormerFields(TableName),
+    #[error("{0} was once {1}, whose columns have changed since, so your policies on {1} may not fit it")]
+    OutdatedBackup(TableName, Name),
     #[error("{0} is a staging copy of {1}, which is under a policy")]
     StagingCopy(TableName, Name),
     #[error("{0} shows rows of a table that is under a policy, so you can use it only with a grant that names it")]

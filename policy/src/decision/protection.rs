@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use super::{Basis, Decision, Refusal};
 use crate::{
     Action, Column, ColumnAction, ColumnKind, ColumnPolicy, Name, Pattern, Place, RowPolicy, Table, TableName,
-    TablePattern, Template, Verdict, original_of,
+    TablePattern, Template, Verdict, original_of, with_originals,
 };
 
 /// What to put between a table and its reader.
@@ -70,6 +70,9 @@ impl Verdict {
         }
         if let Some(original) = self.protected_original(table) {
             return Err(Refusal::StagingCopy(table.name.clone(), original));
+        }
+        if let Some(name) = self.outdated_name(table) {
+            return Err(Refusal::OutdatedBackup(table.name.clone(), name.clone()));
         }
         let rows: Vec<_> = self.row_policies(table).map(|(_, policy)| policy).collect();
         let on_columns: Vec<_> = self.column_policies(table).collect();
@@ -189,6 +192,7 @@ impl Verdict {
         self.row_policies(table).next().is_some()
             || self.column_policies(table).next().is_some()
             || self.protected_original(table).is_some()
+            || self.outdated_name(table).is_some()
             || self.shares_protected_rows(table, Action::Read)
     }
 
@@ -214,6 +218,15 @@ impl Verdict {
             && on_columns.any(|policy| table.is_or_will_be_matched_by(policy.tables()));
         let original = table.originals().find(|original| is_named(original) || may_hold_copies(original));
         original.or_else(|| table.names().find_map(original_of).filter(|_| has_copied_key))
+    }
+
+    /// A name by which one of the user's policies reaches the table, but may no longer fit its columns.
+    fn outdated_name<'a>(&self, table: &'a Table) -> Option<&'a Name> {
+        let has_policy = || self.row_policies(table).next().is_some() || self.column_policies(table).next().is_some();
+        table.outdated_names.iter().find(|name| {
+            self.is_named_by_policy(&table.name.sibling((*name).clone()))
+                || with_originals(&table.name.table).any(|original| original == **name) && has_policy()
+        })
     }
 
     pub(super) fn is_named_by_policy(&self, name: &TableName) -> bool {
