@@ -161,7 +161,12 @@ vector<FormerDefinition> FormerDefinitions(Session &session, Catalog &catalog, c
 	Words asked {catalog.GetName(), version[0], version[1], schema, name};
 	auto found = session.Ask(QOD_FORMER_CODE, kind, QOD_DESCRIBE, asked).All(QOD_TEXT);
 	for (idx_t i = 0; i < found.size(); i += 4) {
-		definitions.push_back({found[i], found[i + 1], std::stoull(found[i + 2]), found[i + 3] == "code"});
+		auto other_kind = type == CatalogType::MACRO_ENTRY         ? "table"
+		                  : type == CatalogType::TABLE_MACRO_ENTRY ? "scalar"
+		                                                           : "none";
+		if (found[i + 3] != other_kind) {
+			definitions.push_back({found[i], found[i + 1], std::stoull(found[i + 2]), !found[i + 3].empty()});
+		}
 	}
 	return definitions;
 }

@@ -69,7 +69,7 @@ struct StoredCode {
 	reference_set_t<CatalogEntry> all;
 	// Each function that they call with something before its name.
 	case_insensitive_map_t<reference_set_t<CatalogEntry>> dotted_calls;
-	// The catalog and schema of each view that may call a macro, on whose path it puts them.
+	// The catalog and schema of each view or default that may call a macro, on whose path it puts them.
 	std::set<Words> calling_views;
 	// Those that work out names as they bind.
 	reference_set_t<CatalogEntry> naming_any_view, naming_anything;
@@ -231,7 +231,8 @@ struct FormerDefinition {
 	// A view or a macro.
 	bool is_code;
 };
-// What a DuckLake is known to have had by this name, in one schema or in "*".
+// What a DuckLake is known to have had by this name, in one schema or in "*". For the type of a function, rather than
+// of a macro, that is both kinds of macro.
 vector<FormerDefinition> FormerDefinitions(Session &session, Catalog &catalog, const string &schema, CatalogType type,
                                            const string &name);
 // Whether what a policy on the table reads has such a column, or may have had one. Any view may have.
@@ -287,14 +288,14 @@ optional_ptr<CatalogEntry> FindRemoteTable(ClientContext &context, SchemaCatalog
 // search_path.cpp
 // Whether SQL has a name as a whole, in a string too.
 bool Spells(const string &sql, const string &name);
-// For each stored view and macro that a statement finds.
+// For each stored view, macro and table with generated columns that a statement finds.
 void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &search);
-// For a table with generated columns, whose expressions DuckDB binds like a macro's.
-void NoteNames(Session &session, CatalogEntry &code);
 // For a view that a function has found along the session's path, even if it was called in another view.
 void RefuseCapturedName(Session &session, CatalogEntry &found, const QualifiedName &written);
 
 // targets.cpp
+// Along the path that DuckDB gives a default of that table, and watched as `parent` is.
+void BindDefault(Binder &parent, const Words &table, const ParsedExpression &value);
 void RequireTargets(Session &session, Binder &binder, SQLStatement &statement);
 
 // lookup.cpp

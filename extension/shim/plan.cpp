@@ -3,7 +3,6 @@
 #include "duckdb/planner/binder.hpp"
 #include "duckdb/planner/expression/bound_constant_expression.hpp"
 #include "duckdb/planner/expression/bound_subquery_expression.hpp"
-#include "duckdb/planner/expression_binder/constant_binder.hpp"
 #include "duckdb/planner/expression_iterator.hpp"
 #include "duckdb/planner/logical_operator_visitor.hpp"
 #include "duckdb/planner/operator/logical_column_data_get.hpp"
@@ -97,8 +96,7 @@ void RequireStoredExpressions(Session &session, Binder &parent, TableCatalogEntr
 	binder->SetSearchPath(table.catalog, table.schema.name);
 	for (auto &column : table.GetColumns().Physical()) {
 		if (HasDefault(column)) {
-			auto value = column.DefaultValue().Copy();
-			ConstantBinder(*binder, session.context, "DEFAULT value").Bind(value);
+			BindDefault(parent, NameOf(table), column.DefaultValue());
 		}
 	}
 	binder->BindConstraints(table);

@@ -41,7 +41,7 @@ bool HasLongerNamesake(Session &session, CatalogEntry &found, const Words &place
 	auto type = CatalogType::SCALAR_FUNCTION_ENTRY;
 	auto other = schema->GetEntry(schema->catalog.GetCatalogTransaction(session.context), type, found.name);
 	if (!other) {
-		auto former = FormerDefinitions(session, schema->catalog, schema->name, type, found.name);
+		auto former = FormerDefinitions(session, schema->catalog, schema->name, found.type, found.name);
 		return std::any_of(former.begin(), former.end(),
 		                   [&](auto &each) { return TakesOneLess(found, 0, each.parameter_count); });
 	}
@@ -111,7 +111,8 @@ void RefuseCapture(Session &session, CatalogEntry &found, bool is_along_path, co
 	auto could_have_searched = [&](CatalogEntry &code) {
 		Words place {NameOf(code)[0], NameOf(code)[1]};
 		auto starts_there = code.type == CatalogType::VIEW_ENTRY ||
-		                    (place == Words {home.catalog, home.schema} && seen.calling_views.empty());
+		                    (code.type != CatalogType::TABLE_ENTRY && place == Words {home.catalog, home.schema} &&
+		                     seen.calling_views.empty());
 		return is_along_path && (!starts_there || searched.empty() || place[0] != name[0] ||
 		                         std::count(searched.begin(), searched.end(), place));
 	};
@@ -138,7 +139,9 @@ void RefuseCapture(Session &session, CatalogEntry &found, bool is_along_path, co
 			refuse(code);
 		}
 	}
-	for (auto &code : found.type == CatalogType::VIEW_ENTRY ? seen.naming_any_view : seen.naming_anything) {
+	for (auto &code : found.type == CatalogType::VIEW_ENTRY || found.type == CatalogType::TABLE_ENTRY
+	                      ? seen.naming_any_view
+						  : seen.naming_anything) {
 		if (!is_accounted_for && (could_have_searched(code) || lacks_catalog(code)) && !IsMeant(session, code, found)) {
 			refuse(code);
 		}
@@ -155,8 +158,6 @@ bool IsBare(ClientContext &context, const Words &written, CatalogType type) {
 	       (type == CatalogType::SCALAR_FUNCTION_ENTRY &&
 	        !Catalog::GetEntry(context, written[0], written[1], {type, written[2]}, OnEntryNotFound::RETURN_NULL));
 }
-
-} // namespace
 
 void NoteNames(Session &session, CatalogEntry &code) {
 	auto &seen = session.stored_code;
@@ -188,6 +189,8 @@ void NoteNames(Session &session, CatalogEntry &code) {
 		}
 	}
 }
+
+} // namespace
 
 bool Spells(const string &sql, const string &name) {
 	auto fold = [](const string &text) { return StringUtil::Lower(StringUtil::Replace(text, "\"", "")); };

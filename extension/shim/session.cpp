@@ -168,11 +168,10 @@ void Session::Watch(Binder &binder, qod_use use) {
 		} else {
 			Require(entry, entry.type == CatalogType::SEQUENCE_ENTRY && use == QOD_READ ? QOD_WRITE : QOD_DESCRIBE);
 		}
-		if (IsStoredCode(entry) && asker != QOD_FOR_POLICY) {
+		auto has_code = IsStoredCode(entry) || (entry.type == CatalogType::TABLE_ENTRY && !entry.temporary &&
+		                                        entry.Cast<TableCatalogEntry>().HasGeneratedColumns());
+		if (has_code && asker != QOD_FOR_POLICY) {
 			RefuseCapturedName(*this, entry, how_found);
-		} else if (entry.type == CatalogType::TABLE_ENTRY && !entry.temporary && asker != QOD_FOR_POLICY &&
-		           entry.Cast<TableCatalogEntry>().HasGeneratedColumns()) {
-			NoteNames(*this, entry);
 		}
 	});
 }

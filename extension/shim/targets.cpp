@@ -139,7 +139,7 @@ private:
 			NewEntry(info, QOD_TABLE, table.table);
 			defines_stored_table = !info.temporary;
 			for (auto &column : table.columns.Logical()) {
-				LookUpIn(column);
+				NewColumn({info.catalog, info.schema}, column);
 			}
 			for (auto &constraint : table.constraints) {
 				LookUpIn(*constraint, {info.catalog, info.schema, table.table});
@@ -234,7 +234,8 @@ private:
 	void View(CreateViewInfo &view) {
 		NewEntry(view, QOD_VIEW, view.view_name);
 		auto watched = Binder::CreateBinder(context, &binder, BinderType::VIEW_BINDER);
-		watched->SetSearchPath(Catalog::GetCatalog(context, view.catalog), view.schema);
+		// As in DuckDB, this path has `main` come before the session's for a function.
+		watched->EntryRetriever().SetSearchPath({{view.catalog, view.schema}, {view.catalog, INVALID_SCHEMA, true}});
 		session.stored_code.calling_views.insert({view.catalog, view.schema});
 		watched->SetCanContainNulls(true);
 		watched->Bind(*view.query->Copy());
@@ -332,13 +333,13 @@ private:
 			return AskOfColumn(QOD_DROP_COLUMN, table, info.Cast<RemoveColumnInfo>().removed_column);
 		case AlterTableType::ADD_COLUMN:
 			AskOfColumn(QOD_ADD_COLUMN, table, info.Cast<AddColumnInfo>().new_column.Name());
-			return NewColumn(table, info.Cast<AddColumnInfo>().new_column);
+			return NewColumn(NameOf(table), info.Cast<AddColumnInfo>().new_column);
 		case AlterTableType::ADD_FIELD:
 			AskOfColumn(QOD_ADD_COLUMN, table, info.Cast<AddFieldInfo>().column_path[0]);
-			return NewColumn(table, info.Cast<AddFieldInfo>().new_field);
+			return NewColumn(NameOf(table), info.Cast<AddFieldInfo>().new_field);
 		case AlterTableType::SET_DEFAULT:
 			AskOfColumn(QOD_CHANGE_STORAGE, table, info.Cast<SetDefaultInfo>().column_name);
-			return NewDefault(table, info.Cast<SetDefaultInfo>().expression.get());
+			return NewDefault(NameOf(table), info.Cast<SetDefaultInfo>().expression.get());
 		case AlterTableType::SET_PARTITIONED_BY:
 			for (auto &key : info.Cast<SetPartitionedByInfo>().partition_keys) {
 				StoreBy(table, *key);
@@ -367,22 +368,20 @@ private:
 		}
 	}
 
-	void NewColumn(CatalogEntry &table, const ColumnDefinition &column) {
-		column.Generated() ? LookUpIn(column)
+	void NewColumn(const Words &table, const ColumnDefinition &column) {
+		column.Generated() ? LookUpIn(column.GeneratedExpression())
 		                   : NewDefault(table, HasDefault(column) ? &column.DefaultValue() : nullptr);
 	}
 
-	// DuckDB binds it as the ALTER runs, when it also finds what is hidden from the user.
-	void NewDefault(CatalogEntry &table, const ParsedExpression *value) {
+	// DuckDB binds it unwatched, and for an ALTER only as that runs, when it also finds what is hidden from the user.
+	void NewDefault(const Words &table, const ParsedExpression *value) {
 		if (!value) {
 			return;
 		}
 		LookUpIn(*value);
-		if (session.stores_expression) {
-			auto watched = Binder::CreateBinder(context, &binder, BinderType::VIEW_BINDER);
-			watched->SetSearchPath(table.ParentCatalog(), table.ParentSchema().name);
-			auto copy = value->Copy();
-			ConstantBinder(*watched, context, "DEFAULT value").Bind(copy);
+		if (defines_stored_table && !value->HasParameter()) {
+			session.stored_code.calling_views.insert({table[0], table[1]});
+			BindDefault(binder, table, *value);
 		}
 	}
 
@@ -492,14 +491,6 @@ private:
 		}
 	}
 
-	void LookUpIn(const ColumnDefinition &column) {
-		if (column.Generated()) {
-			LookUpIn(column.GeneratedExpression());
-		} else if (column.HasDefaultValue()) {
-			LookUpIn(column.DefaultValue());
-		}
-	}
-
 	void LookUpIn(Constraint &constraint, const Words &table) {
 		if (constraint.type == ConstraintType::CHECK) {
 			LookUpIn(constraint.Cast<CheckConstraint>().expression);
@@ -523,6 +514,13 @@ private:
 };
 
 } // namespace
+
+void BindDefault(Binder &parent, const Words &table, const ParsedExpression &value) {
+	auto binder = Binder::CreateBinder(parent.context, &parent, BinderType::VIEW_BINDER);
+	binder->EntryRetriever().SetSearchPath({{table[0], table[1]}, {table[0], DEFAULT_SCHEMA}});
+	auto copy = value.Copy();
+	ConstantBinder(*binder, parent.context, "DEFAULT value").Bind(copy);
+}
 
 void RequireTargets(Session &session, Binder &binder, SQLStatement &statement) {
 	Targets(session, binder).Visit(statement);

@@ -38,7 +38,7 @@ pub struct Column {
     pub name: Name,
     /// Every name that its field id has had, the latest first. Empty if it has had only one.
     pub history: Vec<Name>,
-    /// In a staging copy or a backup, those that it has had in the original. They bring masks and denials, and nothing else:
+    /// In a copy or a backup, those that its original has had. They bring masks and denials, and nothing else:
     /// someone else may have given them.
     pub inherited_names: Vec<Name>,
     /// Those of its names that have gone to another column since.
@@ -154,6 +154,12 @@ impl Table {
 pub fn renames(names: &[Name]) -> impl Iterator<Item = (Name, Name)> {
     (names.iter().enumerate())
         .flat_map(|(at, later)| names[at + 1..].iter().map(|earlier| (later.clone(), earlier.clone())))
+}
+
+/// The column that dbt has copied to one of this name.
+pub fn copied_column(name: &Name) -> Option<Name> {
+    let end = name.as_str().to_ascii_lowercase().strip_suffix(COLUMN_COPY_SUFFIX)?.len();
+    Some(name.as_str()[..end].into())
 }
 
 /// A name that a staging copy of this table could have.

@@ -693,6 +693,25 @@ def test_a_filter_does_not_read_a_column_that_has_since_lost_its_name(qod, reque
     assert lake.sql("alice", "FROM t") == []
     assert "may not fit it" in lake.outcome("alice", "FROM t__backup")
     assert "cannot be applied" in lake.outcome("alice", f"FROM t AT (VERSION => {before})")
+    lake.sql("etl", "ALTER TABLE t DROP billing")
+    assert "cannot be applied" in lake.outcome("alice", f"FROM t AT (VERSION => {before})")
+
+
+def test_a_policy_that_moves_to_a_columns_new_name_covers_what_a_rebuild_or_dbt_has_left(qod, request):
+    lake = Lake(qod, "leftover")
+    request.addfinalizer(lake.close)
+    lake.sql(
+        "etl",
+        f"CREATE TABLE t AS {ROWS}",
+        "ALTER TABLE t RENAME TO t_old",
+        "CREATE TABLE t AS SELECT id, owner, phone AS tel FROM t_old",
+    )
+    lake.sql(
+        "etl", f"CREATE TABLE u AS SELECT *, phone AS phone__dbt_alter {ROWS}", "ALTER TABLE u RENAME phone TO tel"
+    )
+    lake.set_policies(columnPolicies=[on(table, column="tel", action="deny") for table in "tu"])
+    assert "may not fit it" in lake.outcome("alice", "FROM t_old")
+    assert "is denied" in lake.outcome("alice", "SELECT phone__dbt_alter FROM u")
 
 
 def test_a_backup_is_refused_once_its_successor_has_renamed_or_dropped_a_column_or_a_field(qod, request):

@@ -104,7 +104,11 @@ def test_nothing_on_the_callers_path_takes_a_name_in_a_generated_column(tmp_path
         govern(database, tmp_path, {"etl": {"permissions": [on("db", "*", schema="*", verb="ALL")]}})
         etl = login(database, "etl", "db")
         assert etl.execute("FROM t").fetchall() == [(1, 1)]
+        database.execute("CREATE TABLE u (a INT); CREATE TABLE scratch.u (a INT, b AS (a))")
+        database.execute("CREATE VIEW scratch.over AS FROM main.t; CREATE MACRO over_u() AS TABLE FROM u")
+        with pytest.raises(duckdb.Error, match=r"db\.scratch"):
+            etl.execute("FROM scratch.over")
         etl.execute("USE scratch")
-        for sql in ("FROM main.t", "INSERT INTO main.t VALUES (2)"):
+        for sql in ("FROM main.t", "INSERT INTO main.t VALUES (2)", "FROM main.over_u()"):
             with pytest.raises(duckdb.Error, match=r"db\.scratch"):
                 etl.execute(sql)

@@ -310,7 +310,16 @@ def test_a_macro_beneath_a_view_and_a_view_in_time_travel_take_no_planted_name(l
     lake.sql("etl", "CREATE MACRO nightly() AS TABLE FROM hourly()", "CREATE VIEW shop.loads AS FROM fin.nightly()")
     assert lake.sql("etl", "FROM shop.loads") == [(1,)]
     lake.sql("builder", "CREATE MACRO main.hourly() AS TABLE SELECT 2")
-    assert "would be taken from sales.main" in lake.outcome("etl", "FROM shop.loads")
+    lake.sql("builder", "CREATE MACRO shop.twice(x) AS x")
+    lake.sql("etl", "CREATE MACRO twice(x) AS x", "CREATE MACRO four(x) AS twice(x)")
+    for username in ("etl", "admin"):
+        lake.sql(username, "USE fin")
+        for sql in ("FROM shop.loads", "CREATE VIEW shop.again AS FROM fin.nightly()"):
+            assert "would be taken from sales.main" in lake.outcome(username, sql), sql
+        assert "would be taken from sales.shop" in lake.outcome(
+            username, "CREATE TABLE shop.t (n INT DEFAULT fin.four(1))"
+        )
+    lake.sql("admin", "USE main")
 
     lake.sql("etl", "USE main", "CREATE TABLE dues AS SELECT 1", "CREATE VIEW scratch.dues AS SELECT 2")
     [(now,)] = lake.sql("etl", "FROM ducklake_current_snapshot('sales')")
@@ -326,3 +335,17 @@ def test_a_view_that_calls_no_macro_holds_up_none(lake):
     lake.sql("etl", "CREATE VIEW side.over AS FROM items", "CREATE MACRO recent() AS TABLE FROM items")
     lake.sql("etl", "CREATE MACRO pad(x) AS x", "CREATE MACRO side.pad(x, y) AS x")
     assert lake.sql("etl", "SELECT *, pad(3) FROM recent(), side.over") == [(1, 2, 3)]
+
+
+def test_a_table_macro_is_no_namesake_of_a_scalar_one(lake):
+    lake.sql("etl", "CREATE MACRO top(a, b) AS TABLE SELECT a", "CREATE MACRO scratch.top(a) AS a")
+    lake.sql("etl", "CREATE VIEW scratch.topmost AS FROM top(1, 2)")
+    assert lake.sql("etl", "SELECT *, scratch.top(2) FROM scratch.topmost") == [(1, 2)]
+
+
+def test_a_new_view_tells_nothing_of_a_hidden_table_that_its_macro_reads(qod, lake):
+    lake.sql("etl", "CREATE SCHEMA desk", "CREATE MACRO salaries() AS TABLE FROM main.payroll")
+    grants = [("scratch", "*", "ALL"), ("desk", "*", "ALL"), ("main", "open", "RO")]
+    qod.apply(manifest([tenant("stored")], user("stored", "clerk", *grants)))
+    lake.sql("clerk", "USE scratch", "CREATE MACRO salaries() AS TABLE SELECT 1 AS hidden")
+    assert 'no grant covers "payroll"' in lake.outcome("clerk", "CREATE VIEW desk.v AS SELECT hidden FROM salaries()")

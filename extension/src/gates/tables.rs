@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use qod_policy::{Column, Name, Table, TableName, staging_name, with_originals};
+use qod_policy::{Column, Name, Table, TableName, copied_column, staging_name, with_originals};
 
 use crate::lake::history::{CatalogVersion, History, with_later_names};
 
@@ -36,6 +36,9 @@ impl FoundTable<'_> {
             for (column, field) in &mut self.columns {
                 let names = field.map(|field| own.column_names(field));
                 column.lost_names = field.iter().flat_map(|field| own.lost_names(*field)).cloned().collect();
+                if let Some(copied) = copied_column(&column.name) {
+                    column.inherited_names = with_later_names(vec![copied], &own.renamed_columns()).split_off(1);
+                }
                 column.is_name_recorded = names.as_ref().is_some_and(|names| names.contains(&column.name));
                 column.history = names.filter(|names| *names != [column.name.clone()]).unwrap_or_default();
             }
@@ -81,7 +84,7 @@ fn inherit_from_original(copy: &mut Table, uuid: &str, history: &History) {
     let renamed = Vec::from_iter(renamed);
     for column in copy.columns.iter_mut().filter(|_| !renamed.is_empty()) {
         let earlier = renamed.iter().flat_map(|names| names.iter().skip_while(|had| !column.has_had(had)));
-        let mut names = Vec::new();
+        let mut names = column.inherited_names.clone();
         earlier.for_each(|name| add(&mut names, name.clone()));
         column.inherited_names = if later.is_empty() { names } else { with_later_names(names, &renamed) };
         column.inherited_names.sort_by(|a, b| a.as_str().cmp(b.as_str()));

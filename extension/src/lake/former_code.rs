@@ -13,7 +13,7 @@ use crate::ffi::Instance;
 /// What DuckLake stores in a view for its catalog's name.
 const CATALOG_PLACEHOLDER: &str = "{DUCKLAKE_CATALOG}";
 const VIEWS: &str =
-    "SELECT schema_id, '' AS type, view_name AS name, begin_snapshot, sql, 0 AS parameters FROM ducklake_view";
+    "SELECT schema_id, 'view' AS type, view_name AS name, begin_snapshot, sql, 0 AS parameters FROM ducklake_view";
 const MACROS: &str =
     "SELECT schema_id, type, macro_name AS name, begin_snapshot, if(type = 'scalar', 'SELECT ' || sql, sql) AS sql,
      coalesce(parameters, 0) AS parameters FROM ducklake_macro JOIN ducklake_macro_impl USING (macro_id) LEFT JOIN
@@ -40,7 +40,7 @@ pub(super) fn forget_all() {
 }
 
 /// For each thing that has had the name: its schema, a query that reads it, how many parameters it took, and
-/// whether this is its own `code`.
+/// the kind of view or macro, if the query is its own.
 pub fn find(instance: Instance, wanted: &CodeName, schema: &Pattern) -> Result<Vec<String>, String> {
     let all = CACHE.try_get_with((instance.address(), wanted.clone()), || load(instance, wanted));
     let all = all.map_err(Arc::unwrap_or_clone)?;
@@ -52,7 +52,7 @@ fn load(instance: Instance, CodeName { catalog, name, is_macro, .. }: &CodeName)
     let own = quote_literal(&quote_identifier(catalog.as_str()));
     let last_of = |versions: &str| {
         format!(
-            "SELECT schema_name, replace(sql, '{CATALOG_PLACEHOLDER}', {own}), parameters, 'code' FROM ({versions}) code
+            "SELECT schema_name, replace(sql, '{CATALOG_PLACEHOLDER}', {own}), parameters, type FROM ({versions}) code
              JOIN ducklake_schema USING (schema_id) WHERE translate(name, {FOLD}) = {name}
              QUALIFY code.begin_snapshot = max(code.begin_snapshot) OVER (PARTITION BY translate(schema_name, {FOLD}), type)"
         )

@@ -62,6 +62,8 @@ pub struct TableHistory {
     end: u64,
     /// A column or a field of one has been renamed or dropped.
     is_reshaped: bool,
+    /// Those of its columns and fields, in the end.
+    last_names: HashSet<Name>,
 }
 
 /// A database that has just been opened may have the address of one that has been closed.
@@ -129,7 +131,9 @@ impl History {
         for [_, place, id, field, _, name, _, ended] in of_kind("column").chain(of_kind("field")) {
             if let Some(table) = uuids.get(&(place, id)).and_then(|uuid| history.tables.get_mut(*uuid)) {
                 let (latest_name, end) = *latest.entry((place, id, field)).or_insert((name, ended));
-                table.is_reshaped |= latest_name != name || end.parse::<u64>().is_ok_and(|end| end < table.end);
+                let is_dropped = end.parse::<u64>().is_ok_and(|end| end < table.end);
+                table.is_reshaped |= latest_name != name || is_dropped;
+                table.last_names.extend((!is_dropped).then(|| latest_name.as_str().into()));
             }
         }
         history
@@ -145,10 +149,14 @@ impl History {
         uuids.filter(move |uuid| *uuid != other_than).filter_map(|uuid| self.table(uuid))
     }
 
-    /// Whether a table that took the name after the one with this uuid has renamed or dropped a column or a field.
+    /// Whether a table that took the name after the one with this uuid has renamed, dropped or left out a column or a
+    /// field.
     pub fn is_outdated(&self, name: &TableName, uuid: &str) -> bool {
         let uuids = self.holders.get(&(name.schema.clone(), name.table.clone())).into_iter().flatten();
-        uuids.take_while(|later| *later != uuid).filter_map(|later| self.table(later)).any(|later| later.is_reshaped)
+        let lacks_some =
+            |later: &TableHistory| self.table(uuid).is_some_and(|own| !own.last_names.is_subset(&later.last_names));
+        let mut later = uuids.take_while(|later| *later != uuid).filter_map(|later| self.table(later));
+        later.any(|later| later.is_reshaped || lacks_some(later))
     }
 
     /// For the table with the uuid `taker`, which is to get `name`. An earlier name counts if a table gave it up on its
@@ -173,9 +181,9 @@ impl TableHistory {
         if self.live_columns.contains(&field) { names } else { with_later_names(names, &self.renamed_columns()) }
     }
 
-    /// The earlier names of a column that is still there, which another has now.
+    /// The earlier names of a column, which another has now.
     pub fn lost_names(&self, field: u64) -> impl Iterator<Item = &Name> {
-        let own = self.columns.get(&field).filter(|_| self.live_columns.contains(&field));
+        let own = self.columns.get(&field);
         let is_taken = move |name: &&Name| {
             self.live_columns.iter().any(|other| *other != field && self.columns[other].first() == Some(*name))
         };
