@@ -725,6 +725,8 @@ def test_a_backup_is_refused_once_its_successor_has_renamed_or_dropped_a_column_
         assert lake.sql("alice", f"SELECT id FROM {table}") == [(1,)]
         expected = "may not fit it" if table in changes else "(1,)"
         assert expected in str(lake.outcome("alice", f"SELECT id FROM old_{table}")), change
+    lake.set_policies(rowPolicies=[on(table, predicateSql="id = 1") for table in ("a", "old_a")])
+    assert lake.sql("alice", "SELECT id FROM old_a") == [(1,)]
 
 
 def test_no_staging_copy_is_renamed_away_in_the_transaction_that_made_it(qod, request):

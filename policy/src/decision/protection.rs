@@ -220,8 +220,12 @@ impl Verdict {
         original.or_else(|| table.names().find_map(original_of).filter(|_| has_copied_key))
     }
 
-    /// A name by which one of the user's policies reaches the table, but may no longer fit its columns.
+    /// A name by which one of the user's policies reaches the table, but may no longer fit its columns. A table that has
+    /// a policy under its present name is no backup.
     fn outdated_name<'a>(&self, table: &'a Table) -> Option<&'a Name> {
+        if self.is_named_by_policy(&table.name) {
+            return None;
+        }
         let has_policy = || self.row_policies(table).next().is_some() || self.column_policies(table).next().is_some();
         table.outdated_names.iter().find(|name| {
             self.is_named_by_policy(&table.name.sibling((*name).clone()))
