@@ -60,7 +60,7 @@ bool IsInPlaceOfBuiltIn(Session &session, CatalogEntry &entry, const EntryLookup
 	auto type = lookup.GetCatalogType();
 	return ((type == CatalogType::SCALAR_FUNCTION_ENTRY && IsWindowFunction(entry.name)) ||
 	        (lookup.GetAtClause() && FindBuiltIn(session.context, type, entry.name))) &&
-	       !(session.asker == QOD_FOR_USER && Spells(session.text, StringUtil::Join(NameOf(entry), ".")));
+	       !session.NamesInFull(entry);
 }
 
 // What a user is to find of an entry, or of none, in a stored schema.

@@ -91,6 +91,8 @@ public:
 	void Require(qod_kind kind, qod_use use, const Words &object);
 	// Asks on behalf of stored SQL that the statement does not name.
 	void RequireForStoredSQL(qod_topic topic, qod_kind kind, const Words &name) const;
+	// Whether the user's own statement has its catalog, schema and name.
+	bool NamesInFull(CatalogEntry &entry) const;
 	bool Sees(const Words &object, qod_kind kind = QOD_TABLE) const;
 	void RequireFile(ClientContext &context, const string &path, qod_use use) const;
 	// A table's sort keys and generated columns are bound after the statement that writes to it, and unwatched.

@@ -27,7 +27,7 @@ typedef struct qod_answer qod_answer;     /* a qod::Answer */
 /* The comments give each question's words. A table is three words: catalog, schema and name. A handle is one, which
  * QOD_IDENTIFY has given. A lake is two, its oid and its catalog version, which are empty for any other catalog. */
 typedef enum {
-	QOD_BEGIN,        /* a statement is about to be bound */
+	QOD_BEGIN,        /* a statement is about to be bound: its transaction's id */
 	QOD_FINISH,       /* its plan has passed the gates */
 	QOD_COMMIT,       /* a transaction is about to commit */
 	QOD_PIN,          /* the statement leaves state on the connection */

@@ -9,6 +9,7 @@
 #include "duckdb/planner/operator/logical_simple.hpp"
 #include "duckdb/planner/operator_extension.hpp"
 #include "duckdb/planner/planner_extension.hpp"
+#include "duckdb/transaction/meta_transaction.hpp"
 #include "ducklake/ducklake.hpp"
 
 namespace qod {
@@ -125,7 +126,8 @@ BoundStatement BindThroughGates(Session &session, Binder &parent, SQLStatement &
 	// EXECUTE and PREPARE plan a statement within a statement.
 	auto outermost = session.depth == 0;
 	if (outermost) {
-		session.restricted = session.Ask(QOD_BEGIN).Has(QOD_RESTRICTED);
+		auto transaction = to_string(MetaTransaction::Get(parent.context).global_transaction_id);
+		session.restricted = session.Ask(QOD_BEGIN, {transaction}).Has(QOD_RESTRICTED);
 		session.has_barrier = session.writes = session.stores_expression = false;
 		session.unreadable_views.reset();
 		session.view_columns.clear();

@@ -127,9 +127,8 @@ void Session::Require(CatalogEntry &entry, qod_use use) {
 		}
 	}
 	// `x.upper()` finds such a macro in a schema `x` before it takes `x` for a column, so only its whole name will do.
-	auto is_named_in_full = [&] { return asker == QOD_FOR_USER && Spells(text, StringUtil::Join(NameOf(entry), ".")); };
 	if (entry.type == CatalogType::MACRO_ENTRY && kind == QOD_MACRO && use == QOD_DESCRIBE &&
-	    FindBuiltIn(context, entry.type, entry.name) && !is_named_in_full()) {
+	    FindBuiltIn(context, entry.type, entry.name) && !NamesInFull(entry)) {
 		Ask(QOD_SHADOW, kind, use, NameOf(entry));
 	}
 }
@@ -142,6 +141,10 @@ void Session::Require(qod_kind kind, qod_use use, const Words &object) {
 			Ask(QOD_POLICY_INPUT, kind, use, object);
 		}
 	}
+}
+
+bool Session::NamesInFull(CatalogEntry &entry) const {
+	return asker == QOD_FOR_USER && Spells(text, StringUtil::Join(NameOf(entry), "."));
 }
 
 bool Session::Sees(const Words &object, qod_kind kind) const {

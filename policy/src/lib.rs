@@ -27,6 +27,8 @@ pub use name::{
 pub use request::{Action, ColumnKind, FileUse, Object, ObjectKind, Place, Request, SettingUse, SourceWrite, TableUse};
 pub use role::{ColumnAction, ColumnPolicy, FileGrant, Grant, Role, RowPolicy, Verb};
 pub use secret::Secret;
-pub use table::{Column, Predecessors, Table, copied_column, original_of, renames, staging_name, with_originals};
+pub use table::{
+    Column, Predecessors, Successor, Table, copied_column, original_of, renames, staging_name, with_originals,
+};
 pub use template::{Template, TemplateError};
 pub use verdict::{FileTable, Identity, Mention, Verdict};

@@ -20,9 +20,8 @@ pub struct Table {
     pub is_name_recorded: bool,
     /// The other names that its id has had. A table never leaves its schema.
     pub other_names: Vec<Name>,
-    /// Those of them that have gone to a table which has since renamed or dropped a column or a field. A policy on such a
-    /// name may have been written for that table's columns.
-    pub outdated_names: Vec<Name>,
+    /// The tables that have had one of its names after it, and do not have all of its columns as it has them.
+    pub successors: Vec<Successor>,
     pub columns: Vec<Column>,
     /// The names of its columns in other versions. The paths of its files can still hold their values.
     pub absent_columns: Vec<Name>,
@@ -46,6 +45,16 @@ pub struct Column {
     /// As for a table.
     pub is_name_recorded: bool,
     pub has_default: bool,
+}
+
+/// How a table differs from one that had its name before.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Successor {
+    pub name: Name,
+    /// Its columns, dropped ones too, that the earlier table lacks or has in another way.
+    pub changed_columns: Vec<Name>,
+    /// The earlier table's columns that it lacks, lacks a field of, or has renamed or dropped a part of.
+    pub lost_columns: Vec<Name>,
 }
 
 /// What policies could know the earlier holders of a name by, and would not know a new table by.
@@ -80,15 +89,8 @@ impl Column {
 
     /// A column's copy counts as having had its name.
     pub fn has_had(&self, name: &Name) -> bool {
-        let is_copy = |had: &Name| {
-            let split = had.as_str().split_at_checked(name.as_str().len());
-            split.is_some_and(|(start, end)| name.is(start) && end.eq_ignore_ascii_case(COLUMN_COPY_SUFFIX))
-        };
-        [&self.name]
-            .into_iter()
-            .chain(&self.history)
-            .chain(&self.inherited_names)
-            .any(|had| had == name || is_copy(had))
+        let mut names = [&self.name].into_iter().chain(&self.history).chain(&self.inherited_names);
+        names.any(|had| had == name || copied_column(had).is_some_and(|copied| name.is(copied)))
     }
 
     /// A name that the history lacks was given in the open transaction.
@@ -106,7 +108,7 @@ impl Table {
             has_id: false,
             is_name_recorded: false,
             other_names: Vec::new(),
-            outdated_names: Vec::new(),
+            successors: Vec::new(),
             columns,
             absent_columns: Vec::new(),
             overlapping: Vec::new(),
@@ -157,9 +159,9 @@ pub fn renames(names: &[Name]) -> impl Iterator<Item = (Name, Name)> {
 }
 
 /// The column that dbt has copied to one of this name.
-pub fn copied_column(name: &Name) -> Option<Name> {
-    let end = name.as_str().to_ascii_lowercase().strip_suffix(COLUMN_COPY_SUFFIX)?.len();
-    Some(name.as_str()[..end].into())
+pub fn copied_column(name: &Name) -> Option<&str> {
+    let (start, end) = name.as_str().split_at_checked(name.as_str().len().checked_sub(COLUMN_COPY_SUFFIX.len())?)?;
+    end.eq_ignore_ascii_case(COLUMN_COPY_SUFFIX).then_some(start)
 }
 
 /// A name that a staging copy of this table could have.

@@ -678,8 +678,8 @@ def test_another_tables_renames_give_no_column_to_a_filter(qod, request, earlier
     lake.sql("alice", f"CREATE TABLE {other} (shown BOOLEAN, id INT)")
     for change in ("shown TO active", "active TO shown", "shown TO active", "id TO phone"):
         lake.sql("alice", f"ALTER TABLE {other} RENAME {change}")
-    assert "cannot be applied" in lake.outcome("alice", f"SELECT id FROM t AT (VERSION => {before})")
-    assert lake.sql("alice", "SELECT id FROM t") == []
+    assert "cannot be applied" in lake.outcome("alice", f"SELECT owner FROM t AT (VERSION => {before})")
+    assert lake.sql("alice", "SELECT owner FROM t") == []
 
 
 def test_a_filter_does_not_read_a_column_that_has_since_lost_its_name(qod, request):
@@ -990,15 +990,6 @@ def test_policies_follow_renames_made_outside_qod(lake):
     assert lake.sql("alice", "SELECT id, holder, mobile FROM elsewhere") == OWN_ROW
     assert "a policy names" in lake.outcome("builder", "ALTER TABLE elsewhere ADD owner VARCHAR DEFAULT 'alice'")
     assert "does not pass" in lake.outcome("alice", "UPDATE elsewhere SET holder = 'bob'")
-
-
-def test_an_open_transaction_follows_a_policy_to_the_tables_new_name(qod):
-    with contextlib.closing(Lake(qod, "following", rowPolicies=[on("a", predicateSql="id = 1")])) as lake:
-        lake.sql("etl", f"CREATE TABLE a AS {ROWS}")
-        assert lake.sql("alice", "BEGIN", "SELECT id FROM a") == [(1,)]
-        lake.sql("etl", "ALTER TABLE a RENAME TO b")
-        lake.set_policies(rowPolicies=[on("b", predicateSql="id = 2")])
-        assert wait_until(lambda: (ids := lake.sql("alice", "SELECT id FROM a")) != [(1,)] and ids) == [(2,)]
 
 
 def test_a_table_that_its_holder_makes_has_only_rows_that_pass(lake):

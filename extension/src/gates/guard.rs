@@ -31,6 +31,8 @@ struct State {
     verdict: Option<Arc<Verdict>>,
     /// A new policy may name a table as it has been renamed since this connection's transaction began.
     verdict_changed: Option<Instant>,
+    /// The id of the open transaction, and the verdict of its first statement.
+    transaction: Option<(u64, Arc<Verdict>)>,
     /// The statement shows what the holder of this would see.
     previewed: Option<Arc<Verdict>>,
     /// The node is putting back a search path that the session was allowed to set before.
@@ -188,12 +190,15 @@ impl Guard {
     // The authority may wait on the network, so it is never called with the state locked.
     fn decide(&self, question: Question<'_>, asker: Asker) -> Result<Answer, Failure> {
         match question {
-            Question::Begin => {
+            Question::Begin { transaction } => {
                 let verdict = self.authority.verdict()?;
                 let answer = if verdict.identity.superuser { Answer::Yes } else { Answer::Restricted };
                 let mut state = self.state.lock();
                 if state.verdict.as_ref().is_some_and(|old| !Arc::ptr_eq(old, &verdict) && *old != verdict) {
                     state.verdict_changed = Some(Instant::now());
+                }
+                if state.transaction.as_ref().is_none_or(|(id, _)| *id != transaction) {
+                    state.transaction = Some((transaction, verdict.clone()));
                 }
                 (state.verdict, state.previewed, state.tables) = (Some(verdict), None, Vec::new());
                 if !self.rehearsing {
@@ -330,9 +335,28 @@ impl Guard {
         }
         let Some(version) = found.lake.filter(|_| needs_history) else { return Ok(found.without_history()) };
         let catalog = found.name.catalog.clone();
+        if own.holds_policy_in(&found.name) {
+            self.check_transaction(&own, &catalog, version)?;
+        }
         found
             .with_history(&*self.history(&catalog, version)?)
             .ok_or_else(|| unknown_history(&catalog, "a table is missing"))
+    }
+
+    /// A new policy is written for today's tables, which a transaction that began before it may not see.
+    fn check_transaction(
+        &self,
+        verdict: &Arc<Verdict>,
+        catalog: &Name,
+        version: CatalogVersion,
+    ) -> Result<(), Failure> {
+        let first = self.state.lock().transaction.clone();
+        if first.is_none_or(|(_, first)| Arc::ptr_eq(&first, verdict) || !verdict.has_policy_beyond(&first))
+            || version.is_latest(self.instance, catalog).map_err(|error| unknown_history(catalog, &error))?
+        {
+            return Ok(());
+        }
+        Err(denied(Refusal::StaleTransaction(catalog.clone())))
     }
 
     fn check_source_write(&self, table: Arc<Table>, write: SourceWrite, row_ids: &RowIds) -> Result<(), Failure> {

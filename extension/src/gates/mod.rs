@@ -63,7 +63,9 @@ type TableHandle = usize;
 
 /// What the shim asks. qod_shim.h has the same list.
 pub enum Question<'a> {
-    Begin,
+    Begin {
+        transaction: u64,
+    },
     Finish,
     Commit,
     Pin,

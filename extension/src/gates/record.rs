@@ -60,7 +60,7 @@ impl Record {
                 (
                     table.has_id,
                     &table.other_names,
-                    &table.outdated_names,
+                    &table.successors,
                     &table.columns,
                     &table.absent_columns,
                     &table.overlapping,

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use qod_policy::{Column, Name, Table, TableName, copied_column, staging_name, with_originals};
 
-use crate::lake::history::{CatalogVersion, History, with_later_names};
+use crate::lake::history::{CatalogVersion, History, closure, with_later_names};
 
 /// A table in the version that a statement has found.
 pub struct FoundTable<'a> {
@@ -30,6 +30,7 @@ impl FoundTable<'_> {
             let own = history.table(self.uuid)?;
             is_name_recorded = own.names.contains(&self.name.table);
             other_names.extend(own.names.iter().filter(|name| **name != self.name.table).cloned());
+            let renamed = own.renamed_columns();
             let present: HashSet<_> = self.columns.iter().filter_map(|(_, field)| *field).collect();
             let absent = own.columns.keys().filter(|field| !present.contains(field));
             absent_columns.extend(absent.flat_map(|field| own.column_names(*field)));
@@ -37,36 +38,36 @@ impl FoundTable<'_> {
                 let names = field.map(|field| own.column_names(field));
                 column.lost_names = field.iter().flat_map(|field| own.lost_names(*field)).cloned().collect();
                 if let Some(copied) = copied_column(&column.name) {
-                    column.inherited_names = with_later_names(vec![copied], &own.renamed_columns()).split_off(1);
+                    column.inherited_names = with_later_names(vec![copied.into()], &renamed).split_off(1);
                 }
+                column.inherited_names.extend(own.names_of_replaced(*field, &column.name));
                 column.is_name_recorded = names.as_ref().is_some_and(|names| names.contains(&column.name));
                 column.history = names.filter(|names| *names != [column.name.clone()]).unwrap_or_default();
             }
         }
         let uuid = self.uuid;
-        let is_outdated = |name: &&Name| history.is_outdated(&self.name.sibling((*name).clone()), uuid);
-        let outdated_names = other_names.iter().filter(is_outdated).cloned().collect();
-        let mut table =
-            Table { is_name_recorded, other_names, outdated_names, absent_columns, ..self.without_history() };
+        let mut table = Table { is_name_recorded, other_names, absent_columns, ..self.without_history() };
+        let successors = table.names().flat_map(|name| history.successors(&table.name.sibling(name.clone()), uuid));
+        table.successors = successors.collect();
         inherit_from_original(&mut table, uuid, history);
         Some(table)
     }
 }
 
 /// A staging copy is one of its original under each of that table's names, and has its columns under each of theirs.
-/// Renaming the copy or its columns changes neither. While it has a staging name, as a backup does too, it also takes the
-/// names that the original gets later.
+/// Renaming the copy or its columns changes neither. Until it takes its original's name, it also takes the names that the
+/// original gets later, and so does a backup with a staging name.
 fn inherit_from_original(copy: &mut Table, uuid: &str, history: &History) {
-    let (mut originals, mut later) =
-        (Vec::from_iter(copy.originals()), Vec::from_iter(with_originals(&copy.name.table).skip(1)));
     let holders = |name: &Name| history.holders(&copy.name.sibling(name.clone()), uuid).collect::<Vec<_>>();
+    let names: Vec<_> = copy.names().collect();
+    let copied = (names.iter().enumerate())
+        .flat_map(|(at, name)| with_originals(name).skip(1).map(move |original| (at, original)))
+        .filter_map(|(at, original)| (!names[..at].contains(&&original)).then_some(original));
     // A later name may have gone on to a rebuilt table, and that to yet another name.
-    let mut next = 0;
-    while let Some(name) = later.get(next) {
-        let names: Vec<_> = holders(name).iter().flat_map(|it| &it.names).flat_map(with_originals).collect();
-        names.into_iter().for_each(|name| add(&mut later, name));
-        next += 1;
-    }
+    let later = closure(copied.collect(), |name| {
+        holders(name).iter().flat_map(|it| &it.names).flat_map(with_originals).collect()
+    });
+    let mut originals = Vec::from_iter(copy.originals());
     later.iter().for_each(|name| add(&mut originals, name.clone()));
 
     let (mut table_names, mut renamed) = (later.clone(), HashSet::new());
@@ -81,14 +82,19 @@ fn inherit_from_original(copy: &mut Table, uuid: &str, history: &History) {
     for name in table_names.iter().filter(|name| !own.contains(name)) {
         add(&mut copy.other_names, staging_name(name));
     }
-    let renamed = Vec::from_iter(renamed);
-    for column in copy.columns.iter_mut().filter(|_| !renamed.is_empty()) {
-        let earlier = renamed.iter().flat_map(|names| names.iter().skip_while(|had| !column.has_had(had)));
-        let mut names = column.inherited_names.clone();
-        earlier.for_each(|name| add(&mut names, name.clone()));
-        column.inherited_names = if later.is_empty() { names } else { with_later_names(names, &renamed) };
-        column.inherited_names.sort_by(|a, b| a.as_str().cmp(b.as_str()));
+    if !renamed.is_empty() {
+        let renamed = Vec::from_iter(renamed);
+        copy.columns.iter_mut().for_each(|column| inherit_column_names(column, &renamed, !later.is_empty()));
     }
+}
+
+/// `renamed` has the names of each renamed column of the originals, the latest first.
+fn inherit_column_names(column: &mut Column, renamed: &[&[Name]], takes_later_names: bool) {
+    let earlier = renamed.iter().flat_map(|names| names.iter().skip_while(|had| !column.has_had(had)));
+    let mut names = column.inherited_names.clone();
+    earlier.for_each(|name| add(&mut names, name.clone()));
+    column.inherited_names = if takes_later_names { with_later_names(names, renamed) } else { names };
+    column.inherited_names.sort_by(|a, b| a.as_str().cmp(b.as_str()));
 }
 
 fn add(names: &mut Vec<Name>, name: Name) {

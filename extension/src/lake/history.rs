@@ -4,25 +4,27 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::Hash;
+use std::iter::successors;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
-use qod_policy::{Name, Predecessors, TableName, metadata_catalog, renames};
+use qod_policy::{Name, Predecessors, Successor, TableName, copied_column, metadata_catalog, renames};
 
 use crate::ffi::Instance;
 
 /// Each row starts with its kind and with what tells one catalog's ids from another's. A join would cost more than the
-/// three scans do.
+/// three scans do. A field has its parent's id in place of a uuid.
 const NAMES: &str =
     "SELECT kind, concat(current_database(), '.', current_schema(), '.') AS place, * EXCLUDE (kind) FROM (
     SELECT 'schema' AS kind, schema_id AS id, 0 AS part, '' AS uuid, schema_name AS name, 0 AS since, 0 AS ended
     FROM ducklake_schema
     UNION ALL SELECT 'table', table_id, schema_id, table_uuid::VARCHAR, table_name, begin_snapshot, 0
     FROM ducklake_table
-    UNION ALL SELECT if(parent_column IS NULL, 'column', 'field'), table_id, column_id, '', column_name, begin_snapshot,
-    coalesce(end_snapshot, -1) FROM ducklake_column)";
+    UNION ALL SELECT if(parent_column IS NULL, 'column', 'field'), table_id, column_id,
+    coalesce(parent_column::VARCHAR, ''), column_name, begin_snapshot, coalesce(end_snapshot, -1) FROM ducklake_column)";
+const LATEST_VERSION: &str = "SELECT max(schema_version) FROM ducklake_snapshot";
 /// Transactions that are open at once may each see another version.
 const CACHED_VERSIONS: u64 = 8;
 const UNUSED_LIFETIME: Duration = Duration::from_secs(600);
@@ -60,16 +62,23 @@ pub struct TableHistory {
     ends: Vec<(Name, u64)>,
     /// The last of those.
     end: u64,
-    /// A column or a field of one has been renamed or dropped.
-    is_reshaped: bool,
-    /// Those of its columns and fields, in the end.
-    last_names: HashSet<Name>,
+    /// Each name of each column that has been renamed or dropped, or has a field that has.
+    reshaped: HashSet<Name>,
+    /// Its columns in the end, each with the path of each of its fields.
+    shape: HashMap<Name, HashSet<Vec<Name>>>,
 }
 
 /// A database that has just been opened may have the address of one that has been closed.
 pub fn forget_all() {
     CACHE.invalidate_all();
     super::former_code::forget_all();
+}
+
+impl CatalogVersion {
+    /// Whether no definition has been committed since.
+    pub fn is_latest(self, instance: Instance, catalog: &Name) -> Result<bool, String> {
+        Ok(instance.query_metadata(&metadata_catalog(catalog.as_str()), LATEST_VERSION)? == [self.version.to_string()])
+    }
 }
 
 impl History {
@@ -127,13 +136,15 @@ impl History {
                 table.ends.push((name.as_str().into(), ended.unwrap_or(u64::MAX)));
             }
         }
-        let mut latest = HashMap::new();
-        for [_, place, id, field, _, name, _, ended] in of_kind("column").chain(of_kind("field")) {
-            if let Some(table) = uuids.get(&(place, id)).and_then(|uuid| history.tables.get_mut(*uuid)) {
-                let (latest_name, end) = *latest.entry((place, id, field)).or_insert((name, ended));
-                let is_dropped = end.parse::<u64>().is_ok_and(|end| end < table.end);
-                table.is_reshaped |= latest_name != name || is_dropped;
-                table.last_names.extend((!is_dropped).then(|| latest_name.as_str().into()));
+        let mut fields: HashMap<_, HashMap<_, Field<'_>>> = HashMap::new();
+        for [_, place, id, field, parent, name, _, ended] in of_kind("column").chain(of_kind("field")) {
+            let first = Field { parent, name, end: ended.parse().unwrap_or(u64::MAX), is_renamed: false };
+            let latest = fields.entry((place, id)).or_default().entry(field.as_str()).or_insert(first);
+            latest.is_renamed |= latest.name != name;
+        }
+        for (id, fields) in &fields {
+            if let Some(table) = uuids.get(id).and_then(|uuid| history.tables.get_mut(*uuid)) {
+                table.note_shape(fields);
             }
         }
         history
@@ -149,14 +160,16 @@ impl History {
         uuids.filter(move |uuid| *uuid != other_than).filter_map(|uuid| self.table(uuid))
     }
 
-    /// Whether a table that took the name after the one with this uuid has renamed, dropped or left out a column or a
-    /// field.
-    pub fn is_outdated(&self, name: &TableName, uuid: &str) -> bool {
-        let uuids = self.holders.get(&(name.schema.clone(), name.table.clone())).into_iter().flatten();
-        let lacks_some =
-            |later: &TableHistory| self.table(uuid).is_some_and(|own| !own.last_names.is_subset(&later.last_names));
-        let mut later = uuids.take_while(|later| *later != uuid).filter_map(|later| self.table(later));
-        later.any(|later| later.is_reshaped || lacks_some(later))
+    /// The tables that took the name after the one with this uuid, if they have lost any of its columns.
+    pub fn successors(&self, name: &TableName, uuid: &str) -> Vec<Successor> {
+        let (Some(own), Some(uuids)) = (self.table(uuid), self.holders.get(&(name.schema.clone(), name.table.clone())))
+        else {
+            return Vec::new();
+        };
+        let later = uuids[..uuids.iter().position(|it| it == uuid).unwrap_or(0)].iter().filter_map(|it| self.table(it));
+        let mut successors: Vec<_> = later.filter_map(|later| later.as_successor(own, &name.table)).collect();
+        successors.dedup();
+        successors
     }
 
     /// For the table with the uuid `taker`, which is to get `name`. An earlier name counts if a table gave it up on its
@@ -174,20 +187,71 @@ impl History {
     }
 }
 
+/// The latest version of a column, or of a field of one.
+struct Field<'a> {
+    parent: &'a str,
+    name: &'a str,
+    end: u64,
+    is_renamed: bool,
+}
+
 impl TableHistory {
+    /// `fields` are by id.
+    fn note_shape(&mut self, fields: &HashMap<&str, Field<'_>>) {
+        for (id, field) in fields {
+            let mut ancestors: Vec<_> =
+                successors(Some((*id, field)), |(_, it)| Some((it.parent, fields.get(it.parent)?))).collect();
+            let Some((column_id, column)) = ancestors.pop() else { continue };
+            let is_dropped = field.end < self.end;
+            if field.is_renamed || is_dropped {
+                let names = column_id.parse().ok().and_then(|id| self.columns.get(&id));
+                self.reshaped.extend(names.into_iter().flatten().cloned());
+            }
+            if !is_dropped {
+                let path = ancestors.iter().map(|(_, it)| it.name.into()).collect();
+                self.shape.entry(column.name.into()).or_default().insert(path);
+            }
+        }
+    }
+
+    fn as_successor(&self, earlier: &Self, name: &Name) -> Option<Successor> {
+        let is_lost = |(column, fields): &(&Name, &HashSet<_>)| {
+            self.reshaped.contains(*column) || self.shape.get(*column).is_none_or(|now| !fields.is_subset(now))
+        };
+        let lost_columns = sorted(earlier.shape.iter().filter(is_lost).map(|(column, _)| column));
+        let changed = self.shape.iter().filter(|(column, fields)| earlier.shape.get(*column) != Some(*fields));
+        (!lost_columns.is_empty()).then(|| Successor {
+            name: name.clone(),
+            changed_columns: sorted(changed.map(|(column, _)| column).chain(&self.reshaped)),
+            lost_columns,
+        })
+    }
+
+    /// The earlier names of the dropped columns whose last name a column has taken.
+    pub fn names_of_replaced(&self, field: Option<u64>, name: &Name) -> Vec<Name> {
+        if !self.reshaped.contains(name) {
+            return Vec::new();
+        }
+        let dropped = self.columns.iter().filter(|(id, _)| Some(**id) != field && !self.live_columns.contains(id));
+        dropped.filter(|(_, names)| names[0] == *name).flat_map(|(_, names)| &names[1..]).cloned().collect()
+    }
+
     /// A column that has been dropped and replaced, as when dbt changes its type, has the later names of its successor too.
     pub fn column_names(&self, field: u64) -> Vec<Name> {
         let names = self.columns.get(&field).cloned().unwrap_or_default();
         if self.live_columns.contains(&field) { names } else { with_later_names(names, &self.renamed_columns()) }
     }
 
-    /// The earlier names of a column, which another has now.
+    /// The names of a column that another has now. dbt's copy of a column is that column.
     pub fn lost_names(&self, field: u64) -> impl Iterator<Item = &Name> {
-        let own = self.columns.get(&field);
-        let is_taken = move |name: &&Name| {
-            self.live_columns.iter().any(|other| *other != field && self.columns[other].first() == Some(*name))
+        let own = self.columns.get(&field).map_or(&[][..], Vec::as_slice);
+        let is_dropped = !self.live_columns.contains(&field);
+        let is_taken = move |(at, name): &(usize, &Name)| {
+            let is_copy = |names: &[Name]| *at == 0 && names.iter().filter_map(copied_column).any(|it| name.is(it));
+            let mut others = self.live_columns.iter().filter(|other| **other != field).map(|it| &self.columns[it]);
+            others.any(|names| names[0] == **name && !is_copy(names))
         };
-        own.into_iter().flat_map(|names| &names[1..]).filter(is_taken)
+        own.iter().enumerate().skip(usize::from(!is_dropped)).filter(is_taken).map(|(_, name)| name)
     }
 
     pub fn renamed_columns(&self) -> Vec<&[Name]> {
@@ -200,16 +264,29 @@ impl TableHistory {
 }
 
 /// A column's names, and after them those to which other columns have gone on from one of them.
-pub fn with_later_names(mut names: Vec<Name>, others: &[&[Name]]) -> Vec<Name> {
-    let mut next = 0;
-    while let Some(name) = names.get(next).cloned() {
-        for later in others.iter().flat_map(|had| &had[..had.iter().rposition(|it| *it == name).unwrap_or(0)]) {
-            if !names.contains(later) {
-                names.push(later.clone());
+pub fn with_later_names(names: Vec<Name>, others: &[&[Name]]) -> Vec<Name> {
+    closure(names, |name| {
+        others.iter().flat_map(|had| &had[..had.iter().rposition(|it| it == name).unwrap_or(0)]).cloned().collect()
+    })
+}
+
+/// The transitive closure: `names`, and after them each other name that `next` leads to.
+pub fn closure(mut names: Vec<Name>, next: impl Fn(&Name) -> Vec<Name>) -> Vec<Name> {
+    let mut done = 0;
+    while let Some(name) = names.get(done) {
+        for found in next(name) {
+            if !names.contains(&found) {
+                names.push(found);
             }
         }
-        next += 1;
+        done += 1;
     }
+    names
+}
+
+fn sorted<'a>(names: impl Iterator<Item = &'a Name>) -> Vec<Name> {
+    let mut names = distinct(names.cloned());
+    names.sort_by(|a, b| a.as_str().cmp(b.as_str()));
     names
 }
 

@@ -66,6 +66,9 @@ impl Verdict {
         if let Some(earlier) = earlier.find(is_lost) {
             return Err(Refusal::RenamedUnderPolicy(table.name.to_string(), earlier));
         }
+        if self.is_outdated_for_its_name(table) {
+            return Err(Refusal::OutdatedBackup(table.name.clone(), table.name.table.clone()));
+        }
         let has_gone = |column: &&Name| table.column(column).is_none();
         let has_come = |column: &&Name| !predecessors.columns.is_empty() && !predecessors.columns.contains(column);
         let mut changed = (predecessors.columns.iter().filter(has_gone))
@@ -86,9 +89,19 @@ impl Verdict {
                 is_dropped || table.columns.iter().any(|column| column.has_had(later) && !column.has_had(covered))
             })
         };
-        let lost = predecessors.renamed_columns.iter().find(is_lost);
-        lost.map_or(Ok(()), |(later, earlier)| {
-            Err(Refusal::RenamedUnderPolicy(format!("{}.{later}", table.name), earlier.clone()))
+        if let Some((later, earlier)) = predecessors.renamed_columns.iter().find(is_lost) {
+            return Err(Refusal::RenamedUnderPolicy(format!("{}.{later}", table.name), earlier.clone()));
+        }
+        let is_undone = |(later, earlier): &&(Name, Name)| {
+            let is_covered = |name: &Name| on_table.iter().any(|mention| mention.column.as_ref() == Some(name));
+            let is_back = predecessors.columns.contains(later) && !predecessors.columns.contains(earlier);
+            let is_open = |column: &Column| {
+                !on_table.iter().filter_map(|mention| mention.column.as_ref()).any(|it| column.has_had(it))
+            };
+            is_back && is_covered(later) && table.column(earlier).is_some_and(is_open)
+        };
+        predecessors.renamed_columns.iter().find(is_undone).map_or(Ok(()), |(later, earlier)| {
+            Err(Refusal::UndoneRename(format!("{}.{earlier}", table.name), later.clone()))
         })
     }
 

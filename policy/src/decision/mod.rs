@@ -1,5 +1,6 @@
 //! Applies a verdict to one request. Whatever no rule here allows is refused.
 
+mod backups;
 mod definitions;
 mod files;
 mod listing;

@@ -102,6 +102,10 @@ pub enum Refusal {
         "a policy names {1}, which was renamed to {0} and would not protect what takes its place; change the policy first, or use another name"
     )]
     RenamedUnderPolicy(String, Name),
+    #[error("{0} was renamed to {1}, which is the name that a policy has; give it that name in the new table too")]
+    UndoneRename(String, Name),
+    #[error("your policies and the tables of {0} have both changed since this transaction began; start it again")]
+    StaleTransaction(Name),
     #[error("you see {0} under a policy of your own, so you cannot preview what others see of it")]
     PreviewUnderPolicy(TableName),
     #[error("a policy names {0}; change the policy first")]

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use super::{Basis, Decision, Refusal};
 use crate::{
     Action, Column, ColumnAction, ColumnKind, ColumnPolicy, Name, Pattern, Place, RowPolicy, Table, TableName,
-    TablePattern, Template, Verdict, original_of, with_originals,
+    TablePattern, Template, Verdict, original_of,
 };
 
 /// What to put between a table and its reader.
@@ -201,6 +201,17 @@ impl Verdict {
         self.held_patterns().any(|tables| tables.matches_schema(schema))
     }
 
+    /// Whether the user holds a policy that they did not under an `earlier` verdict.
+    pub fn has_policy_beyond(&self, earlier: &Self) -> bool {
+        self.roles.iter().any(|role| {
+            role.row_policies.iter().any(|new| !earlier.roles.iter().any(|old| old.row_policies.contains(new)))
+                || role
+                    .column_policies
+                    .iter()
+                    .any(|new| !earlier.roles.iter().any(|old| old.column_policies.contains(new)))
+        })
+    }
+
     /// A staging copy is refused rather than filtered, since it may hold a masked value under another name. A wildcard's
     /// row filter covers the copy as it does any table.
     pub(super) fn protected_original(&self, table: &Table) -> Option<Name> {
@@ -218,19 +229,6 @@ impl Verdict {
             && on_columns.any(|policy| table.is_or_will_be_matched_by(policy.tables()));
         let original = table.originals().find(|original| is_named(original) || may_hold_copies(original));
         original.or_else(|| table.names().find_map(original_of).filter(|_| has_copied_key))
-    }
-
-    /// A name by which one of the user's policies reaches the table, but may no longer fit its columns. A table that has
-    /// a policy under its present name is no backup.
-    fn outdated_name<'a>(&self, table: &'a Table) -> Option<&'a Name> {
-        if self.is_named_by_policy(&table.name) {
-            return None;
-        }
-        let has_policy = || self.row_policies(table).next().is_some() || self.column_policies(table).next().is_some();
-        table.outdated_names.iter().find(|name| {
-            self.is_named_by_policy(&table.name.sibling((*name).clone()))
-                || with_originals(&table.name.table).any(|original| original == **name) && has_policy()
-        })
     }
 
     pub(super) fn is_named_by_policy(&self, name: &TableName) -> bool {

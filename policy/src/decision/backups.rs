@@ -1,0 +1,48 @@
+//! A policy is written for the table that has its name. One that had the name before may hold the same values in other
+//! columns.
+
+use crate::{Mention, Name, Successor, Table, Verdict, with_originals};
+
+impl Verdict {
+    /// A name by which one of the user's policies reaches the table, but may no longer fit its columns.
+    pub(super) fn outdated_name<'a>(&self, table: &'a Table) -> Option<&'a Name> {
+        let is_outdated = |successor: &&Successor| {
+            let name = table.name.sibling(successor.name.clone());
+            let counts_wildcards = is_backup_of(table, &successor.name);
+            if !counts_wildcards && !self.is_named_by_policy(&name) {
+                return false;
+            }
+            let mut policies = Mention::all(&self.roles);
+            policies.retain(|policy| policy.tables().matches(&name));
+            let applies = |policy: &Mention| {
+                !policy.table.is_any() || policy.column.as_ref().is_none_or(|column| table.has_had_column(column))
+            };
+            // With a policy under its present name, it is a table in its own right.
+            let is_left_over = !self.is_named_by_policy(&table.name) && policies.iter().any(applies);
+            is_left_over || misfits(table, successor, &policies)
+        };
+        table.successors.iter().find(is_outdated).map(|successor| &successor.name)
+    }
+
+    /// Whether a table that takes its name back would be under a policy that no longer fits it.
+    pub(super) fn is_outdated_for_its_name(&self, table: &Table) -> bool {
+        let policies =
+            || self.mentions.iter().filter(|it| it.tables().matches(&table.name)).cloned().collect::<Vec<_>>();
+        table.successors.iter().any(|it| it.name == table.name.table && misfits(table, it, &policies()))
+    }
+}
+
+/// Whether the table has had one of the staging names of `original` since it last had that name.
+fn is_backup_of(table: &Table, original: &Name) -> bool {
+    table.names().take_while(|name| *name != original).flat_map(with_originals).any(|name| name == *original)
+}
+
+/// Whether a policy reads a column that means something else in the table, or hides one whose values may be in a column
+/// that none of them covers.
+fn misfits(table: &Table, successor: &Successor, policies: &[Mention]) -> bool {
+    let Successor { changed_columns: changed, lost_columns: lost, .. } = successor;
+    let covered = || policies.iter().filter_map(|policy| policy.column.as_ref());
+    let is_covered = |name: &Name| covered().any(|it| it == name || table.column(name).is_some_and(|c| c.has_had(it)));
+    policies.iter().flat_map(|policy| &policy.words).any(|word| changed.contains(word) && lost.contains(word))
+        || covered().any(|column| changed.contains(column)) && !lost.iter().all(is_covered)
+}
