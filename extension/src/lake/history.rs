@@ -331,4 +331,21 @@ mod tests {
             assert_eq!((found.columns, found.all_columns.len()), (vec!["kept".into()], 3));
         }
     }
+
+    #[test]
+    fn a_successor_counts_once_it_lacks_a_column_or_has_changed_one() {
+        let backup = [["1", "1", "id", "-1"], ["1", "2", "phone", "-1"]];
+        let differences = |later: &[[&str; 4]], uuid| {
+            let history =
+                of_tables("2 s t  1 s t_old  1 s t", &[&backup, &[["2", "1", "id", "-1"]][..], later].concat());
+            let successors = history.successors(&TableName::new("c", "s", "t"), uuid);
+            Vec::from_iter(successors.into_iter().map(|it| (it.changed_columns, it.lost_columns)))
+        };
+        let [phone, mobile] = ["phone", "mobile"].map(Name::from);
+        assert_eq!(differences(&[["2", "2", "phone", "-1"], ["2", "3", "added", "-1"]], "1"), []);
+        assert_eq!(differences(&[["2", "2", "mobile", "-1"]], "1"), [(vec![mobile], vec![phone.clone()])]);
+        let replaced = [["2", "2", "phone", "5"], ["2", "3", "phone", "-1"]];
+        assert_eq!(differences(&replaced, "1"), [(vec![phone.clone()], vec![phone])]);
+        assert_eq!(differences(&[["2", "2", "mobile", "-1"]], "2"), []);
+    }
 }
