@@ -93,7 +93,11 @@ void NoteStep(Session &session, SchemaCatalogEntry &schema, const EntryLookupInf
 		}
 		session.last_search = std::move(ended);
 	} else if (schema.catalog.IsTemporaryCatalog()) {
-		search = {lookup.GetEntryName(), false, {}, nullptr};
+		auto failed = std::exchange(search, {});
+		search.name = lookup.GetEntryName();
+		if (failed.location == lookup.GetErrorContext().query_location) {
+			search.asked_in_vain = std::move(failed.asked);
+		}
 	} else {
 		search.missed.push_back({schema.catalog.GetName(), schema.name});
 	}
@@ -136,6 +140,14 @@ void HookEntries(SchemaCatalogEntry &any) {
 	InterceptVirtual(any, &SchemaCatalogEntry::LookupEntry, hook);
 }
 
+void NoteSchema(Search &search, Catalog &catalog, const EntryLookupInfo &lookup) {
+	auto location = lookup.GetErrorContext().query_location;
+	if (!(std::exchange(search.location, location) == location)) {
+		search.asked.clear();
+	}
+	search.asked.push_back({catalog.GetName(), lookup.GetEntryName()});
+}
+
 void HookSchemas(Catalog &any) {
 	auto hook = [](auto find, Catalog *catalog, CatalogTransaction transaction, const EntryLookupInfo &lookup,
 	               OnEntryNotFound if_missing) -> optional_ptr<SchemaCatalogEntry> {
@@ -144,6 +156,9 @@ void HookSchemas(Catalog &any) {
 		// Before DuckDB takes the first of two parts for a catalog's name, it makes sure that no schema has it.
 		if (session && DatabaseManager::Get(session->context).GetDatabase(name)) {
 			session->search.is_irregular = true;
+		}
+		if (session && session->depth > 0 && !catalog->IsSystemCatalog() && !catalog->IsTemporaryCatalog()) {
+			NoteSchema(session->search, *catalog, lookup);
 		}
 		if (IsRestricting(session.get()) && catalog->IsSystemCatalog()) {
 			session->last_schema.clear();

@@ -54,6 +54,11 @@ struct Search {
 	// The catalogs and stored schemas that lacked the name, in order.
 	vector<Words> missed;
 	optional_ptr<CatalogEntry> found;
+	// Where the name is in its SQL, and each schema that was asked for it there, hidden ones too.
+	optional_idx location;
+	vector<Words> asked;
+	// The same for a search that has failed there, as that for `x.f()` has before DuckDB tries `f(x)`.
+	vector<Words> asked_in_vain;
 
 	bool WasAlongPath() const {
 		return is_irregular || StringUtil::CIEquals(name, found->name);
@@ -113,6 +118,8 @@ public:
 	const void *const guard;
 	const bool standalone;
 	const string home_schema;
+	// Those that BindStoredIndexes has seen.
+	unordered_set<idx_t> indexed_catalogs;
 
 	// The rest is about the statement that is being bound.
 	idx_t depth = 0;
@@ -272,6 +279,9 @@ void NoteHolder(const Session &session, CatalogEntry &entry);
 void RequireNewName(const Session &session, const Words &name, TableCatalogEntry &renamed);
 void RequireNewName(const Session &session, BoundCreateTableInfo &created);
 
+// indexes.cpp
+void BindStoredIndexes(Session &session);
+
 // policy_names.cpp
 void RefuseAmbiguity(Session &session, const Search &search, const EntryLookupInfo &lookup);
 
@@ -290,7 +300,7 @@ optional_ptr<CatalogEntry> FindRemoteTable(ClientContext &context, SchemaCatalog
 // search_path.cpp
 // Whether SQL has a name as a whole, in a string too.
 bool Spells(const string &sql, const string &name);
-// For each stored view, macro and table with generated columns that a statement finds.
+// For each stored view, macro, type and table with generated columns that a statement finds.
 void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &search);
 // For a view that a function has found along the session's path, even if it was called in another view.
 void RefuseCapturedName(Session &session, CatalogEntry &found, const QualifiedName &written);

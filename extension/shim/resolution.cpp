@@ -137,6 +137,7 @@ BoundStatement BindThroughGates(Session &session, Binder &parent, SQLStatement &
 		session.missing_name.clear();
 		session.last_schema.clear();
 		HookAttachedCatalogs(parent.context);
+		BindStoredIndexes(session);
 		DisableInlining(parent.context);
 	}
 	Scoped<idx_t> depth(session.depth, session.depth + 1);

@@ -76,6 +76,19 @@ void RefuseAmbiguousCall(Session &session, CatalogEntry &found) {
 	}
 }
 
+// The other way round: `x.f()` must not become a call on a column because the schema is hidden, or has lost its `f`.
+void RefuseCallOnColumn(Session &session, CatalogEntry &found, const vector<Words> &schemas) {
+	Scoped<bool> unrestricted(session.finds_everything, true);
+	for (auto &place : schemas) {
+		auto &catalog = Catalog::GetCatalog(session.context, place[0]);
+		auto schema = catalog.GetSchema(session.context, place[1], OnEntryNotFound::RETURN_NULL);
+		if ((schema && schema->GetEntry(catalog.GetCatalogTransaction(session.context), found.type, found.name)) ||
+		    !FormerDefinitions(session, catalog, place[1], found.type, found.name).empty()) {
+			session.Ask(QOD_AMBIGUOUS_CALL, NameOf(found));
+		}
+	}
+}
+
 bool IsOnSessionPath(ClientContext &context, const string &catalog) {
 	auto &path = ClientData::Get(context).catalog_search_path->GetSetPaths();
 	return catalog == DatabaseManager::GetDefaultDatabase(context) ||
@@ -95,6 +108,18 @@ bool IsMeant(Session &session, CatalogEntry &code, CatalogEntry &found) {
 	return own[1] == other[1] ||
 	       (!code.ParentSchema().GetEntry(transaction, found.type, found.name) &&
 	        FormerDefinitions(session, code.ParentCatalog(), own[1], found.type, found.name).empty());
+}
+
+// The code that may have the name of `found` with no schema. A parsed type keeps its name out of reach.
+reference_set_t<CatalogEntry> WithBareName(StoredCode &seen, CatalogEntry &found) {
+	if (found.type != CatalogType::TYPE_ENTRY) {
+		return seen.bare_names[Key(found.type, found.name)];
+	}
+	reference_set_t<CatalogEntry> spelling;
+	std::copy_if(seen.all.begin(), seen.all.end(), std::inserter(spelling, spelling.end()), [&](CatalogEntry &code) {
+		return code.type != CatalogType::TYPE_ENTRY && Spells(code.ToSQL(), found.name);
+	});
+	return spelling;
 }
 
 // Refuses `found` if a name in a view or a macro may have led to it, against its author's meaning. `searched` are the
@@ -122,7 +147,7 @@ void RefuseCapture(Session &session, CatalogEntry &found, bool is_along_path, co
 		                                                  [&](auto &place) { return place[0] == name[0]; }));
 	};
 	auto is_accounted_for = false;
-	for (auto &code : seen.bare_names[Key(found.type, name[2])]) {
+	for (auto &code : WithBareName(seen, found)) {
 		if (could_have_searched(code)) {
 			IsMeant(session, code, found) ? void(is_accounted_for = true) : refuse(code);
 		}
@@ -159,9 +184,19 @@ bool IsBare(ClientContext &context, const Words &written, CatalogType type) {
 	        !Catalog::GetEntry(context, written[0], written[1], {type, written[2]}, OnEntryNotFound::RETURN_NULL));
 }
 
+// For code that may call a macro. A generated column does so on the path of whichever view reads its table.
+void NoteCallingViews(StoredCode &seen, CatalogEntry &code) {
+	for (CatalogEntry &view : seen.all) {
+		if (view.type == CatalogType::VIEW_ENTRY && (&view == &code || code.type == CatalogType::TABLE_ENTRY)) {
+			seen.calling_views.insert({NameOf(view)[0], NameOf(view)[1]});
+		}
+	}
+}
+
 void NoteNames(Session &session, CatalogEntry &code) {
 	auto &seen = session.stored_code;
-	if (!seen.all.insert(code).second) {
+	// Another view may have come to read the same table.
+	if (!seen.all.insert(code).second && code.type != CatalogType::TABLE_ENTRY) {
 		return;
 	}
 	ReferenceList references;
@@ -183,9 +218,9 @@ void NoteNames(Session &session, CatalogEntry &code) {
 		if (is_query || (type == CatalogType::TABLE_FUNCTION_ENTRY && NAMING_TABLES.count(written[2]))) {
 			seen.naming_any_view.insert(code);
 		}
-		if (code.type == CatalogType::VIEW_ENTRY && type != CatalogType::TABLE_ENTRY &&
+		if (type != CatalogType::TABLE_ENTRY &&
 		    (is_query || !(FindBuiltIn(session.context, type, written[2]) || IsWindowFunction(written[2])))) {
-			seen.calling_views.insert({NameOf(code)[0], NameOf(code)[1]});
+			NoteCallingViews(seen, code);
 		}
 	}
 }
@@ -215,6 +250,9 @@ void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &sea
 	auto is_bare = is_known && search.WasAlongPath() && !search.is_irregular && name[1] != DEFAULT_SCHEMA;
 	if (found.type == CatalogType::MACRO_ENTRY && !is_bare) {
 		RefuseAmbiguousCall(session, found);
+	}
+	if (found.type == CatalogType::MACRO_ENTRY && is_known) {
+		RefuseCallOnColumn(session, found, search.asked_in_vain);
 	}
 	NoteNames(session, found);
 }

@@ -171,8 +171,10 @@ void Session::Watch(Binder &binder, qod_use use) {
 		} else {
 			Require(entry, entry.type == CatalogType::SEQUENCE_ENTRY && use == QOD_READ ? QOD_WRITE : QOD_DESCRIBE);
 		}
-		auto has_code = IsStoredCode(entry) || (entry.type == CatalogType::TABLE_ENTRY && !entry.temporary &&
-		                                        entry.Cast<TableCatalogEntry>().HasGeneratedColumns());
+		auto is_stored = !entry.internal && !entry.temporary;
+		auto has_code = IsStoredCode(entry) || (is_stored && entry.type == CatalogType::TYPE_ENTRY) ||
+		                (is_stored && entry.type == CatalogType::TABLE_ENTRY &&
+		                 entry.Cast<TableCatalogEntry>().HasGeneratedColumns());
 		if (has_code && asker != QOD_FOR_POLICY) {
 			RefuseCapturedName(*this, entry, how_found);
 		}

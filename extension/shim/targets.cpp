@@ -147,7 +147,7 @@ private:
 			LookUpIn(table.partition_keys);
 			for (auto &key : table.sort_keys) {
 				LookUpIn(key);
-				SortKey(*key);
+				RequireBuiltIns(*key, "SORTED BY");
 			}
 			return;
 		}
@@ -168,7 +168,13 @@ private:
 				DefinesIn(NameOf(*table)[0]);
 				defines_stored_table = !table->temporary;
 			}
-			return LookUpIn(index.expressions);
+			for (auto &key : index.expressions) {
+				LookUpIn(key);
+				if (defines_stored_table) {
+					RequireBuiltIns(*key, "CREATE INDEX");
+				}
+			}
+			return;
 		}
 		default:
 			return Unusual("CREATE " + StringUtil::Upper(CatalogTypeToString(info.type)));
@@ -218,16 +224,17 @@ private:
 		return entry;
 	}
 
-	// Whoever writes to the table, and upkeep, would run a sort key's code without having named it.
-	void SortKey(const ParsedExpression &key) {
+	// Whoever writes to the table would run the code of a sort key or an index without having named it.
+	void RequireBuiltIns(const ParsedExpression &key, const string &clause) {
 		auto is_stored =
 		    key.GetExpressionClass() == ExpressionClass::FUNCTION &&
 		    !FindBuiltIn(context, CatalogType::SCALAR_FUNCTION_ENTRY, key.Cast<FunctionExpression>().function_name);
 		if (is_stored || key.GetExpressionClass() == ExpressionClass::SUBQUERY ||
 		    key.GetExpressionClass() == ExpressionClass::WINDOW) {
-			Unusual("SORTED BY with a macro, a window or a subquery");
+			Unusual(clause + " with a macro, a window or a subquery");
 		}
-		ParsedExpressionIterator::EnumerateChildren(key, [&](const ParsedExpression &child) { SortKey(child); });
+		ParsedExpressionIterator::EnumerateChildren(
+		    key, [&](const ParsedExpression &child) { RequireBuiltIns(child, clause); });
 	}
 
 	// DuckDB binds the query unwatched. This bind finds the same names, as the guard of query() watches that one too.
@@ -348,7 +355,7 @@ private:
 		case AlterTableType::SET_SORTED_BY:
 			for (auto &order : info.Cast<SetSortedByInfo>().orders) {
 				LookUpIn(order.expression);
-				SortKey(*order.expression);
+				RequireBuiltIns(*order.expression, "SORTED BY");
 				StoreBy(table, *order.expression);
 			}
 			return;

@@ -112,3 +112,60 @@ def test_nothing_on_the_callers_path_takes_a_name_in_a_generated_column(tmp_path
         for sql in ("FROM main.t", "INSERT INTO main.t VALUES (2)", "FROM main.over_u()"):
             with pytest.raises(duckdb.Error, match=r"db\.scratch"):
                 etl.execute(sql)
+
+
+def test_a_macro_beneath_a_generated_column_takes_nothing_from_beside_a_view(tmp_path):
+    with contextlib.closing(embedded()) as database:
+        attach(database, "db")
+        database.execute("CREATE MACRO half(x) AS x; CREATE MACRO outer_half(x) AS half(x); CREATE SCHEMA scratch")
+        database.execute("CREATE TABLE t (a INT, b AS (db.main.outer_half(a))); INSERT INTO t VALUES (1)")
+        database.execute("CREATE VIEW scratch.over AS FROM main.t")
+        govern(database, tmp_path, {"etl": {"permissions": [on("db", "*", schema="*", verb="ALL")]}})
+        etl = login(database, "etl", "db")
+        assert etl.execute("FROM scratch.over").fetchall() == [(1, 1)]
+        database.execute("CREATE MACRO scratch.half(x) AS 0")
+        for sql in ("FROM scratch.over", "SELECT over.b FROM t, scratch.over"):
+            with pytest.raises(duckdb.Error, match=r"db\.scratch"):
+                etl.execute(sql)
+
+
+def test_no_type_on_the_callers_path_takes_a_name_in_a_macro(tmp_path):
+    with contextlib.closing(embedded()) as database:
+        attach(database, "db")
+        database.execute("CREATE TYPE money AS DECIMAL(9, 2); CREATE MACRO priced(x) AS x::money::VARCHAR")
+        database.execute("CREATE SCHEMA scratch; CREATE TYPE scratch.money AS INTEGER")
+        govern(database, tmp_path, {"etl": {"permissions": [on("db", "*", schema="*", verb="ALL")]}})
+        etl = login(database, "etl", "db")
+        assert etl.execute("SELECT priced(1.25), 1.25::scratch.money").fetchall() == [("1.25", 1)]
+        assert etl.execute("USE scratch; SELECT 1.25::money").fetchall() == [(1,)]
+        with pytest.raises(duckdb.Error, match=r"would be taken from db\.scratch"):
+            etl.execute("SELECT main.priced(1.25)")
+
+
+def test_an_index_means_the_same_whoever_uses_it_first(tmp_path):
+    with contextlib.closing(duckdb.connect(tmp_path / "db.db")) as plain:
+        plain.execute("CREATE TABLE t (a VARCHAR); INSERT INTO t VALUES ('a'); CREATE MACRO same(x) AS x")
+        plain.execute("CREATE UNIQUE INDEX folded ON t (same(lower(a)))")
+    with contextlib.closing(embedded()) as database:
+        database.execute(f"ATTACH '{tmp_path}/db.db'")
+        govern(database, tmp_path, {name: {"permissions": [on("db", "*", verb="ALL")]} for name in ("first", "etl")})
+        first, etl = (login(database, name, "db") for name in ("first", "etl"))
+        first.execute("CREATE TEMP MACRO lower(x) AS x; CREATE TEMP MACRO same(x) AS x; INSERT INTO t VALUES ('b')")
+        with pytest.raises(duckdb.ConstraintException):
+            etl.execute("INSERT INTO t VALUES ('A')")
+        with pytest.raises(duckdb.Error, match="CREATE INDEX with a macro"):
+            etl.execute("CREATE INDEX other ON t (same(a))")
+        etl.execute("CREATE INDEX other ON t (upper(a))")
+
+
+def test_a_listing_gives_a_check_nothing_of_the_session(tmp_path):
+    with contextlib.closing(embedded()) as database:
+        attach(database, "db")
+        database.execute("CREATE MACRO fine(x) AS x > ''; CREATE TABLE t (a VARCHAR CHECK (fine(a)))")
+        govern(database, tmp_path, {"etl": {"permissions": [on("db", "*", schema="*", verb="ALL")]}})
+        etl, listing = login(database, "etl", "db"), "SELECT table_name FROM duckdb_constraints()"
+        assert etl.execute(listing).fetchall() == [("t",)]
+        database.execute("CREATE SCHEMA scratch; CREATE MACRO scratch.fine(x) AS x > getvariable('token')")
+        etl.execute("USE scratch")
+        with pytest.raises(duckdb.Error, match="cannot use the function getvariable"):
+            etl.execute(listing)

@@ -276,6 +276,23 @@ def test_no_schema_takes_the_place_of_a_column_before_a_call(lake):
     assert "could also mean another macro" in lake.outcome("etl", "FROM tidied0")
 
 
+def test_no_column_takes_the_place_of_a_schema_before_a_call(qod, lake):
+    qod.apply(manifest([tenant("stored")], user("stored", "reader", ("main", "*", "RO"))))
+    lake.sql("etl", "CREATE SCHEMA tools", "CREATE MACRO tools.clean(a) AS 'meant'")
+    lake.sql("etl", "CREATE TABLE raw AS SELECT 1 AS a, 2 AS tools, 3 AS other")
+    calls = [f"SELECT {schema}.clean(a) FROM raw sales" for schema in ("tools", "sales.tools")]
+    lake.sql("etl", *(f"CREATE VIEW cleaned{n} AS {sql}" for n, sql in enumerate(calls)))
+    calls += ["FROM cleaned0", "FROM cleaned1"]
+    lake.sql("builder", "CREATE MACRO main.clean(u, a) AS 'planted'")
+    for sql in calls:
+        assert "could also mean another macro" in lake.outcome("reader", sql), sql
+    lake.sql("etl", "DROP MACRO tools.clean")
+    for username, sql in product(("etl", "admin"), calls):
+        assert "could also mean another macro" in lake.outcome(username, sql), sql
+    lake.sql("etl", "CREATE TABLE tools.copy AS SELECT clean(1, 2) AS a, other.clean(a) AS b FROM main.raw")
+    assert lake.sql("etl", "SELECT a, b, clean(1, 2) FROM tools.copy") == [("planted",) * 3]
+
+
 def test_a_name_that_is_written_with_its_schema_is_not_taken_for_a_captured_one(lake):
     lake.sql("etl", "CREATE SCHEMA staging", "CREATE SCHEMA mart", "CREATE TABLE orders AS SELECT 1 AS id")
     lake.sql(

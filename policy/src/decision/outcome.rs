@@ -92,7 +92,9 @@ pub enum Refusal {
     PolicyCode(TableName),
     #[error("{0} may name {1}, which would be taken from {2}; write the schema that is meant")]
     CapturedName(TableName, Name, String),
-    #[error("a call of {0} could also mean another macro of that name, called on a column; rename one of the two")]
+    #[error(
+        "a call of {0} could also mean another macro of that name, as a schema or a column may stand before it; rename one of the two"
+    )]
     AmbiguousCall(TableName),
     #[error("{0} has the name of a built-in {1}, which a stored one cannot stand in for; give it another name")]
     Shadow(TableName, &'static str),
