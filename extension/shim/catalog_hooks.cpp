@@ -90,6 +90,13 @@ void NoteStep(Session &session, SchemaCatalogEntry &schema, const EntryLookupInf
 		ended.is_irregular |= !!lookup.GetAtClause();
 		if (session.policy) {
 			RefuseAmbiguity(session, ended, lookup);
+		} else if (!session.finds_everything && !found->internal && !schema.catalog.IsTemporaryCatalog()) {
+			// DuckDB looks for some types, and rewrites the calls in a macro, on binders that nothing watches.
+			if (found->type == CatalogType::TYPE_ENTRY) {
+				RefuseCapturedName(session, *found, ended);
+			} else if (found->type == CatalogType::MACRO_ENTRY) {
+				RefuseCallOnColumn(session, ended);
+			}
 		}
 		session.last_search = std::move(ended);
 	} else if (schema.catalog.IsTemporaryCatalog()) {

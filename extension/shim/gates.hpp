@@ -67,13 +67,14 @@ struct Search {
 
 // What search_path.cpp knows of the views and macros that a statement has found so far.
 struct StoredCode {
+	using Names = case_insensitive_map_t<reference_set_t<CatalogEntry>>;
 	// Each name that they write with no schema, with those that do.
-	case_insensitive_map_t<reference_set_t<CatalogEntry>> bare_names;
+	Names bare_names;
 	// The same for each `schema.name` or `catalog.name`.
-	case_insensitive_map_t<reference_set_t<CatalogEntry>> two_part_names;
+	Names two_part_names;
 	reference_set_t<CatalogEntry> all;
 	// Each function that they call with something before its name.
-	case_insensitive_map_t<reference_set_t<CatalogEntry>> dotted_calls;
+	Names dotted_calls;
 	// The catalog and schema of each view or default that may call a macro, on whose path it puts them.
 	std::set<Words> calling_views;
 	// Those that work out names as they bind.
@@ -279,8 +280,13 @@ void NoteHolder(const Session &session, CatalogEntry &entry);
 void RequireNewName(const Session &session, const Words &name, TableCatalogEntry &renamed);
 void RequireNewName(const Session &session, BoundCreateTableInfo &created);
 
-// indexes.cpp
+// native_tables.cpp
+bool HasCheck(const TableCatalogEntry &table);
 void BindStoredIndexes(Session &session);
+// Refuses a table with an index that BindStoredIndexes has passed over.
+void RequireBoundIndexes(Session &session, TableCatalogEntry &table);
+// Runs `start`, in which the listing of constraints would bind every table's checks, with that left out.
+void WithoutBindingChecks(ClientContext &context, const std::function<void()> &start);
 
 // policy_names.cpp
 void RefuseAmbiguity(Session &session, const Search &search, const EntryLookupInfo &lookup);
@@ -302,6 +308,8 @@ optional_ptr<CatalogEntry> FindRemoteTable(ClientContext &context, SchemaCatalog
 bool Spells(const string &sql, const string &name);
 // For each stored view, macro, type and table with generated columns that a statement finds.
 void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &search);
+// `x.f()` must not become a call of a stored macro on a column because the schema is hidden, or has lost its `f`.
+void RefuseCallOnColumn(Session &session, const Search &search);
 // For a view that a function has found along the session's path, even if it was called in another view.
 void RefuseCapturedName(Session &session, CatalogEntry &found, const QualifiedName &written);
 

@@ -27,8 +27,6 @@ constexpr idx_t MOST_NESTED_VIEWS = 16;
 // The connection on which DuckLake is planning upkeep, and so binds tables' sort keys. That of CHECKPOINT has no
 // session.
 thread_local const ClientContext *planning_upkeep = nullptr;
-// A listing is starting, and that of constraints then binds every table's checks.
-thread_local bool starting_listing = false;
 
 Answer Classify(qod_kind kind, const string &name) {
 	Answer answer;
@@ -174,12 +172,14 @@ void GuardListing(TableFunction &function) {
 	});
 	// The filter needs the keys, whichever columns the query wants.
 	function.projection_pushdown = false;
-	Intercept(function.init_global, name, [&columns](auto start, auto &context, auto &input) {
-		Scoped<bool> starting(starting_listing, true);
+	Intercept(function.init_global, name, [&columns, name](auto start, auto &context, auto &input) {
 		vector<column_t> all(columns.names.size());
 		std::iota(all.begin(), all.end(), 0);
 		TableFunctionInitInput whole(input.bind_data, all, {}, nullptr);
-		return start(context, whole);
+		unique_ptr<GlobalTableFunctionState> state;
+		auto run = [&] { state = start(context, whole); };
+		name == "duckdb_constraints" ? WithoutBindingChecks(context, run) : run();
+		return state;
 	});
 	Intercept(function.function, name, [&columns, name](auto scan, auto &context, auto &input, auto &rows) {
 		auto session = Session::Of(context);
@@ -223,7 +223,7 @@ void Guard(TableFunction &function, const Answer &rule) {
 
 void RequireCall(Session &session, ClientContext &context, ScalarFunction &function,
                  vector<unique_ptr<Expression>> &arguments) {
-	auto is_stored_sql = session.BindsForWrite() || session.stores_expression || starting_listing;
+	auto is_stored_sql = session.BindsForWrite() || session.stores_expression;
 	auto require = [&](qod_topic topic, qod_kind kind, const string &name) {
 		is_stored_sql ? session.RequireForStoredSQL(topic, kind, {name})
 		              : void(session.Ask(topic, kind, QOD_READ, {name}));

@@ -244,6 +244,7 @@ private:
 	void Write(Plan &plan, Operator &op) {
 		session.Require(QOD_TABLE, QOD_WRITE, NameOf(op.table));
 		auto protection = RequireTable(session, NameOf(op.table), Identify(session, op.table));
+		RequireBoundIndexes(session, op.table);
 		session.writes = true;
 		if (IsRemote(op.table.catalog)) {
 			RequireRemoteWrite(session, op.table, protection->handle, op);
@@ -313,6 +314,7 @@ unique_ptr<Protection> RequireScan(Session &session, LogicalGet &get) {
 	if (table) {
 		name = NameOf(*table);
 		RequireTodaysName(session, *table);
+		RequireBoundIndexes(session, *table);
 	} else {
 		session.Require(QOD_TABLE_FUNCTION, get.function.name);
 		if (get.function.name == "read_parquet" && get.parameters.size() == 1) {

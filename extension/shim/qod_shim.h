@@ -42,6 +42,7 @@ typedef enum {
 	QOD_FORMER_COLUMNS, /* table, lake; answered with each column that a table of that name is known to have had */
 	QOD_CAPTURED_NAME, /* a view or a macro, and another that the caller's search path finds for a name in it */
 	QOD_AMBIGUOUS_CALL, /* a macro in a call `x.f()` that has one meaning if x is a schema, and another if a column */
+	QOD_CODE_IN_INDEX, /* a table with an index that names a stored macro or type */
 	QOD_SHADOW,       /* a stored object that has, or is to get, a built-in's name */
 	QOD_RENAME,       /* table, new name */
 	QOD_NEW_NAME,     /* the handles of the tables that are replaced, in one word; then as QOD_IDENTIFY, with the new name */

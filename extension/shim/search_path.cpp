@@ -32,16 +32,23 @@ bool TakesOneLess(CatalogEntry &found, idx_t least, idx_t most) {
 	});
 }
 
+// Whether or not the user may see it.
+optional_ptr<CatalogEntry> FindMacro(Session &session, Catalog &catalog, const string &schema, const string &name) {
+	Scoped<bool> unrestricted(session.finds_everything, true);
+	auto found = catalog.GetSchema(session.context, schema, OnEntryNotFound::RETURN_NULL);
+	auto transaction = catalog.GetCatalogTransaction(session.context);
+	return found ? found->GetEntry(transaction, CatalogType::MACRO_ENTRY, name) : nullptr;
+}
+
 // Whether a schema has, or had before a rebuild, another macro that would take what stands before `found`.
 bool HasLongerNamesake(Session &session, CatalogEntry &found, const Words &place) {
-	auto schema = Catalog::GetSchema(session.context, place[0], place[1], OnEntryNotFound::RETURN_NULL);
-	if (!schema) {
+	auto catalog = Catalog::GetCatalogEntry(session.context, place[0]);
+	if (!catalog) {
 		return false;
 	}
-	auto type = CatalogType::SCALAR_FUNCTION_ENTRY;
-	auto other = schema->GetEntry(schema->catalog.GetCatalogTransaction(session.context), type, found.name);
+	auto other = FindMacro(session, *catalog, place[1], found.name);
 	if (!other) {
-		auto former = FormerDefinitions(session, schema->catalog, schema->name, found.type, found.name);
+		auto former = FormerDefinitions(session, *catalog, place[1], found.type, found.name);
 		return std::any_of(former.begin(), former.end(),
 		                   [&](auto &each) { return TakesOneLess(found, 0, each.parameter_count); });
 	}
@@ -76,19 +83,6 @@ void RefuseAmbiguousCall(Session &session, CatalogEntry &found) {
 	}
 }
 
-// The other way round: `x.f()` must not become a call on a column because the schema is hidden, or has lost its `f`.
-void RefuseCallOnColumn(Session &session, CatalogEntry &found, const vector<Words> &schemas) {
-	Scoped<bool> unrestricted(session.finds_everything, true);
-	for (auto &place : schemas) {
-		auto &catalog = Catalog::GetCatalog(session.context, place[0]);
-		auto schema = catalog.GetSchema(session.context, place[1], OnEntryNotFound::RETURN_NULL);
-		if ((schema && schema->GetEntry(catalog.GetCatalogTransaction(session.context), found.type, found.name)) ||
-		    !FormerDefinitions(session, catalog, place[1], found.type, found.name).empty()) {
-			session.Ask(QOD_AMBIGUOUS_CALL, NameOf(found));
-		}
-	}
-}
-
 bool IsOnSessionPath(ClientContext &context, const string &catalog) {
 	auto &path = ClientData::Get(context).catalog_search_path->GetSetPaths();
 	return catalog == DatabaseManager::GetDefaultDatabase(context) ||
@@ -110,14 +104,15 @@ bool IsMeant(Session &session, CatalogEntry &code, CatalogEntry &found) {
 	        FormerDefinitions(session, code.ParentCatalog(), own[1], found.type, found.name).empty());
 }
 
-// The code that may have the name of `found` with no schema. A parsed type keeps its name out of reach.
-reference_set_t<CatalogEntry> WithBareName(StoredCode &seen, CatalogEntry &found) {
+// The code that may have `name` for `found`, going by `names`. The name of a type may be in a string.
+reference_set_t<CatalogEntry> Naming(StoredCode &seen, StoredCode::Names &names, CatalogEntry &found,
+                                     const string &name) {
 	if (found.type != CatalogType::TYPE_ENTRY) {
-		return seen.bare_names[Key(found.type, found.name)];
+		return names[Key(found.type, name)];
 	}
 	reference_set_t<CatalogEntry> spelling;
 	std::copy_if(seen.all.begin(), seen.all.end(), std::inserter(spelling, spelling.end()), [&](CatalogEntry &code) {
-		return code.type != CatalogType::TYPE_ENTRY && Spells(code.ToSQL(), found.name);
+		return code.type != CatalogType::TYPE_ENTRY && Spells(code.ToSQL(), name);
 	});
 	return spelling;
 }
@@ -147,19 +142,19 @@ void RefuseCapture(Session &session, CatalogEntry &found, bool is_along_path, co
 		                                                  [&](auto &place) { return place[0] == name[0]; }));
 	};
 	auto is_accounted_for = false;
-	for (auto &code : WithBareName(seen, found)) {
+	for (auto &code : Naming(seen, seen.bare_names, found, name[2])) {
 		if (could_have_searched(code)) {
 			IsMeant(session, code, found) ? void(is_accounted_for = true) : refuse(code);
 		}
 	}
 	// A catalog's name stands for those of its schemas that are on the path, and DuckDB may have put it in place
 	// earlier.
-	for (auto &code : seen.two_part_names[Key(found.type, name[0] + "." + name[2])]) {
+	for (auto &code : Naming(seen, seen.two_part_names, found, name[0] + "." + name[2])) {
 		if (!IsMeant(session, code, found) && (NameOf(code)[0] == name[0] || name[1] != DEFAULT_SCHEMA)) {
 			refuse(code);
 		}
 	}
-	for (auto &code : seen.two_part_names[Key(found.type, name[1] + "." + name[2])]) {
+	for (auto &code : Naming(seen, seen.two_part_names, found, name[1] + "." + name[2])) {
 		if (lacks_catalog(code)) {
 			refuse(code);
 		}
@@ -245,16 +240,27 @@ void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &sea
 	auto name = NameOf(found);
 	auto searched = search.missed;
 	searched.push_back({name[0], name[1]});
-	RefuseCapture(session, found, !is_known || search.WasAlongPath(), is_known ? searched : vector<Words>());
+	// Some types in a view are looked up along the session's path.
+	auto tells_start = is_known && found.type != CatalogType::TYPE_ENTRY;
+	RefuseCapture(session, found, !is_known || search.WasAlongPath(), tells_start ? searched : vector<Words>());
 	// A search for a name with a schema begins there, unless that is `main`.
 	auto is_bare = is_known && search.WasAlongPath() && !search.is_irregular && name[1] != DEFAULT_SCHEMA;
 	if (found.type == CatalogType::MACRO_ENTRY && !is_bare) {
 		RefuseAmbiguousCall(session, found);
 	}
-	if (found.type == CatalogType::MACRO_ENTRY && is_known) {
-		RefuseCallOnColumn(session, found, search.asked_in_vain);
-	}
 	NoteNames(session, found);
+}
+
+void RefuseCallOnColumn(Session &session, const Search &search) {
+	Scoped<Search> apart(session.search, {});
+	auto found = search.found;
+	for (auto &place : search.asked_in_vain) {
+		auto &catalog = Catalog::GetCatalog(session.context, place[0]);
+		if (FindMacro(session, catalog, place[1], found->name) ||
+		    !FormerDefinitions(session, catalog, place[1], found->type, found->name).empty()) {
+			session.Ask(QOD_AMBIGUOUS_CALL, NameOf(*found));
+		}
+	}
 }
 
 void RefuseCapturedName(Session &session, CatalogEntry &found, const QualifiedName &written) {

@@ -126,6 +126,11 @@ void Session::Require(CatalogEntry &entry, qod_use use) {
 			}
 		}
 	}
+	// A write binds these along the session's path, and they may name a type.
+	if (auto table = kind == QOD_TABLE && !entry.temporary ? &entry.Cast<TableCatalogEntry>() : nullptr;
+	    table && (HasCheck(*table) || table->HasGeneratedColumns())) {
+		stored_code.all.insert(entry);
+	}
 	// `x.upper()` finds such a macro in a schema `x` before it takes `x` for a column, so only its whole name will do.
 	if (entry.type == CatalogType::MACRO_ENTRY && kind == QOD_MACRO && use == QOD_DESCRIBE &&
 	    FindBuiltIn(context, entry.type, entry.name) && !NamesInFull(entry)) {
@@ -171,10 +176,8 @@ void Session::Watch(Binder &binder, qod_use use) {
 		} else {
 			Require(entry, entry.type == CatalogType::SEQUENCE_ENTRY && use == QOD_READ ? QOD_WRITE : QOD_DESCRIBE);
 		}
-		auto is_stored = !entry.internal && !entry.temporary;
-		auto has_code = IsStoredCode(entry) || (is_stored && entry.type == CatalogType::TYPE_ENTRY) ||
-		                (is_stored && entry.type == CatalogType::TABLE_ENTRY &&
-		                 entry.Cast<TableCatalogEntry>().HasGeneratedColumns());
+		auto has_code = IsStoredCode(entry) || (entry.type == CatalogType::TABLE_ENTRY && !entry.temporary &&
+		                                        entry.Cast<TableCatalogEntry>().HasGeneratedColumns());
 		if (has_code && asker != QOD_FOR_POLICY) {
 			RefuseCapturedName(*this, entry, how_found);
 		}

@@ -147,7 +147,7 @@ private:
 			LookUpIn(table.partition_keys);
 			for (auto &key : table.sort_keys) {
 				LookUpIn(key);
-				RequireBuiltIns(*key, "SORTED BY");
+				SortKey(*key);
 			}
 			return;
 		}
@@ -161,23 +161,24 @@ private:
 		case CatalogType::MACRO_ENTRY:
 		case CatalogType::TABLE_MACRO_ENTRY:
 			return NewEntry(info, QOD_MACRO, info.Cast<CreateFunctionInfo>().name);
-		case CatalogType::INDEX_ENTRY: {
-			auto &index = info.Cast<CreateIndexInfo>();
-			if (auto table = Resolve(session, context, CatalogType::TABLE_ENTRY,
-			                         {info.catalog, info.schema, index.table}, QOD_ALTER)) {
-				DefinesIn(NameOf(*table)[0]);
-				defines_stored_table = !table->temporary;
-			}
-			for (auto &key : index.expressions) {
-				LookUpIn(key);
-				if (defines_stored_table) {
-					RequireBuiltIns(*key, "CREATE INDEX");
-				}
-			}
-			return;
-		}
+		case CatalogType::INDEX_ENTRY:
+			return Index(info.Cast<CreateIndexInfo>());
 		default:
 			return Unusual("CREATE " + StringUtil::Upper(CatalogTypeToString(info.type)));
+		}
+	}
+
+	void Index(CreateIndexInfo &index) {
+		auto table =
+		    Resolve(session, context, CatalogType::TABLE_ENTRY, {index.catalog, index.schema, index.table}, QOD_ALTER);
+		if (table) {
+			DefinesIn(NameOf(*table)[0]);
+			defines_stored_table = !table->temporary;
+		}
+		Scoped<StoredCode> named(session.stored_code, {});
+		LookUpIn(index.expressions);
+		if (defines_stored_table && !session.stored_code.all.empty()) {
+			session.Ask(QOD_CODE_IN_INDEX, NameOf(*table));
 		}
 	}
 
@@ -224,17 +225,16 @@ private:
 		return entry;
 	}
 
-	// Whoever writes to the table would run the code of a sort key or an index without having named it.
-	void RequireBuiltIns(const ParsedExpression &key, const string &clause) {
+	// Whoever writes to the table, and upkeep, would run a sort key's code without having named it.
+	void SortKey(const ParsedExpression &key) {
 		auto is_stored =
 		    key.GetExpressionClass() == ExpressionClass::FUNCTION &&
 		    !FindBuiltIn(context, CatalogType::SCALAR_FUNCTION_ENTRY, key.Cast<FunctionExpression>().function_name);
 		if (is_stored || key.GetExpressionClass() == ExpressionClass::SUBQUERY ||
 		    key.GetExpressionClass() == ExpressionClass::WINDOW) {
-			Unusual(clause + " with a macro, a window or a subquery");
+			Unusual("SORTED BY with a macro, a window or a subquery");
 		}
-		ParsedExpressionIterator::EnumerateChildren(
-		    key, [&](const ParsedExpression &child) { RequireBuiltIns(child, clause); });
+		ParsedExpressionIterator::EnumerateChildren(key, [&](const ParsedExpression &child) { SortKey(child); });
 	}
 
 	// DuckDB binds the query unwatched. This bind finds the same names, as the guard of query() watches that one too.
@@ -321,6 +321,9 @@ private:
 
 	void AlterTable(CatalogEntry &table, AlterTableInfo &info) {
 		NoteRemoteDefinition(context, table.ParentSchema(), table.name);
+		if (table.type == CatalogType::TABLE_ENTRY) {
+			RequireBoundIndexes(session, table.Cast<TableCatalogEntry>());
+		}
 		// A change of type runs its expression at once, and keeps nothing of it.
 		defines_stored_table = !table.temporary && info.alter_table_type != AlterTableType::ALTER_COLUMN_TYPE;
 		if (info.alter_table_type == AlterTableType::RENAME_TABLE ||
@@ -355,7 +358,7 @@ private:
 		case AlterTableType::SET_SORTED_BY:
 			for (auto &order : info.Cast<SetSortedByInfo>().orders) {
 				LookUpIn(order.expression);
-				RequireBuiltIns(*order.expression, "SORTED BY");
+				SortKey(*order.expression);
 				StoreBy(table, *order.expression);
 			}
 			return;

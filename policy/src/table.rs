@@ -20,7 +20,7 @@ pub struct Table {
     pub is_name_recorded: bool,
     /// The other names that its id has had. A table never leaves its schema.
     pub other_names: Vec<Name>,
-    /// The tables that have had one of its names after it, and do not have all of its columns as it has them.
+    /// The tables that have had one of its names after it, or its original's, and have lacked some of its columns.
     pub successors: Vec<Successor>,
     pub columns: Vec<Column>,
     /// The names of its columns in other versions. The paths of its files can still hold their values.
@@ -42,18 +42,20 @@ pub struct Column {
     pub inherited_names: Vec<Name>,
     /// Those of its names that have gone to another column since.
     pub lost_names: Vec<Name>,
+    /// The names that its fields have given up.
+    pub former_fields: Vec<Name>,
     /// As for a table.
     pub is_name_recorded: bool,
     pub has_default: bool,
 }
 
-/// How a table differs from one that had its name before.
+/// How a table has differed, at any time since it took its name, from an earlier holder of that or a staging copy.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Successor {
     pub name: Name,
     /// Its columns, dropped ones too, that the earlier table lacks or has in another way.
     pub changed_columns: Vec<Name>,
-    /// The earlier table's columns that it lacks, lacks a field of, or has renamed or dropped a part of.
+    /// The earlier table's columns that it has lacked, lacked a field of, or renamed or dropped a part of.
     pub lost_columns: Vec<Name>,
 }
 

@@ -3,6 +3,7 @@
 from itertools import count
 
 import pytest
+from pyarrow import flight
 
 from access.lake import Lake, on
 from access.test_definitions import ROWS, snapshot
@@ -131,3 +132,103 @@ def test_a_column_that_is_added_again_keeps_the_cover_of_its_earlier_name(lake):
     lake.sql("etl", f"CREATE TABLE t AS {ROWS}")
     alter(lake, "t RENAME phone TO mobile", "t ADD phone VARCHAR", "t DROP mobile", "t ADD mobile VARCHAR")
     assert "is denied" in lake.outcome("alice", "SELECT mobile FROM t")
+
+
+def test_no_later_change_of_either_table_opens_a_refused_backup(lake):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "ALTER TABLE t RENAME TO t_old")
+    lake.sql("etl", "CREATE TABLE t AS SELECT id, owner, phone AS tel FROM t_old")
+    before = snapshot(lake)
+    lake.set_policies(columnPolicies=[deny("t", "tel")])
+    lake.sql("builder", "ALTER TABLE t ADD phone VARCHAR")
+    assert "may not fit it" in lake.outcome("alice", "FROM t_old")
+    alter(lake, "t_old DROP phone")
+    assert "may not fit it" in lake.outcome("alice", f"FROM t_old AT (VERSION => {before})")
+
+
+def test_a_wildcard_denial_covers_copies_whose_original_was_rebuilt_with_another_name_for_the_column(lake):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE t__dbt_tmp AS FROM t")
+    lake.sql("etl", "ALTER TABLE t RENAME TO t__backup", "CREATE TABLE t AS FROM t__backup")
+    lake.sql("etl", "ALTER TABLE t RENAME TO u", "CREATE OR REPLACE TABLE u AS SELECT id, phone AS tel FROM u")
+    lake.set_policies(columnPolicies=[deny("*", "tel")])
+    for copy in ("t__dbt_tmp", "t__backup"):
+        assert "may not fit it" in lake.outcome("alice", f"FROM {copy}")
+    # The holder of that policy can still rebuild a table that has no such column.
+    lake.sql("alice", "CREATE TABLE own AS SELECT 1 AS a", "CREATE TABLE own__dbt_tmp AS SELECT 2 AS b")
+    lake.sql("alice", "FROM own__dbt_tmp", "ALTER TABLE own RENAME TO own__dbt_backup")
+    assert lake.sql("alice", "ALTER TABLE own__dbt_tmp RENAME TO own", "FROM own, own__dbt_backup") == [(2, 1)]
+
+
+def test_tables_take_turns_whatever_their_columns_were_called_before(lake):
+    for table in ("t", "next"):
+        lake.sql("etl", f"CREATE TABLE {table} AS SELECT id AS draft, phone {ROWS}")
+        alter(lake, f"{table} RENAME draft TO id")
+    filters = [on(table, predicateSql="id = 1") for table in ("t", "next")]
+
+    def take_turns(hidden):
+        lake.set_policies(rowPolicies=filters, columnPolicies=[deny(table, hidden) for table in ("t", "next")])
+        for _ in range(2):
+            alter(lake, "t RENAME TO swap", "next RENAME TO t", "swap RENAME TO next")
+            assert lake.sql("alice", "SELECT t.id, next.id FROM t, next") == [(1, 1)]
+
+    take_turns("phone")
+    alter(lake, "t RENAME phone TO tel", "next RENAME phone TO tel")
+    take_turns("tel")
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        ["DROP country", "ADD country VARCHAR", "ADD country__dbt_alter VARCHAR", "DROP country"],
+        ["RENAME country TO c", "DROP c", "ADD c VARCHAR", "RENAME c TO country__dbt_alter"],
+    ],
+)
+def test_time_travel_takes_no_dropped_column_for_a_later_ones_original(lake, changes):
+    lake.sql("etl", "CREATE TABLE t AS SELECT 1 AS id, 'eu' AS country")
+    before = snapshot(lake)
+    alter(lake, *(f"t {change}" for change in (*changes, "RENAME country__dbt_alter TO country")))
+    lake.set_policies(rowPolicies=[on("t", predicateSql="country = 'eu'")])
+    assert "cannot be applied" in lake.outcome("alice", f"FROM t AT (VERSION => {before})")
+
+
+def test_a_mask_does_not_pass_over_a_field_that_was_renamed_outside(lake):
+    def mask(field):
+        sql = f"struct_update(contact, {field} := '***')"
+        lake.set_policies(columnPolicies=[on("t", column="contact", action="mask", transformSql=sql)])
+
+    mask("phone")
+    lake.sql("etl", f"CREATE TABLE t AS SELECT id, {{phone: phone}} AS contact {ROWS}")
+    lake.outside().execute("ALTER TABLE t RENAME contact.phone TO tel")
+    wait_until(lambda: "tel" in str(lake.sql("etl", "FROM t")))
+    assert "is denied" in lake.outcome("alice", "FROM t")
+    mask("tel")
+    wait_until(lambda: lake.outcome("alice", "SELECT DISTINCT contact.tel FROM t") == ["('***',)"])
+
+
+@pytest.mark.parametrize(
+    ("change", "policy"),
+    [
+        ("ALTER TABLE t RENAME phone TO tel", deny("t", "tel")),
+        ("ALTER TABLE t RENAME TO u", deny("u", "phone")),
+        ("CREATE OR REPLACE TABLE t AS SELECT id, phone AS tel FROM t", deny("t", "tel")),
+    ],
+)
+def test_a_policy_on_a_new_name_reaches_a_result_that_was_made_before(lake, change, policy):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE other AS SELECT 1 AS id")
+    alice = lake.client("alice")
+    affected, unaffected = alice.info("FROM t"), alice.info("FROM other")
+    lake.sql("etl", change)
+    lake.set_policies(columnPolicies=[policy])
+    wait_until(lambda: "is denied" in lake.outcome("alice", f"FROM {policy['table']}"))
+    with pytest.raises(flight.FlightUnauthorizedError, match="access was changed"):
+        alice.stream(affected).read_all()
+    assert alice.stream(unaffected).read_all().to_pylist() == [{"id": 1}]
+
+
+def test_a_transaction_reads_no_replaced_table_once_its_policy_has_gone(lake):
+    lake.set_policies(columnPolicies=[deny("*", "phone"), deny("*", "tel")])
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}")
+    lake.sql("alice", "BEGIN", "SELECT id FROM t")
+    lake.sql("etl", "CREATE OR REPLACE TABLE t AS SELECT id, phone AS tel FROM t")
+    lake.set_policies(columnPolicies=[deny("*", "tel")])
+    refusal = wait_until(lambda: "is denied" not in (seen := lake.outcome("alice", "SELECT phone FROM t")) and seen)
+    assert "since this transaction began" in refusal

@@ -129,43 +129,62 @@ def test_a_macro_beneath_a_generated_column_takes_nothing_from_beside_a_view(tmp
                 etl.execute(sql)
 
 
-def test_no_type_on_the_callers_path_takes_a_name_in_a_macro(tmp_path):
+def test_no_type_on_the_callers_path_takes_a_name_in_stored_sql(tmp_path):
     with contextlib.closing(embedded()) as database:
+        attach(database, "other")
+        database.execute("CREATE SCHEMA util; CREATE TYPE util.money AS INTEGER")
         attach(database, "db")
-        database.execute("CREATE TYPE money AS DECIMAL(9, 2); CREATE MACRO priced(x) AS x::money::VARCHAR")
+        database.execute("CREATE SCHEMA util; CREATE TYPE money AS DECIMAL(9, 2); CREATE TYPE util.money AS FLOAT")
+        database.execute("CREATE MACRO priced(x) AS x::money; CREATE MACRO two_parts(x) AS x::util.money")
+        database.execute("""CREATE VIEW parsed AS SELECT from_json('[1.25]', '["money"]')""")
+        database.execute("CREATE TYPE kinds AS ENUM ('a'); CREATE TABLE checked (a FLOAT CHECK (a::money <= 1))")
+        database.execute("CREATE VIEW pivoted AS FROM (SELECT 'a' AS k) PIVOT (count(*) FOR k IN kinds)")
         database.execute("CREATE SCHEMA scratch; CREATE TYPE scratch.money AS INTEGER")
-        govern(database, tmp_path, {"etl": {"permissions": [on("db", "*", schema="*", verb="ALL")]}})
+        database.execute("CREATE TYPE scratch.kinds AS ENUM ('planted')")
+        grants = [on(name, "*", schema="*", verb="ALL") for name in ("db", "other")]
+        govern(database, tmp_path, {"etl": {"permissions": grants}})
         etl = login(database, "etl", "db")
-        assert etl.execute("SELECT priced(1.25), 1.25::scratch.money").fetchall() == [("1.25", 1)]
+        uses = ["SELECT main.priced(1)", "FROM main.parsed", "FROM main.pivoted", "INSERT INTO main.checked VALUES (1)"]
+        assert all(etl.execute(sql).fetchall() for sql in uses)
+        assert etl.execute("SELECT two_parts(1.25), priced(1), 1.25::scratch.money").fetchall() == [(1.25, 1, 1)]
         assert etl.execute("USE scratch; SELECT 1.25::money").fetchall() == [(1,)]
-        with pytest.raises(duckdb.Error, match=r"would be taken from db\.scratch"):
-            etl.execute("SELECT main.priced(1.25)")
+        for sql in uses:
+            with pytest.raises(duckdb.Error, match=r"would be taken from db\.scratch"):
+                etl.execute(sql)
+        with pytest.raises(duckdb.Error, match=r"would be taken from other\.util"):
+            etl.execute("USE other.main; SELECT db.main.two_parts(1.25)")
 
 
 def test_an_index_means_the_same_whoever_uses_it_first(tmp_path):
     with contextlib.closing(duckdb.connect(tmp_path / "db.db")) as plain:
-        plain.execute("CREATE TABLE t (a VARCHAR); INSERT INTO t VALUES ('a'); CREATE MACRO same(x) AS x")
-        plain.execute("CREATE UNIQUE INDEX folded ON t (same(lower(a)))")
+        plain.execute("CREATE MACRO same(x) AS x; CREATE TYPE label AS VARCHAR")
+        for table, key in {"by_macro": "same(a)", "by_type": "a::label", "t": "lower(a)"}.items():
+            plain.execute(f"CREATE TABLE {table} AS SELECT 'a' AS a")
+            plain.execute(f"CREATE UNIQUE INDEX of_{table} ON {table} (({key}))")
     with contextlib.closing(embedded()) as database:
         database.execute(f"ATTACH '{tmp_path}/db.db'")
         govern(database, tmp_path, {name: {"permissions": [on("db", "*", verb="ALL")]} for name in ("first", "etl")})
         first, etl = (login(database, name, "db") for name in ("first", "etl"))
-        first.execute("CREATE TEMP MACRO lower(x) AS x; CREATE TEMP MACRO same(x) AS x; INSERT INTO t VALUES ('b')")
+        first.execute("CREATE TEMP MACRO lower(x) AS x; INSERT INTO t VALUES ('b')")
         with pytest.raises(duckdb.ConstraintException):
             etl.execute("INSERT INTO t VALUES ('A')")
-        with pytest.raises(duckdb.Error, match="CREATE INDEX with a macro"):
-            etl.execute("CREATE INDEX other ON t (same(a))")
-        etl.execute("CREATE INDEX other ON t (upper(a))")
+        refused = ["INSERT INTO by_macro VALUES ('b')", "FROM by_type WHERE a = 'a'", "ALTER TABLE by_type ADD b INT"]
+        for sql in (*refused, "CREATE INDEX i ON t (same(a))", "CREATE INDEX i ON t ((a::label))"):
+            with pytest.raises(duckdb.Error, match="can use only functions and types that are built in"):
+                etl.execute(sql)
+        etl.execute("CREATE INDEX i ON t (upper(a::VARCHAR)); DROP TABLE by_type")
+        database.execute("DROP INDEX db.of_by_macro")
+        etl.execute(refused[0])
 
 
-def test_a_listing_gives_a_check_nothing_of_the_session(tmp_path):
+def test_a_listing_binds_no_check(tmp_path):
     with contextlib.closing(embedded()) as database:
         attach(database, "db")
+        database.execute("CREATE TABLE hidden (a VARCHAR CHECK (contains(a, 'HIDDEN')))")
         database.execute("CREATE MACRO fine(x) AS x > ''; CREATE TABLE t (a VARCHAR CHECK (fine(a)))")
-        govern(database, tmp_path, {"etl": {"permissions": [on("db", "*", schema="*", verb="ALL")]}})
-        etl, listing = login(database, "etl", "db"), "SELECT table_name FROM duckdb_constraints()"
-        assert etl.execute(listing).fetchall() == [("t",)]
-        database.execute("CREATE SCHEMA scratch; CREATE MACRO scratch.fine(x) AS x > getvariable('token')")
-        etl.execute("USE scratch")
-        with pytest.raises(duckdb.Error, match="cannot use the function getvariable"):
-            etl.execute(listing)
+        govern(database, tmp_path, {"alice": {"permissions": [on("db", "t", verb="RO")]}})
+        alice = login(database, "alice", "db")
+        for name in ("contains", "fine"):
+            alice.execute(f"CREATE TEMP MACRO {name}(a, b) AS struct_extract({{x: 1}}, b)")
+        listing = "SELECT table_name, constraint_column_names FROM duckdb_constraints()"
+        assert alice.execute(listing).fetchall() == [("t", ["a"])]

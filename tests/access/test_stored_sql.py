@@ -276,13 +276,22 @@ def test_no_schema_takes_the_place_of_a_column_before_a_call(lake):
     assert "could also mean another macro" in lake.outcome("etl", "FROM tidied0")
 
 
+def test_no_schema_takes_the_place_of_a_column_before_a_hidden_macro(qod, lake):
+    qod.apply(manifest([tenant("stored")], user("stored", "typist", ("front", "*", "RO"), ("mail", "*", "RO"))))
+    lake.sql("etl", "CREATE SCHEMA front", "CREATE MACRO main.neat(x) AS x")
+    lake.sql("etl", "CREATE VIEW front.v AS SELECT mail.neat() FROM (SELECT 1 AS mail)")
+    lake.sql("builder", "CREATE SCHEMA mail", "CREATE MACRO mail.neat() AS 'planted'")
+    assert "could also mean another macro" in lake.outcome("typist", "FROM front.v")
+
+
 def test_no_column_takes_the_place_of_a_schema_before_a_call(qod, lake):
     qod.apply(manifest([tenant("stored")], user("stored", "reader", ("main", "*", "RO"))))
     lake.sql("etl", "CREATE SCHEMA tools", "CREATE MACRO tools.clean(a) AS 'meant'")
     lake.sql("etl", "CREATE TABLE raw AS SELECT 1 AS a, 2 AS tools, 3 AS other")
     calls = [f"SELECT {schema}.clean(a) FROM raw sales" for schema in ("tools", "sales.tools")]
     lake.sql("etl", *(f"CREATE VIEW cleaned{n} AS {sql}" for n, sql in enumerate(calls)))
-    calls += ["FROM cleaned0", "FROM cleaned1"]
+    lake.sql("etl", "CREATE MACRO cleaning(a, tools) AS tools.clean(a)")
+    calls += ["FROM cleaned0", "FROM cleaned1", "SELECT cleaning(1, 2)"]
     lake.sql("builder", "CREATE MACRO main.clean(u, a) AS 'planted'")
     for sql in calls:
         assert "could also mean another macro" in lake.outcome("reader", sql), sql

@@ -59,6 +59,7 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
             TableName::new(catalog, schema, "").to_string(),
         )),
         (QOD_AMBIGUOUS_CALL, [_, _, _]) => Question::Refuse(Refusal::AmbiguousCall(table()?)),
+        (QOD_CODE_IN_INDEX, [_, _, _]) => Question::Refuse(Refusal::CodeInIndex(table()?)),
         (QOD_SHADOW, [_, _, _]) => Question::May(Request::Shadow(object()?)),
         (QOD_RENAME, [_, _, _, to]) => Question::May(Request::Rename { from: object()?, to: (*to).into() }),
         (QOD_NEW_NAME, [replaced, table @ ..]) => {
@@ -120,7 +121,7 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
     })
 }
 
-fn found_table<'a>(words: &[&'a str]) -> Option<FoundTable<'a>> {
+fn found_table(words: &[&str]) -> Option<FoundTable> {
     let [catalog, schema, table, oid, version, uuid, columns @ ..] = words else { return None };
     let columns = columns.as_chunks().0.iter().map(|[name, field, default]| {
         (Column { has_default: !default.is_empty(), ..Column::new((*name).into()) }, field.parse().ok())
@@ -130,7 +131,12 @@ fn found_table<'a>(words: &[&'a str]) -> Option<FoundTable<'a>> {
     } else {
         Some(CatalogVersion { oid: oid.parse().ok()?, version: version.parse().ok()? })
     };
-    Some(FoundTable { name: TableName::new(catalog, schema, table), lake, uuid, columns: columns.collect() })
+    Some(FoundTable {
+        name: TableName::new(catalog, schema, table),
+        lake,
+        uuid: (*uuid).to_owned(),
+        columns: columns.collect(),
+    })
 }
 
 pub(super) fn engine_kind(kind: qod_kind) -> Option<Kind> {

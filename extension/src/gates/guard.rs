@@ -166,10 +166,10 @@ impl Guard {
         record.inputs.sole_snapshot(catalog).map(|snapshot| (record.finished(), snapshot))
     }
 
-    /// Decides again all that a statement asked for when it was bound. If that comes out the same, it is under way.
+    /// Decides again all that a statement on the latest snapshot asked for. If that comes out the same, it is under way.
     pub fn pass_again(&self, record: &Record) -> Result<bool, Failure> {
         self.state.lock().statement = record.clone();
-        if !record.holds_under(&*self.authority.verdict()?) {
+        if !record.holds_as_bound(&*self.authority.verdict()?) {
             return Ok(false);
         }
         record.requests.iter().for_each(|request| self.state.lock().report.note(request, true));
@@ -317,7 +317,7 @@ impl Guard {
         History::get(self.instance, catalog, version, since).map_err(|error| unknown_history(catalog, &error))
     }
 
-    fn identify(&self, found: FoundTable<'_>, action: Action) -> Result<Table, Failure> {
+    fn identify(&self, found: FoundTable, action: Action) -> Result<Table, Failure> {
         let (own, governing) = (self.verdict()?, self.governing()?);
         let needs_history = match action {
             // A result is judged again under later verdicts, whatever policies those bring.
@@ -338,12 +338,15 @@ impl Guard {
         if own.holds_policy_in(&found.name) {
             self.check_transaction(&own, &catalog, version)?;
         }
+        if action == Action::Read && !found.uuid.is_empty() {
+            self.state.lock().statement.lake_tables.push(found.clone());
+        }
         found
             .with_history(&*self.history(&catalog, version)?)
             .ok_or_else(|| unknown_history(&catalog, "a table is missing"))
     }
 
-    /// A new policy is written for today's tables, which a transaction that began before it may not see.
+    /// Policies are changed for today's tables, which a transaction that began before that may not see.
     fn check_transaction(
         &self,
         verdict: &Arc<Verdict>,
@@ -351,8 +354,9 @@ impl Guard {
         version: CatalogVersion,
     ) -> Result<(), Failure> {
         let first = self.state.lock().transaction.clone();
-        if first.is_none_or(|(_, first)| Arc::ptr_eq(&first, verdict) || !verdict.has_policy_beyond(&first))
-            || version.is_latest(self.instance, catalog).map_err(|error| unknown_history(catalog, &error))?
+        if first.is_none_or(|(_, first)| {
+            Arc::ptr_eq(&first, verdict) || verdict.has_policies_of(&first) && first.has_policies_of(verdict)
+        }) || version == version.latest(self.instance, catalog).map_err(|error| unknown_history(catalog, &error))?
         {
             return Ok(());
         }
@@ -378,9 +382,9 @@ impl Guard {
     }
 
     /// `table` is given under the name that it is to take.
-    fn succession(&self, table: FoundTable<'_>, replaced: Vec<TableHandle>) -> Result<Request, Failure> {
+    fn succession(&self, table: FoundTable, replaced: Vec<TableHandle>) -> Result<Request, Failure> {
         let mut predecessors = match table.lake {
-            Some(version) => self.history(&table.name.catalog, version)?.predecessors(&table.name, table.uuid),
+            Some(version) => self.history(&table.name.catalog, version)?.predecessors(&table.name, &table.uuid),
             None => Predecessors::default(),
         };
         for replaced in replaced {

@@ -72,14 +72,14 @@ pub enum Question<'a> {
     User,
     May(Request),
     /// Answered with a handle.
-    Identify(FoundTable<'a>, Action),
+    Identify(FoundTable, Action),
     MayUse(TableHandle, TableUse),
     NewName {
-        table: FoundTable<'a>,
+        table: FoundTable,
         replaced: Vec<TableHandle>,
     },
     FormerCode(CodeName, Pattern),
-    FormerColumns(FoundTable<'a>),
+    FormerColumns(FoundTable),
     Snapshot(u64),
     File {
         path: &'a str,

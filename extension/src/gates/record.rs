@@ -6,7 +6,9 @@ use std::sync::Arc;
 use qod_policy::{Action, Inputs, Name, Object, PolicySql, Protection, Request, Table, TableName, Verdict};
 
 use super::Guard;
+use super::tables::FoundTable;
 use crate::ffi::Instance;
+use crate::lake::history::History;
 
 #[derive(Clone, Default)]
 pub struct Record {
@@ -15,6 +17,8 @@ pub struct Record {
     pub(super) requests: Vec<Request>,
     seen: HashSet<Request>,
     pub(super) protections: Vec<(Arc<Table>, Option<Protection>)>,
+    /// The tables with ids that it has used, which may have been renamed or replaced by the time of a later verdict.
+    pub(super) lake_tables: Vec<FoundTable>,
     /// The catalogs that its policies read.
     pub(super) policy_catalogs: HashSet<Name>,
     /// For each thing that it changes, the policies that were found not to read that.
@@ -70,11 +74,39 @@ impl Record {
         let listed = self.listed_under.as_ref().map(|verdict| (verdict.identity.superuser, &verdict.roles));
         let catalogs: BTreeSet<_> = self.policy_catalogs.iter().map(Name::as_str).collect();
         let checked: BTreeSet<_> = self.checked_policies.iter().map(|checked| format!("{checked:?}")).collect();
-        format!("{:?}", (&self.requests, &self.protections, tables, listed, catalogs, checked, &self.unprotected_names))
+        let fields = |table: &FoundTable| table.columns.iter().map(|(_, field)| *field).collect::<Vec<_>>();
+        let ids: Vec<_> = self.lake_tables.iter().map(|table| (&table.uuid, fields(table))).collect();
+        format!(
+            "{:?}",
+            (&self.requests, &self.protections, tables, ids, listed, catalogs, checked, &self.unprotected_names)
+        )
     }
 
     /// Whether a verdict allows the statement, with the same filters, masks and values in them.
     pub fn holds_under(&self, verdict: &Verdict) -> bool {
+        let mut near_policy = self.lake_tables.iter().filter(|table| verdict.holds_policy_in(&table.name));
+        self.holds_as_bound(verdict)
+            && near_policy.all(|table| self.is_protected_as_before(table, verdict) == Some(true))
+    }
+
+    /// Whether the names that a table and its columns have got since bring no other policies. `None` if that is unknown.
+    fn is_protected_as_before(&self, found: &FoundTable, verdict: &Verdict) -> Option<bool> {
+        let (instance, bound, catalog) = (self.instance?, found.lake?, &found.name.catalog);
+        let latest = bound.latest(instance, catalog).ok()?;
+        if latest == bound {
+            return Some(true);
+        }
+        let today = found.clone().with_history(&*History::get(instance, catalog, latest, None).ok()?)?;
+        let protection = verdict.protection(&today);
+        let is_same = |table: &Table| {
+            table.name == found.name
+                && table.columns.iter().map(|it| &it.name).eq(today.columns.iter().map(|it| &it.name))
+        };
+        Some(self.protections.iter().all(|(table, applied)| !is_same(table) || protection.as_ref() == Ok(applied)))
+    }
+
+    /// The same as [`Self::holds_under`], if no definition has changed.
+    pub(super) fn holds_as_bound(&self, verdict: &Verdict) -> bool {
         self.requests
             .iter()
             .all(|request| verdict.decide(request).is_ok() && self.changes_no_policy_input(request, verdict))

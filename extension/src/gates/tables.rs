@@ -7,17 +7,18 @@ use qod_policy::{Column, Name, Table, TableName, copied_column, staging_name, wi
 use crate::lake::history::{CatalogVersion, History, closure, with_later_names};
 
 /// A table in the version that a statement has found.
-pub struct FoundTable<'a> {
+#[derive(Clone)]
+pub struct FoundTable {
     pub name: TableName,
     /// `None` outside a DuckLake.
     pub lake: Option<CatalogVersion>,
     /// Empty until the table has been committed.
-    pub uuid: &'a str,
+    pub uuid: String,
     /// Each with its field id.
     pub columns: Vec<(Column, Option<u64>)>,
 }
 
-impl FoundTable<'_> {
+impl FoundTable {
     pub fn without_history(self) -> Table {
         let columns = self.columns.into_iter().map(|(column, _)| column).collect();
         Table { has_id: self.lake.is_some(), columns, ..Table::named(self.name, []) }
@@ -27,29 +28,33 @@ impl FoundTable<'_> {
     pub fn with_history(mut self, history: &History) -> Option<Table> {
         let (mut other_names, mut absent_columns, mut is_name_recorded) = (Vec::new(), Vec::new(), false);
         if !self.uuid.is_empty() {
-            let own = history.table(self.uuid)?;
+            let own = history.table(&self.uuid)?;
             is_name_recorded = own.names.contains(&self.name.table);
             other_names.extend(own.names.iter().filter(|name| **name != self.name.table).cloned());
-            let renamed = own.renamed_columns();
+            let (renamed, mut former_fields) = (own.renamed_columns(), own.fields.former_fields());
             let present: HashSet<_> = self.columns.iter().filter_map(|(_, field)| *field).collect();
             let absent = own.columns.keys().filter(|field| !present.contains(field));
-            absent_columns.extend(absent.flat_map(|field| own.column_names(*field)));
+            absent_columns
+                .extend(absent.flat_map(|field| [own.column_names(*field), own.names_in_its_place(*field)].concat()));
             for (column, field) in &mut self.columns {
                 let names = field.map(|field| own.column_names(field));
-                column.lost_names = field.iter().flat_map(|field| own.lost_names(*field)).cloned().collect();
+                column.lost_names = field.iter().flat_map(|field| own.lost_names(*field)).collect();
+                column.former_fields = field.and_then(|field| former_fields.remove(&field)).unwrap_or_default();
                 if let Some(copied) = copied_column(&column.name) {
                     column.inherited_names = with_later_names(vec![copied.into()], &renamed).split_off(1);
                 }
                 column.inherited_names.extend(own.names_of_replaced(*field, &column.name));
+                column.inherited_names.extend(field.iter().flat_map(|field| own.names_in_its_place(*field)));
                 column.is_name_recorded = names.as_ref().is_some_and(|names| names.contains(&column.name));
                 column.history = names.filter(|names| *names != [column.name.clone()]).unwrap_or_default();
             }
         }
-        let uuid = self.uuid;
+        let uuid = std::mem::take(&mut self.uuid);
         let mut table = Table { is_name_recorded, other_names, absent_columns, ..self.without_history() };
-        let successors = table.names().flat_map(|name| history.successors(&table.name.sibling(name.clone()), uuid));
-        table.successors = successors.collect();
-        inherit_from_original(&mut table, uuid, history);
+        inherit_from_original(&mut table, &uuid, history);
+        let successors = table.names().flat_map(|name| history.successors(&table.name.sibling(name.clone()), &uuid));
+        let originals = table.originals().flat_map(|name| history.originals(&table.name.sibling(name), &uuid));
+        table.successors = successors.chain(originals).collect();
         Some(table)
     }
 }

@@ -5,13 +5,15 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::hash::Hash;
 use std::iter::successors;
+use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
-use qod_policy::{Name, Predecessors, Successor, TableName, copied_column, metadata_catalog, renames};
+use qod_policy::{Name, Predecessors, Successor, TableName, metadata_catalog, original_of, renames};
 
+use super::fields::{FieldVersion, Fields};
 use crate::ffi::Instance;
 
 /// Each row starts with its kind and with what tells one catalog's ids from another's. A join would cost more than the
@@ -20,10 +22,10 @@ const NAMES: &str =
     "SELECT kind, concat(current_database(), '.', current_schema(), '.') AS place, * EXCLUDE (kind) FROM (
     SELECT 'schema' AS kind, schema_id AS id, 0 AS part, '' AS uuid, schema_name AS name, 0 AS since, 0 AS ended
     FROM ducklake_schema
-    UNION ALL SELECT 'table', table_id, schema_id, table_uuid::VARCHAR, table_name, begin_snapshot, 0
-    FROM ducklake_table
-    UNION ALL SELECT if(parent_column IS NULL, 'column', 'field'), table_id, column_id,
-    coalesce(parent_column::VARCHAR, ''), column_name, begin_snapshot, coalesce(end_snapshot, -1) FROM ducklake_column)";
+    UNION ALL SELECT 'table', table_id, schema_id, table_uuid::VARCHAR, table_name, begin_snapshot,
+    coalesce(end_snapshot, -1) FROM ducklake_table
+    UNION ALL SELECT 'column', table_id, column_id, coalesce(parent_column::VARCHAR, ''), column_name, begin_snapshot,
+    coalesce(end_snapshot, -1) FROM ducklake_column)";
 const LATEST_VERSION: &str = "SELECT max(schema_version) FROM ducklake_snapshot";
 /// Transactions that are open at once may each see another version.
 const CACHED_VERSIONS: u64 = 8;
@@ -58,14 +60,10 @@ pub struct TableHistory {
     pub columns: BTreeMap<u64, Vec<Name>>,
     /// The ids of those that have not been dropped.
     live_columns: HashSet<u64>,
-    /// Each name of a column, with the snapshot that ended it or else the highest number.
-    ends: Vec<(Name, u64)>,
-    /// The last of those.
-    end: u64,
-    /// Each name of each column that has been renamed or dropped, or has a field that has.
-    reshaped: HashSet<Name>,
-    /// Its columns in the end, each with the path of each of its fields.
-    shape: HashMap<Name, HashSet<Vec<Name>>>,
+    dropped_columns: Vec<u64>,
+    /// Each of its names, with the snapshots in which it had that.
+    periods: Vec<(Name, Range<u64>)>,
+    pub fields: Fields,
 }
 
 /// A database that has just been opened may have the address of one that has been closed.
@@ -75,9 +73,10 @@ pub fn forget_all() {
 }
 
 impl CatalogVersion {
-    /// Whether no definition has been committed since.
-    pub fn is_latest(self, instance: Instance, catalog: &Name) -> Result<bool, String> {
-        Ok(instance.query_metadata(&metadata_catalog(catalog.as_str()), LATEST_VERSION)? == [self.version.to_string()])
+    /// That of the same catalog, with every definition that has been committed.
+    pub fn latest(self, instance: Instance, catalog: &Name) -> Result<Self, String> {
+        let version = instance.query_metadata(&metadata_catalog(catalog.as_str()), LATEST_VERSION)?.concat();
+        Ok(Self { version: version.parse().map_err(|_| "the catalog has no snapshot")?, ..self })
     }
 }
 
@@ -120,32 +119,27 @@ impl History {
         let uuids: HashMap<_, _> = of_kind("table").map(|[_, place, id, _, uuid, ..]| ((place, id), uuid)).collect();
 
         let mut history = Self { loaded, tables: HashMap::new(), holders: HashMap::new() };
-        for [_, place, _, schema, uuid, name, ..] in of_kind("table") {
+        let snapshots = |since: &str, ended: &str| since.parse().unwrap_or(0)..ended.parse().unwrap_or(u64::MAX);
+        for [_, place, _, schema, uuid, name, since, ended] in of_kind("table") {
             let table = history.tables.entry(uuid.clone()).or_default();
             table.schema = schemas.get(&(place, schema)).map_or("", |name| name.as_str()).into();
             add(&mut table.names, name);
+            table.periods.push((name.as_str().into(), snapshots(since, ended)));
             history.holders.entry((table.schema.clone(), name.as_str().into())).or_default().push(uuid.clone());
         }
-        for [_, place, id, field, _, name, _, ended] in of_kind("column") {
+        for [_, place, id, field, parent, name, since, ended] in of_kind("column") {
             let table = uuids.get(&(place, id)).and_then(|uuid| history.tables.get_mut(*uuid));
-            if let (Some(table), Ok(field)) = (table, field.parse()) {
-                add(table.columns.entry(field).or_default(), name);
-                let ended = ended.parse().ok();
-                table.live_columns.extend(ended.is_none().then_some(field));
-                table.end = table.end.max(ended.unwrap_or(u64::MAX));
-                table.ends.push((name.as_str().into(), ended.unwrap_or(u64::MAX)));
+            let (Some(table), Ok(id)) = (table, field.parse()) else { continue };
+            let (parent, snapshots) = (parent.parse().ok(), snapshots(since, ended));
+            if parent.is_none() {
+                add(table.columns.entry(id).or_default(), name);
+                table.live_columns.extend((snapshots.end == u64::MAX).then_some(id));
             }
+            table.fields.push(FieldVersion { id, parent, name: name.as_str().into(), snapshots });
         }
-        let mut fields: HashMap<_, HashMap<_, Field<'_>>> = HashMap::new();
-        for [_, place, id, field, parent, name, _, ended] in of_kind("column").chain(of_kind("field")) {
-            let first = Field { parent, name, end: ended.parse().unwrap_or(u64::MAX), is_renamed: false };
-            let latest = fields.entry((place, id)).or_default().entry(field.as_str()).or_insert(first);
-            latest.is_renamed |= latest.name != name;
-        }
-        for (id, fields) in &fields {
-            if let Some(table) = uuids.get(id).and_then(|uuid| history.tables.get_mut(*uuid)) {
-                table.note_shape(fields);
-            }
+        for table in history.tables.values_mut() {
+            table.dropped_columns =
+                table.columns.keys().copied().filter(|id| !table.live_columns.contains(id)).collect();
         }
         history
     }
@@ -160,14 +154,31 @@ impl History {
         uuids.filter(move |uuid| *uuid != other_than).filter_map(|uuid| self.table(uuid))
     }
 
-    /// The tables that took the name after the one with this uuid, if they have lost any of its columns.
+    /// The tables that have had the name since the one with this uuid gave it up, if they have lacked any of its columns.
     pub fn successors(&self, name: &TableName, uuid: &str) -> Vec<Successor> {
-        let (Some(own), Some(uuids)) = (self.table(uuid), self.holders.get(&(name.schema.clone(), name.table.clone())))
-        else {
-            return Vec::new();
+        self.holders_since(name, uuid, |own| own.periods_as(&name.table).map(|it| it.end).max())
+    }
+
+    /// The same for the name of its original, since it became a staging copy.
+    pub fn originals(&self, name: &TableName, uuid: &str) -> Vec<Successor> {
+        self.holders_since(name, uuid, |own| {
+            own.periods.iter().filter(|(had, _)| original_of(had).is_some()).map(|(_, it)| it.start).min()
+        })
+    }
+
+    fn holders_since(
+        &self,
+        name: &TableName,
+        uuid: &str,
+        when: impl Fn(&TableHistory) -> Option<u64>,
+    ) -> Vec<Successor> {
+        let Some(own) = self.table(uuid) else { return Vec::new() };
+        let Some(then) = when(own).filter(|then| *then < u64::MAX) else { return Vec::new() };
+        let compare = |later: &TableHistory| {
+            let since = later.periods_as(&name.table).filter(|it| it.end > then).map(|it| it.start).min()?;
+            later.fields.as_successor(&name.table, since.max(then), &own.fields, then)
         };
-        let later = uuids[..uuids.iter().position(|it| it == uuid).unwrap_or(0)].iter().filter_map(|it| self.table(it));
-        let mut successors: Vec<_> = later.filter_map(|later| later.as_successor(own, &name.table)).collect();
+        let mut successors: Vec<_> = self.holders(name, uuid).filter_map(compare).collect();
         successors.dedup();
         successors
     }
@@ -181,85 +192,53 @@ impl History {
         Predecessors {
             table_names: distinct(earlier.cloned()),
             renamed_columns: distinct(fields().flat_map(|names| renames(names))),
-            columns: holders().next().map(TableHistory::last_columns).unwrap_or_default(),
+            columns: holders().next().map(|last| last.fields.last_columns()).unwrap_or_default(),
             all_columns: distinct(fields().flatten().cloned()),
         }
     }
 }
 
-/// The latest version of a column, or of a field of one.
-struct Field<'a> {
-    parent: &'a str,
-    name: &'a str,
-    end: u64,
-    is_renamed: bool,
-}
-
 impl TableHistory {
-    /// `fields` are by id.
-    fn note_shape(&mut self, fields: &HashMap<&str, Field<'_>>) {
-        for (id, field) in fields {
-            let mut ancestors: Vec<_> =
-                successors(Some((*id, field)), |(_, it)| Some((it.parent, fields.get(it.parent)?))).collect();
-            let Some((column_id, column)) = ancestors.pop() else { continue };
-            let is_dropped = field.end < self.end;
-            if field.is_renamed || is_dropped {
-                let names = column_id.parse().ok().and_then(|id| self.columns.get(&id));
-                self.reshaped.extend(names.into_iter().flatten().cloned());
-            }
-            if !is_dropped {
-                let path = ancestors.iter().map(|(_, it)| it.name.into()).collect();
-                self.shape.entry(column.name.into()).or_default().insert(path);
-            }
-        }
-    }
-
-    fn as_successor(&self, earlier: &Self, name: &Name) -> Option<Successor> {
-        let is_lost = |(column, fields): &(&Name, &HashSet<_>)| {
-            self.reshaped.contains(*column) || self.shape.get(*column).is_none_or(|now| !fields.is_subset(now))
-        };
-        let lost_columns = sorted(earlier.shape.iter().filter(is_lost).map(|(column, _)| column));
-        let changed = self.shape.iter().filter(|(column, fields)| earlier.shape.get(*column) != Some(*fields));
-        (!lost_columns.is_empty()).then(|| Successor {
-            name: name.clone(),
-            changed_columns: sorted(changed.map(|(column, _)| column).chain(&self.reshaped)),
-            lost_columns,
-        })
+    fn periods_as<'a>(&'a self, name: &'a Name) -> impl Iterator<Item = &'a Range<u64>> {
+        self.periods.iter().filter(move |(had, _)| had == name).map(|(_, snapshots)| snapshots)
     }
 
     /// The earlier names of the dropped columns whose last name a column has taken.
     pub fn names_of_replaced(&self, field: Option<u64>, name: &Name) -> Vec<Name> {
-        if !self.reshaped.contains(name) {
-            return Vec::new();
-        }
-        let dropped = self.columns.iter().filter(|(id, _)| Some(**id) != field && !self.live_columns.contains(id));
-        dropped.filter(|(_, names)| names[0] == *name).flat_map(|(_, names)| &names[1..]).cloned().collect()
+        let dropped = self.dropped_columns.iter().filter(|id| Some(**id) != field).map(|id| &self.columns[id]);
+        dropped.filter(|names| names[0] == *name).flat_map(|names| &names[1..]).cloned().collect()
     }
 
-    /// A column that has been dropped and replaced, as when dbt changes its type, has the later names of its successor too.
+    /// The columns that a dropped one has lived on in, as dbt has changed its type.
+    fn copies(&self, field: u64) -> Vec<u64> {
+        let is_dropped = |id: &u64| !self.live_columns.contains(id);
+        successors(Some(field), |id| is_dropped(id).then(|| self.fields.copy_of(*id))?).skip(1).collect()
+    }
+
+    /// Its own, and the later ones of its copies.
     pub fn column_names(&self, field: u64) -> Vec<Name> {
-        let names = self.columns.get(&field).cloned().unwrap_or_default();
-        if self.live_columns.contains(&field) { names } else { with_later_names(names, &self.renamed_columns()) }
+        let copies: Vec<_> = self.copies(field).iter().map(|id| self.columns[id].as_slice()).collect();
+        with_later_names(self.columns.get(&field).cloned().unwrap_or_default(), &copies)
+    }
+
+    /// For a dropped column, its names and the later ones of any column that took its place, which may hold its values.
+    pub fn names_in_its_place(&self, field: u64) -> Vec<Name> {
+        let names = self.columns.get(&field).filter(|_| !self.live_columns.contains(&field));
+        names.map(|names| with_later_names(names.clone(), &self.renamed_columns())).unwrap_or_default()
     }
 
     /// The names of a column that another has now. dbt's copy of a column is that column.
-    pub fn lost_names(&self, field: u64) -> impl Iterator<Item = &Name> {
-        let own = self.columns.get(&field).map_or(&[][..], Vec::as_slice);
-        let is_dropped = !self.live_columns.contains(&field);
-        let is_taken = move |(at, name): &(usize, &Name)| {
-            let is_copy = |names: &[Name]| *at == 0 && names.iter().filter_map(copied_column).any(|it| name.is(it));
-            let mut others = self.live_columns.iter().filter(|other| **other != field).map(|it| &self.columns[it]);
-            others.any(|names| names[0] == **name && !is_copy(names))
+    pub fn lost_names(&self, field: u64) -> Vec<Name> {
+        let (names, copies) = (self.column_names(field), self.copies(field));
+        let is_taken = |name: &Name| {
+            let mut others = self.live_columns.iter().filter(|other| **other != field && !copies.contains(other));
+            others.any(|other| self.columns[other][0] == *name)
         };
-        own.iter().enumerate().skip(usize::from(!is_dropped)).filter(is_taken).map(|(_, name)| name)
+        names.into_iter().skip(usize::from(self.live_columns.contains(&field))).filter(is_taken).collect()
     }
 
     pub fn renamed_columns(&self) -> Vec<&[Name]> {
         self.columns.values().filter(|names| names.len() > 1).map(Vec::as_slice).collect()
-    }
-
-    fn last_columns(&self) -> Vec<Name> {
-        self.ends.iter().filter(|(_, end)| *end == self.end).map(|(name, _)| name.clone()).collect()
     }
 }
 
@@ -281,12 +260,6 @@ pub fn closure(mut names: Vec<Name>, next: impl Fn(&Name) -> Vec<Name>) -> Vec<N
         }
         done += 1;
     }
-    names
-}
-
-fn sorted<'a>(names: impl Iterator<Item = &'a Name>) -> Vec<Name> {
-    let mut names = distinct(names.cloned());
-    names.sort_by(|a, b| a.as_str().cmp(b.as_str()));
     names
 }
 
@@ -330,22 +303,5 @@ mod tests {
             let found = of_tables("2 s t  1 s t", &columns).predecessors(&TableName::new("c", "s", "t"), "");
             assert_eq!((found.columns, found.all_columns.len()), (vec!["kept".into()], 3));
         }
-    }
-
-    #[test]
-    fn a_successor_counts_once_it_lacks_a_column_or_has_changed_one() {
-        let backup = [["1", "1", "id", "-1"], ["1", "2", "phone", "-1"]];
-        let differences = |later: &[[&str; 4]], uuid| {
-            let history =
-                of_tables("2 s t  1 s t_old  1 s t", &[&backup, &[["2", "1", "id", "-1"]][..], later].concat());
-            let successors = history.successors(&TableName::new("c", "s", "t"), uuid);
-            Vec::from_iter(successors.into_iter().map(|it| (it.changed_columns, it.lost_columns)))
-        };
-        let [phone, mobile] = ["phone", "mobile"].map(Name::from);
-        assert_eq!(differences(&[["2", "2", "phone", "-1"], ["2", "3", "added", "-1"]], "1"), []);
-        assert_eq!(differences(&[["2", "2", "mobile", "-1"]], "1"), [(vec![mobile], vec![phone.clone()])]);
-        let replaced = [["2", "2", "phone", "5"], ["2", "3", "phone", "-1"]];
-        assert_eq!(differences(&replaced, "1"), [(vec![phone.clone()], vec![phone])]);
-        assert_eq!(differences(&[["2", "2", "mobile", "-1"]], "2"), []);
     }
 }

@@ -3,6 +3,7 @@
 pub mod commit;
 pub mod conflicts;
 pub mod definitions;
+mod fields;
 pub mod former_code;
 pub mod history;
 pub mod queries;

@@ -42,7 +42,9 @@ fn is_backup_of(table: &Table, original: &Name) -> bool {
 fn misfits(table: &Table, successor: &Successor, policies: &[Mention]) -> bool {
     let Successor { changed_columns: changed, lost_columns: lost, .. } = successor;
     let covered = || policies.iter().filter_map(|policy| policy.column.as_ref());
-    let is_covered = |name: &Name| covered().any(|it| it == name || table.column(name).is_some_and(|c| c.has_had(it)));
+    let is_covered = |name: &Name| {
+        table.columns.iter().filter(|column| column.has_had(name)).all(|column| covered().any(|it| column.has_had(it)))
+    };
     policies.iter().flat_map(|policy| &policy.words).any(|word| changed.contains(word) && lost.contains(word))
         || covered().any(|column| changed.contains(column)) && !lost.iter().all(is_covered)
 }

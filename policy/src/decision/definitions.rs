@@ -67,7 +67,7 @@ impl Verdict {
             return Err(Refusal::RenamedUnderPolicy(table.name.to_string(), earlier));
         }
         if self.is_outdated_for_its_name(table) {
-            return Err(Refusal::OutdatedBackup(table.name.clone(), table.name.table.clone()));
+            return Err(Refusal::OutdatedName(table.name.clone()));
         }
         let has_gone = |column: &&Name| table.column(column).is_none();
         let has_come = |column: &&Name| !predecessors.columns.is_empty() && !predecessors.columns.contains(column);

@@ -74,6 +74,8 @@ pub enum Refusal {
     FormerFields(TableName),
     #[error("{0} was once {1}, whose columns have changed since, so your policies on {1} may not fit it")]
     OutdatedBackup(TableName, Name),
+    #[error("the columns of {0} have changed since this table had that name, so the policies on it may not fit it")]
+    OutdatedName(TableName),
     #[error("{0} is a staging copy of {1}, which is under a policy")]
     StagingCopy(TableName, Name),
     #[error("{0} shows rows of a table that is under a policy, so you can use it only with a grant that names it")]
@@ -96,6 +98,8 @@ pub enum Refusal {
         "a call of {0} could also mean another macro of that name, as a schema or a column may stand before it; rename one of the two"
     )]
     AmbiguousCall(TableName),
+    #[error("an index of {0} can use only functions and types that are built in and loaded; drop any that uses others")]
+    CodeInIndex(TableName),
     #[error("{0} has the name of a built-in {1}, which a stored one cannot stand in for; give it another name")]
     Shadow(TableName, &'static str),
     #[error("the name of a table or view cannot be a file's path, since it would stand in for the file")]

@@ -109,11 +109,12 @@ impl Verdict {
                     let mask = parse(policy.transform_sql.as_deref().unwrap_or_default())?;
                     let alias = column_aliases.iter().find(|(name, _)| *name == column.name);
                     let is_itself = *alias.map_or(&column.name, |(_, alias)| alias) == policy.column;
-                    // Otherwise it would be made from the column that has taken its name.
-                    if is_itself || mask.uncalled_names().all(|word| word != policy.column) {
-                        ColumnRule::Mask(render(&mask, &policy.table))
-                    } else {
+                    // It would be made from the column that has taken its name, or pass over a field that has a new one.
+                    let is_stale = |word| (word == policy.column && !is_itself) || column.former_fields.contains(&word);
+                    if mask.uncalled_names().any(is_stale) {
                         ColumnRule::Withhold
+                    } else {
+                        ColumnRule::Mask(render(&mask, &policy.table))
                     }
                 }
                 Err(_) => ColumnRule::Withhold,
@@ -172,7 +173,9 @@ impl Verdict {
     fn decide_stored_column(&self, table: &Table, column: &Name) -> Decision<'_> {
         let was_renamed = || {
             table.columns.iter().any(|column| {
-                [&column.history, &column.inherited_names, &column.lost_names].iter().any(|it| !it.is_empty())
+                [&column.history, &column.inherited_names, &column.lost_names, &column.former_fields]
+                    .iter()
+                    .any(|it| !it.is_empty())
             })
         };
         if self.mask(table, column)?.is_some() && was_renamed() {
@@ -201,14 +204,11 @@ impl Verdict {
         self.held_patterns().any(|tables| tables.matches_schema(schema))
     }
 
-    /// Whether the user holds a policy that they did not under an `earlier` verdict.
-    pub fn has_policy_beyond(&self, earlier: &Self) -> bool {
-        self.roles.iter().any(|role| {
-            role.row_policies.iter().any(|new| !earlier.roles.iter().any(|old| old.row_policies.contains(new)))
-                || role
-                    .column_policies
-                    .iter()
-                    .any(|new| !earlier.roles.iter().any(|old| old.column_policies.contains(new)))
+    /// Whether the user holds each policy that they do under an `other` verdict.
+    pub fn has_policies_of(&self, other: &Self) -> bool {
+        other.roles.iter().all(|role| {
+            role.row_policies.iter().all(|it| self.roles.iter().any(|own| own.row_policies.contains(it)))
+                && role.column_policies.iter().all(|it| self.roles.iter().any(|own| own.column_policies.contains(it)))
         })
     }
 

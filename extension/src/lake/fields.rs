@@ -1,0 +1,188 @@
+//! How a table's columns, and the fields in them, have changed from snapshot to snapshot.
+
+use std::collections::{HashMap, HashSet};
+use std::iter::successors;
+use std::ops::Range;
+
+use qod_policy::{Name, Successor, copied_column};
+
+/// A row of `ducklake_column`. A change of name, type or default ends one and begins another with the same id.
+pub struct FieldVersion {
+    pub id: u64,
+    /// `None` for a column.
+    pub parent: Option<u64>,
+    pub name: Name,
+    pub snapshots: Range<u64>,
+}
+
+#[derive(Default)]
+pub struct Fields {
+    /// By id, the latest first.
+    versions: HashMap<u64, Vec<FieldVersion>>,
+    /// The snapshot that dropped the table, or else the highest number.
+    end: u64,
+}
+
+/// Each column with the path of each of its fields.
+type Shape = HashMap<Name, HashSet<Vec<Name>>>;
+
+impl Fields {
+    /// Takes the latest first.
+    pub fn push(&mut self, version: FieldVersion) {
+        self.end = self.end.max(version.snapshots.end);
+        self.versions.entry(version.id).or_default().push(version);
+    }
+
+    /// Those that it has, or had in the end.
+    pub fn last_columns(&self) -> Vec<Name> {
+        let mut last: Vec<_> = self.columns().filter(|it| it.snapshots.end == self.end).collect();
+        last.sort_by_key(|it| it.id);
+        last.into_iter().map(|it| it.name.clone()).collect()
+    }
+
+    /// The column that dbt copied a dropped one to, and that has since taken its name.
+    pub fn copy_of(&self, dropped: u64) -> Option<u64> {
+        let original = self.versions.get(&dropped)?.first()?;
+        let is_copy = |it: &&FieldVersion| {
+            copied_column(&it.name).is_some_and(|name| original.name.is(name))
+                && (self.versions[&dropped].iter()).any(|then| then.snapshots.contains(&it.snapshots.start))
+                && self.versions[&it.id].iter().any(|later| later.name == original.name)
+        };
+        self.columns().filter(|it| it.id > dropped).filter(is_copy).map(|it| it.id).min()
+    }
+
+    /// For each column, the names that its fields have given up, and that none of them has now.
+    pub fn former_fields(&self) -> HashMap<u64, Vec<Name>> {
+        let nested = || self.versions.values().filter(|versions| versions[0].parent.is_some());
+        let live = nested().filter(|versions| versions[0].snapshots.end == self.end);
+        let present: HashSet<_> = live.map(|versions| (self.column_of(versions[0].id), &versions[0].name)).collect();
+        let mut former: HashMap<_, HashSet<_>> = HashMap::new();
+        for earlier in nested().flat_map(|versions| versions.iter().filter(|it| it.name != versions[0].name)) {
+            let column = self.column_of(earlier.id);
+            if !present.contains(&(column, &earlier.name)) {
+                former.entry(column).or_default().insert(&earlier.name);
+            }
+        }
+        former.into_iter().map(|(column, names)| (column, sorted(names))).collect()
+    }
+
+    /// Compares this table, in each snapshot from `since` on, with another as that was in the snapshot `then`. A policy may
+    /// have been written for any of those. `None` if it has always had all of the other's columns.
+    pub fn as_successor(&self, name: &Name, since: u64, earlier: &Self, then: u64) -> Option<Successor> {
+        let then = then.min(earlier.end.saturating_sub(1));
+        let (own, other) = (self.shape_at(since), earlier.shape_at(then));
+        let mut reshaped = self.columns_where(since, |versions| {
+            let latest = &versions[0];
+            (since + 1..self.end).contains(&latest.snapshots.end)
+                || versions.iter().any(|it| it.snapshots.end > since && it.name != latest.name)
+        });
+        reshaped.extend(earlier.names_reused_after(then));
+        let is_lost = |(column, fields): &(&Name, &HashSet<_>)| {
+            reshaped.contains(column) || own.get(*column).is_none_or(|own| !fields.is_subset(own))
+        };
+        let lost_columns = sorted(other.iter().filter(is_lost).map(|(column, _)| column).collect());
+        let mut changed = self.columns_where(since, |versions| versions.iter().all(|it| it.snapshots.start > since));
+        changed.extend(own.iter().filter(|(column, fields)| other.get(*column) != Some(*fields)).map(|(it, _)| it));
+        changed.extend(reshaped);
+        (!lost_columns.is_empty()).then(|| Successor {
+            name: name.clone(),
+            changed_columns: sorted(changed),
+            lost_columns,
+        })
+    }
+
+    fn columns(&self) -> impl Iterator<Item = &FieldVersion> {
+        self.versions.values().flatten().filter(|it| it.parent.is_none())
+    }
+
+    fn column_of(&self, field: u64) -> u64 {
+        successors(Some(field), |id| self.versions.get(id)?[0].parent).last().unwrap_or(field)
+    }
+
+    fn shape_at(&self, snapshot: u64) -> Shape {
+        let at = |id: &u64| self.versions.get(id)?.iter().find(|it| it.snapshots.contains(&snapshot));
+        let mut shape = Shape::new();
+        for field in self.versions.keys().filter_map(at) {
+            let mut path: Vec<_> = successors(Some(field), |it| at(&it.parent?)).map(|it| it.name.clone()).collect();
+            if let Some(column) = path.pop() {
+                shape.entry(column).or_default().insert(path);
+            }
+        }
+        shape
+    }
+
+    /// The names, from `since` on, of each column that passes the test or has a field that does.
+    fn columns_where(&self, since: u64, test: impl Fn(&[FieldVersion]) -> bool) -> HashSet<&Name> {
+        let passing = self.versions.iter().filter(|(_, versions)| test(versions));
+        let columns = passing.filter_map(|(id, _)| self.versions.get(&self.column_of(*id)));
+        columns.flatten().filter(|it| it.snapshots.end > since).map(|it| &it.name).collect()
+    }
+
+    /// The names that a column had in a snapshot, and that have gone to another since.
+    fn names_reused_after(&self, snapshot: u64) -> impl Iterator<Item = &Name> {
+        let then = self.columns().filter(|it| it.snapshots.contains(&snapshot));
+        let ids: HashMap<_, _> = then.map(|it| (&it.name, it.id)).collect();
+        let later = self.columns().filter(move |it| it.snapshots.start > snapshot);
+        later.filter(move |it| ids.get(&it.name).is_some_and(|id| *id != it.id)).map(|it| &it.name)
+    }
+}
+
+fn sorted(names: HashSet<&Name>) -> Vec<Name> {
+    let mut names: Vec<_> = names.into_iter().cloned().collect();
+    names.sort_by(|a, b| a.as_str().cmp(b.as_str()));
+    names
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NOW: u64 = u64::MAX;
+
+    /// An id, a name and its snapshots, the latest first. A field's id is ten times its parent's.
+    fn fields(rows: &[(u64, &str, Range<u64>)]) -> Fields {
+        let mut fields = Fields::default();
+        for (id, name, snapshots) in rows.iter().cloned().chain([(1, "id", 0..NOW)]) {
+            fields.push(FieldVersion { id, parent: (id >= 10).then_some(id / 10), name: name.into(), snapshots });
+        }
+        fields
+    }
+
+    /// The changed and the lost columns, for a name that changed hands in snapshot 5.
+    fn differences(earlier: &[(u64, &str, Range<u64>)], later: &[(u64, &str, Range<u64>)]) -> Option<[String; 2]> {
+        let found = fields(later).as_successor(&"t".into(), 5, &fields(earlier), 5)?;
+        let words = |names: Vec<Name>| names.iter().map(Name::as_str).collect::<Vec<_>>().join(" ");
+        Some([found.changed_columns, found.lost_columns].map(words))
+    }
+
+    #[test]
+    fn a_successor_differs_if_it_has_lacked_a_column_at_any_time_since_it_took_the_name() {
+        let phone = [(2, "phone", 0..NOW)];
+        assert_eq!(differences(&phone, &[(3, "added", 7..NOW), (2, "phone", 4..NOW)]), None);
+        assert_eq!(differences(&phone, &[(2, "phone", 5..NOW), (2, "draft", 4..5)]), None);
+        assert_eq!(differences(&phone, &[(2, "tel", 5..NOW)]).unwrap(), ["tel", "phone"]);
+        assert_eq!(differences(&phone, &[(3, "phone", 7..NOW), (2, "tel", 5..NOW)]).unwrap(), ["phone tel", "phone"]);
+        assert_eq!(differences(&phone, &[(2, "tel", 7..NOW), (2, "phone", 5..7)]).unwrap(), ["phone tel", "phone"]);
+        assert_eq!(differences(&phone, &[(3, "phone", 8..NOW), (2, "phone", 5..7)]).unwrap(), ["phone", "phone"]);
+    }
+
+    #[test]
+    fn a_backup_counts_as_it_was_when_it_gave_up_the_name() {
+        assert_eq!(differences(&[(2, "phone", 0..7)], &[(2, "tel", 5..NOW)]).unwrap(), ["tel", "phone"]);
+        assert_eq!(differences(&[(2, "phone", 0..4)], &[(2, "tel", 5..NOW)]), None);
+        assert_eq!(differences(&[(3, "a", 8..NOW), (2, "a", 0..7)], &[(2, "a", 5..NOW)]).unwrap(), ["a", "a"]);
+    }
+
+    #[test]
+    fn a_field_counts_for_its_column() {
+        let renamed = [(20, "tel", 7..NOW), (20, "phone", 0..7), (2, "contact", 0..NOW)];
+        assert_eq!(differences(&[(20, "phone", 0..NOW), (2, "contact", 0..NOW)], &renamed).unwrap(), ["contact"; 2]);
+        assert_eq!(fields(&renamed).former_fields(), HashMap::from([(2, vec!["phone".into()])]));
+    }
+
+    #[test]
+    fn a_copy_is_of_the_column_that_had_the_name_when_it_was_made() {
+        let fields = fields(&[(4, "a", 9..NOW), (4, "a__dbt_alter", 7..9), (3, "a", 5..8), (2, "a", 0..4)]);
+        assert_eq!([2, 3].map(|dropped| fields.copy_of(dropped)), [None, Some(4)]);
+    }
+}
