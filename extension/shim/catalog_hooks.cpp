@@ -92,7 +92,7 @@ void NoteStep(Session &session, SchemaCatalogEntry &schema, const EntryLookupInf
 			RefuseAmbiguity(session, ended, lookup);
 		} else if (!session.finds_everything && !found->internal && !schema.catalog.IsTemporaryCatalog()) {
 			// DuckDB looks for some types, and rewrites the calls in a macro, on binders that nothing watches.
-			if (found->type == CatalogType::TYPE_ENTRY) {
+			if (IsTypeOrSequence(*found)) {
 				RefuseCapturedName(session, *found, ended);
 			} else if (found->type == CatalogType::MACRO_ENTRY) {
 				RefuseCallOnColumn(session, ended);

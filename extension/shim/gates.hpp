@@ -281,7 +281,6 @@ void RequireNewName(const Session &session, const Words &name, TableCatalogEntry
 void RequireNewName(const Session &session, BoundCreateTableInfo &created);
 
 // native_tables.cpp
-bool HasCheck(const TableCatalogEntry &table);
 void BindStoredIndexes(Session &session);
 // Refuses a table with an index that BindStoredIndexes has passed over.
 void RequireBoundIndexes(Session &session, TableCatalogEntry &table);
@@ -306,7 +305,10 @@ optional_ptr<CatalogEntry> FindRemoteTable(ClientContext &context, SchemaCatalog
 // search_path.cpp
 // Whether SQL has a name as a whole, in a string too.
 bool Spells(const string &sql, const string &name);
-// For each stored view, macro, type and table with generated columns that a statement finds.
+// The SQL of its defaults, generated columns and checks.
+string ExpressionsOf(const TableCatalogEntry &table);
+bool IsTypeOrSequence(const CatalogEntry &entry);
+// For each stored view, macro, type, sequence and table with generated columns that a statement finds.
 void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &search);
 // `x.f()` must not become a call of a stored macro on a column because the schema is hidden, or has lost its `f`.
 void RefuseCallOnColumn(Session &session, const Search &search);

@@ -87,12 +87,12 @@ void BindIndexes(DatabaseInstance &instance, const Words &name) {
 	});
 }
 
-} // namespace
-
 bool HasCheck(const TableCatalogEntry &table) {
 	auto &all = table.GetConstraints();
 	return std::any_of(all.begin(), all.end(), [](auto &each) { return each->type == ConstraintType::CHECK; });
 }
+
+} // namespace
 
 // A checkpoint binds them too, whichever table its statement wrote to.
 void BindStoredIndexes(Session &session) {

@@ -2,9 +2,11 @@
 // Someone's view or macro on that path must not take the place of what is in the same schema, or else in `main`.
 #include "duckdb/catalog/catalog_entry/scalar_macro_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
+#include "duckdb/catalog/catalog_entry/table_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_search_path.hpp"
 #include "duckdb/main/client_data.hpp"
 #include "duckdb/main/database_manager.hpp"
+#include "duckdb/parser/constraint.hpp"
 #include "duckdb/parser/qualified_name.hpp"
 #include "references.hpp"
 
@@ -104,15 +106,17 @@ bool IsMeant(Session &session, CatalogEntry &code, CatalogEntry &found) {
 	        FormerDefinitions(session, code.ParentCatalog(), own[1], found.type, found.name).empty());
 }
 
-// The code that may have `name` for `found`, going by `names`. The name of a type may be in a string.
+// The code that may have `name` for `found`, going by `names`. That of a type or a sequence may be in a string.
 reference_set_t<CatalogEntry> Naming(StoredCode &seen, StoredCode::Names &names, CatalogEntry &found,
                                      const string &name) {
-	if (found.type != CatalogType::TYPE_ENTRY) {
+	if (!IsTypeOrSequence(found)) {
 		return names[Key(found.type, name)];
 	}
 	reference_set_t<CatalogEntry> spelling;
 	std::copy_if(seen.all.begin(), seen.all.end(), std::inserter(spelling, spelling.end()), [&](CatalogEntry &code) {
-		return code.type != CatalogType::TYPE_ENTRY && Spells(code.ToSQL(), name);
+		auto is_table = code.type == CatalogType::TABLE_ENTRY;
+		return !IsTypeOrSequence(code) &&
+		       Spells(is_table ? ExpressionsOf(code.Cast<TableCatalogEntry>()) : code.ToSQL(), name);
 	});
 	return spelling;
 }
@@ -234,6 +238,23 @@ bool Spells(const string &sql, const string &name) {
 	return false;
 }
 
+string ExpressionsOf(const TableCatalogEntry &table) {
+	string sql;
+	for (auto &column : table.GetColumns().Logical()) {
+		if (column.Generated() || HasDefault(column)) {
+			sql += (column.Generated() ? column.GeneratedExpression() : column.DefaultValue()).ToString() + " ";
+		}
+	}
+	for (auto &constraint : table.GetConstraints()) {
+		sql += constraint->type == ConstraintType::CHECK ? constraint->ToString() + " " : "";
+	}
+	return sql;
+}
+
+bool IsTypeOrSequence(const CatalogEntry &entry) {
+	return entry.type == CatalogType::TYPE_ENTRY || entry.type == CatalogType::SEQUENCE_ENTRY;
+}
+
 void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &search) {
 	Scoped<Search> apart(session.search, {});
 	auto is_known = search.found.get() == &found;
@@ -241,7 +262,7 @@ void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &sea
 	auto searched = search.missed;
 	searched.push_back({name[0], name[1]});
 	// Some types in a view are looked up along the session's path.
-	auto tells_start = is_known && found.type != CatalogType::TYPE_ENTRY;
+	auto tells_start = is_known && !IsTypeOrSequence(found);
 	RefuseCapture(session, found, !is_known || search.WasAlongPath(), tells_start ? searched : vector<Words>());
 	// A search for a name with a schema begins there, unless that is `main`.
 	auto is_bare = is_known && search.WasAlongPath() && !search.is_irregular && name[1] != DEFAULT_SCHEMA;
@@ -256,8 +277,8 @@ void RefuseCallOnColumn(Session &session, const Search &search) {
 	auto found = search.found;
 	for (auto &place : search.asked_in_vain) {
 		auto &catalog = Catalog::GetCatalog(session.context, place[0]);
-		if (FindMacro(session, catalog, place[1], found->name) ||
-		    !FormerDefinitions(session, catalog, place[1], found->type, found->name).empty()) {
+		auto other = FindMacro(session, catalog, place[1], found->name);
+		if (other ? other != found : !FormerDefinitions(session, catalog, place[1], found->type, found->name).empty()) {
 			session.Ask(QOD_AMBIGUOUS_CALL, NameOf(*found));
 		}
 	}

@@ -126,9 +126,8 @@ void Session::Require(CatalogEntry &entry, qod_use use) {
 			}
 		}
 	}
-	// A write binds these along the session's path, and they may name a type.
-	if (auto table = kind == QOD_TABLE && !entry.temporary ? &entry.Cast<TableCatalogEntry>() : nullptr;
-	    table && (HasCheck(*table) || table->HasGeneratedColumns())) {
+	// A write may bind its expressions along the session's path.
+	if (kind == QOD_TABLE && !entry.temporary && !ExpressionsOf(entry.Cast<TableCatalogEntry>()).empty()) {
 		stored_code.all.insert(entry);
 	}
 	// `x.upper()` finds such a macro in a schema `x` before it takes `x` for a column, so only its whole name will do.

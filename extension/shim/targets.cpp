@@ -24,7 +24,7 @@
 #include "duckdb/parser/tableref/basetableref.hpp"
 #include "duckdb/planner/binder.hpp"
 #include "duckdb/planner/expression_binder/constant_binder.hpp"
-#include "gates.hpp"
+#include "references.hpp"
 
 namespace qod {
 
@@ -39,17 +39,23 @@ public:
 		switch (statement.type) {
 		case StatementType::INSERT_STATEMENT: {
 			auto &insert = statement.Cast<InsertStatement>();
-			Resolve(session, context, CatalogType::TABLE_ENTRY, {insert.catalog, insert.schema, insert.table},
-			        QOD_WRITE);
-			return LookUpIn(insert.returning_list);
+			Words table {insert.catalog, insert.schema, insert.table};
+			return Returning(*Resolve(session, context, CatalogType::TABLE_ENTRY, table, QOD_WRITE),
+			                 insert.returning_list);
 		}
-		case StatementType::UPDATE_STATEMENT:
-			return LookUpIn(statement.Cast<UpdateStatement>().returning_list);
-		case StatementType::DELETE_STATEMENT:
-			return LookUpIn(statement.Cast<DeleteStatement>().returning_list);
-		case StatementType::MERGE_INTO_STATEMENT:
-			OmitDefaults(statement.Cast<MergeIntoStatement>());
-			return LookUpIn(statement.Cast<MergeIntoStatement>().returning_list);
+		case StatementType::UPDATE_STATEMENT: {
+			auto &update = statement.Cast<UpdateStatement>();
+			return Returning(*update.table, update.returning_list);
+		}
+		case StatementType::DELETE_STATEMENT: {
+			auto &deletion = statement.Cast<DeleteStatement>();
+			return Returning(*deletion.table, deletion.returning_list);
+		}
+		case StatementType::MERGE_INTO_STATEMENT: {
+			auto &merge = statement.Cast<MergeIntoStatement>();
+			OmitDefaults(merge);
+			return Returning(*merge.target, merge.returning_list);
+		}
 		case StatementType::COPY_STATEMENT: {
 			auto &copy = *statement.Cast<CopyStatement>().info;
 			if (copy.is_from) {
@@ -79,6 +85,31 @@ public:
 	}
 
 private:
+	optional_ptr<CatalogEntry> Written(const BaseTableRef &target) {
+		return Resolve(session, context, CatalogType::TABLE_ENTRY,
+		               {target.catalog_name, target.schema_name, target.table_name}, QOD_WRITE);
+	}
+
+	void Returning(const TableRef &target, const vector<unique_ptr<ParsedExpression>> &returned) {
+		if (!returned.empty() && target.type == TableReferenceType::BASE_TABLE) {
+			Returning(*Written(target.Cast<BaseTableRef>()), returned);
+		}
+	}
+
+	// DuckDB binds the list unwatched, and the generated columns in it too.
+	void Returning(CatalogEntry &table, const vector<unique_ptr<ParsedExpression>> &returned) {
+		ReferenceList generated;
+		if (!returned.empty() && table.type == CatalogType::TABLE_ENTRY && !table.temporary) {
+			generated.Add(table);
+		}
+		for (auto &[name, type] : generated.all) {
+			if (!FindBuiltIn(context, type, name[2])) {
+				session.RequireForStoredSQL(QOD_OBJECT, QOD_MACRO, {NameOf(table)[0], NameOf(table)[1], name[2]});
+			}
+		}
+		LookUpIn(returned);
+	}
+
 	// DuckDB would paste a default in place of the word DEFAULT, where a word in it such as `user` can find a column of
 	// the source. A column that is left out gets its default with nothing in scope.
 	void OmitDefaults(MergeIntoStatement &merge) {
@@ -91,9 +122,7 @@ private:
 				    merge.target->type != TableReferenceType::BASE_TABLE) {
 					continue;
 				}
-				auto &target = merge.target->Cast<BaseTableRef>();
-				auto table = Resolve(session, context, CatalogType::TABLE_ENTRY,
-				                     {target.catalog_name, target.schema_name, target.table_name}, QOD_WRITE);
+				auto table = Written(merge.target->Cast<BaseTableRef>());
 				if (table->type != CatalogType::TABLE_ENTRY) {
 					return;
 				}
@@ -175,6 +204,7 @@ private:
 			DefinesIn(NameOf(*table)[0]);
 			defines_stored_table = !table->temporary;
 		}
+		session.stores_expression |= defines_stored_table && session.restricted;
 		Scoped<StoredCode> named(session.stored_code, {});
 		LookUpIn(index.expressions);
 		if (defines_stored_table && !session.stored_code.all.empty()) {
@@ -312,7 +342,11 @@ private:
 		}
 		auto type = info.type == AlterType::SET_COLUMN_COMMENT ? CatalogType::TABLE_ENTRY : info.GetCatalogType();
 		auto entry = Target(type, info.catalog, info.schema, info.name, info.if_not_found);
-		if (entry && info.type == AlterType::ALTER_VIEW) {
+		// DuckDB would go by the columns that the view had for whoever bound it last.
+		if (entry && entry->type == CatalogType::VIEW_ENTRY && !entry->temporary &&
+		    info.type == AlterType::SET_COLUMN_COMMENT) {
+			Unusual("COMMENT on a view's column");
+		} else if (entry && info.type == AlterType::ALTER_VIEW) {
 			Rename(*entry, info.Cast<RenameViewInfo>().new_view_name);
 		} else if (entry && info.type == AlterType::ALTER_TABLE) {
 			AlterTable(*entry, info.Cast<AlterTableInfo>());
@@ -462,7 +496,7 @@ private:
 			auto &call = expression.Cast<FunctionExpression>();
 			auto catalog = call.catalog, schema = call.schema;
 			Binder::BindSchemaOrCatalog(context, catalog, schema);
-			EntryLookupInfo function(CatalogType::SCALAR_FUNCTION_ENTRY, call.function_name);
+			EntryLookupInfo function(CatalogType::SCALAR_FUNCTION_ENTRY, call.function_name, call);
 			auto entry = binder.GetCatalogEntry(catalog, schema, function, OnEntryNotFound::RETURN_NULL);
 			if (!entry) { // column.function()
 				entry = binder.GetCatalogEntry("", "", function, OnEntryNotFound::RETURN_NULL);

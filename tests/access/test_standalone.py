@@ -112,6 +112,11 @@ def test_nothing_on_the_callers_path_takes_a_name_in_a_generated_column(tmp_path
         for sql in ("FROM main.t", "INSERT INTO main.t VALUES (2)", "FROM main.over_u()"):
             with pytest.raises(duckdb.Error, match=r"db\.scratch"):
                 etl.execute(sql)
+        merge = "MERGE INTO main.t USING (SELECT 1 AS a) USING (a) WHEN MATCHED THEN DELETE"
+        for write in ("DELETE FROM main.t", "UPDATE main.t SET a = 1", merge):
+            with pytest.raises(duckdb.Error, match=r"cannot use .*half"):
+                etl.execute(f"{write} RETURNING *")
+        etl.execute("USE main; CREATE OR REPLACE TABLE new (a INT, b AS (half(a)))")
 
 
 def test_a_macro_beneath_a_generated_column_takes_nothing_from_beside_a_view(tmp_path):
@@ -188,3 +193,36 @@ def test_a_listing_binds_no_check(tmp_path):
             alice.execute(f"CREATE TEMP MACRO {name}(a, b) AS struct_extract({{x: 1}}, b)")
         listing = "SELECT table_name, constraint_column_names FROM duckdb_constraints()"
         assert alice.execute(listing).fetchall() == [("t", ["a"])]
+
+
+@pytest.mark.parametrize(("kind", "value"), [("TYPE {} AS INT", "1::named"), ("SEQUENCE {}", "nextval('named')")])
+def test_nothing_on_the_writers_path_takes_a_name_in_a_default(tmp_path, kind, value):
+    with contextlib.closing(embedded()) as database:
+        attach(database, "db")
+        database.execute(f"CREATE {kind.format('named')}; CREATE SCHEMA scratch; CREATE {kind.format('scratch.named')}")
+        database.execute(f"CREATE TABLE t (a INT DEFAULT {value}); CREATE MACRO drawn() AS {value}")
+        database.execute("CREATE TABLE other (named INT, a INT DEFAULT 0)")
+        govern(database, tmp_path, {"etl": {"permissions": [on("db", "*", schema="*", verb="ALL")]}})
+        etl = login(database, "etl", "db")
+        assert etl.execute("INSERT INTO t VALUES (DEFAULT) RETURNING a").fetchall() == [(1,)]
+        etl.execute(f"USE scratch; INSERT INTO main.t DEFAULT VALUES; INSERT INTO main.other VALUES ({value}, DEFAULT)")
+        for sql in ("INSERT INTO main.t VALUES (DEFAULT)", "SELECT main.drawn()"):
+            with pytest.raises(duckdb.Error, match=r"would be taken from db\.scratch"):
+                etl.execute(sql)
+
+
+def test_a_comment_tells_nothing_of_the_columns_that_a_view_had_for_another(tmp_path):
+    with contextlib.closing(embedded()) as database:
+        attach(database, "db")
+        database.execute("CREATE TABLE payroll (hidden INT)")
+        grants = {"author": on("db", "v", verb="ALL"), "etl": on("db", "*", verb="RO")}
+        govern(database, tmp_path, {name: {"permissions": [grant]} for name, grant in grants.items()})
+        author, etl = (login(database, name, "db") for name in grants)
+        author.execute("CREATE VIEW v AS FROM query(if(current_user = 'author', 'SELECT 1', 'FROM payroll'))")
+        assert etl.execute("SELECT column_name FROM duckdb_columns() WHERE table_name = 'v'").fetchall() == [
+            ("hidden",)
+        ]
+        for guess in ("hidden", "wrong"):
+            with pytest.raises(duckdb.Error, match="COMMENT on a view's column"):
+                author.execute(f"COMMENT ON COLUMN v.{guess} IS ''")
+        author.execute("COMMENT ON VIEW v IS ''")
