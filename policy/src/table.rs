@@ -37,7 +37,7 @@ pub struct Column {
     pub name: Name,
     /// Every name that its field id has had, the latest first. Empty if it has had only one.
     pub history: Vec<Name>,
-    /// In a copy or a backup, those that its original has had. They bring masks and denials, and nothing else:
+    /// Those of the columns that it may be a copy of. They bring masks and denials, and nothing else:
     /// someone else may have given them.
     pub inherited_names: Vec<Name>,
     /// Those of its names that have gone to another column since.
@@ -63,7 +63,7 @@ pub struct Successor {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Predecessors {
     pub table_names: Vec<Name>,
-    /// Each name of each renamed column, with each earlier one.
+    /// Each name of each renamed column, with each earlier or inherited one.
     pub renamed_columns: Vec<(Name, Name)>,
     /// Those that the last holder had in the end.
     pub columns: Vec<Name>,
@@ -78,7 +78,13 @@ impl Predecessors {
         self.columns = table.columns.iter().map(|column| column.name.clone()).collect();
         self.all_columns.extend(self.columns.iter().cloned());
         for column in &table.columns {
-            self.renamed_columns.extend(column.history.iter().map(|earlier| (column.name.clone(), earlier.clone())));
+            self.renamed_columns.extend(
+                column
+                    .history
+                    .iter()
+                    .chain(&column.inherited_names)
+                    .map(|earlier| (column.name.clone(), earlier.clone())),
+            );
             self.renamed_columns.extend(renames(&column.history));
         }
     }
@@ -158,6 +164,20 @@ impl Table {
 pub fn renames(names: &[Name]) -> impl Iterator<Item = (Name, Name)> {
     (names.iter().enumerate())
         .flat_map(|(at, later)| names[at + 1..].iter().map(|earlier| (later.clone(), earlier.clone())))
+}
+
+/// The transitive closure: `names`, and after them each other name that `next` leads to.
+pub fn closure(mut names: Vec<Name>, next: impl Fn(&Name) -> Vec<Name>) -> Vec<Name> {
+    let mut done = 0;
+    while let Some(name) = names.get(done) {
+        for found in next(name) {
+            if !names.contains(&found) {
+                names.push(found);
+            }
+        }
+        done += 1;
+    }
+    names
 }
 
 /// The column that dbt has copied to one of this name.

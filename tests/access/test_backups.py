@@ -1,5 +1,6 @@
 """What a rebuild or a rename leaves behind stays protected when policies are then written for today's tables."""
 
+import re
 from itertools import count
 
 import pytest
@@ -232,3 +233,73 @@ def test_a_transaction_reads_no_replaced_table_once_its_policy_has_gone(lake):
     lake.set_policies(columnPolicies=[deny("*", "tel")])
     refusal = wait_until(lambda: "is denied" not in (seen := lake.outcome("alice", "SELECT phone FROM t")) and seen)
     assert "since this transaction began" in refusal
+
+
+@pytest.mark.parametrize(
+    ("changes", "covered", "copy"),
+    [
+        (["RENAME phone TO mobile", "ADD phone VARCHAR", "DROP mobile", "ADD mobile VARCHAR"], "phone", "mobile"),
+        (["ADD phone__dbt_alter VARCHAR", "RENAME phone TO tel"], "tel", "phone__dbt_alter"),
+    ],
+)
+def test_no_rename_or_rebuild_takes_away_a_cover_that_a_column_inherited(lake, changes, covered, copy):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}")
+    alter(lake, *(f"t {change}" for change in changes))
+    lake.set_policies(columnPolicies=[deny("t", covered)])
+    assert "would not protect" in lake.outcome("etl", "CREATE OR REPLACE TABLE t AS FROM t")
+    alter(lake, f"t RENAME {copy} TO spare")
+    assert "is denied" in lake.outcome("alice", "SELECT spare FROM t")
+
+
+@pytest.mark.parametrize(
+    "rebuild", [["CREATE OR REPLACE TABLE t AS FROM t"], ["DROP TABLE t", "ALTER TABLE t__tmp RENAME TO t"]]
+)
+def test_a_rebuild_does_not_commit_over_a_columns_rename(lake, rebuild):
+    lake.set_policies(columnPolicies=[deny("t", "phone")])
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE t__tmp AS FROM t", "BEGIN", *rebuild)
+    lake.sql("admin", "ALTER TABLE t RENAME phone TO tel")
+    assert "changed the columns of a table that this one replaces" in lake.outcome("etl", "COMMIT")
+    assert "is denied" in lake.outcome("alice", "SELECT tel FROM t")
+
+
+RENAME = "ALTER TABLE t RENAME phone TO tel"
+
+
+@pytest.mark.parametrize("copy", ["t__tmp", "next"])
+@pytest.mark.parametrize(
+    ("statements", "policies"),
+    [
+        ([RENAME, "ALTER TABLE t ADD phone VARCHAR"], {}),
+        ([RENAME, "ALTER TABLE {} RENAME phone TO mobile"], {}),
+        (
+            ["ALTER TABLE t RENAME phone TO m", "CREATE OR REPLACE TABLE t AS FROM t", "ALTER TABLE t RENAME m TO tel"],
+            {},
+        ),
+        ([RENAME, "ALTER TABLE t RENAME owner TO phone"], {"rowPolicies": [on("t", predicateSql="phone = ''")]}),
+    ],
+)
+def test_no_older_copy_takes_the_place_of_a_table_whose_policy_does_not_fit_it(lake, copy, statements, policies):
+    lake.sql(
+        "etl", f"CREATE TABLE t AS {ROWS}", f"CREATE TABLE {copy} AS FROM t", *(it.format(copy) for it in statements)
+    )
+    lake.set_policies(**policies or {"columnPolicies": [deny("t", "tel")]})
+    alter(lake, "t RENAME TO t__backup")
+    assert re.search("may not fit it|was renamed to tel", lake.outcome("etl", f"ALTER TABLE {copy} RENAME TO t"))
+
+
+def test_no_older_copy_brings_back_a_dropped_column_under_its_earlier_name(lake):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE t__tmp AS FROM t", RENAME)
+    lake.set_policies(columnPolicies=[deny("t", "tel")])
+    alter(lake, "t DROP tel", "t RENAME TO t__backup")
+    assert "may not fit it" in lake.outcome("etl", "ALTER TABLE t__tmp RENAME TO t")
+
+
+def test_tables_take_turns_across_a_change_of_a_masked_columns_type(lake):
+    masks = [on(table, column="phone", action="mask", transformSql="left(phone, 1)") for table in ("t", "next")]
+    lake.set_policies(columnPolicies=masks)
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE next AS FROM t")
+    for _ in range(3):
+        alter(lake, "t RENAME TO swap", "next RENAME TO t", "swap RENAME TO next")
+        lake.sql("etl", "ALTER TABLE t ADD phone__dbt_alter VARCHAR", "UPDATE t SET phone__dbt_alter = phone")
+        alter(lake, "t DROP phone", "t RENAME phone__dbt_alter TO phone")
+        assert lake.sql("alice", "SELECT DISTINCT t.phone, next.phone FROM t, next") == [("H", "H")]

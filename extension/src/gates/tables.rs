@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use qod_policy::{Column, Name, Table, TableName, copied_column, staging_name, with_originals};
+use qod_policy::{Column, Name, Table, TableName, closure, staging_name, with_originals};
 
-use crate::lake::history::{CatalogVersion, History, closure, with_later_names};
+use crate::lake::history::{CatalogVersion, History, with_later_names};
 
 /// A table in the version that a statement has found.
 #[derive(Clone)]
@@ -31,7 +31,7 @@ impl FoundTable {
             let own = history.table(&self.uuid)?;
             is_name_recorded = own.names.contains(&self.name.table);
             other_names.extend(own.names.iter().filter(|name| **name != self.name.table).cloned());
-            let (renamed, mut former_fields) = (own.renamed_columns(), own.fields.former_fields());
+            let mut former_fields = own.fields.former_fields();
             let present: HashSet<_> = self.columns.iter().filter_map(|(_, field)| *field).collect();
             let absent = own.columns.keys().filter(|field| !present.contains(field));
             absent_columns
@@ -40,11 +40,7 @@ impl FoundTable {
                 let names = field.map(|field| own.column_names(field));
                 column.lost_names = field.iter().flat_map(|field| own.lost_names(*field)).collect();
                 column.former_fields = field.and_then(|field| former_fields.remove(&field)).unwrap_or_default();
-                if let Some(copied) = copied_column(&column.name) {
-                    column.inherited_names = with_later_names(vec![copied.into()], &renamed).split_off(1);
-                }
-                column.inherited_names.extend(own.names_of_replaced(*field, &column.name));
-                column.inherited_names.extend(field.iter().flat_map(|field| own.names_in_its_place(*field)));
+                column.inherited_names = own.inherited_names(*field, &column.name);
                 column.is_name_recorded = names.as_ref().is_some_and(|names| names.contains(&column.name));
                 column.history = names.filter(|names| *names != [column.name.clone()]).unwrap_or_default();
             }
@@ -54,7 +50,8 @@ impl FoundTable {
         inherit_from_original(&mut table, &uuid, history);
         let successors = table.names().flat_map(|name| history.successors(&table.name.sibling(name.clone()), &uuid));
         let originals = table.originals().flat_map(|name| history.originals(&table.name.sibling(name), &uuid));
-        table.successors = successors.chain(originals).collect();
+        let displaced = if is_name_recorded { Vec::new() } else { history.changes_to_displaced(&table.name, &uuid) };
+        table.successors = successors.chain(originals).chain(displaced).collect();
         Some(table)
     }
 }

@@ -12,6 +12,7 @@ const CHANGES: &str =
     "inserted_into_table|inlined_insert|deleted_from_table|inlined_delete|altered_table|dropped_table";
 const HISTORY_EXPIRED: &str = "qod_history_expired";
 const RENAMED: &str = "qod_renamed";
+const COLUMNS_CHANGED: &str = "qod_columns_changed";
 
 /// What a transaction has relied on or defined so far.
 #[derive(Debug, Default)]
@@ -48,7 +49,9 @@ impl Expectations {
         sql += &history_is_whole(read, new);
         sql.extend(self.policy_names.iter().map(|name| fail_if_given_up(name, read)));
         sql.extend(self.followed_names.iter().map(|(schema, name)| fail_if_code_is_new(schema, name, read)));
-        sql + batch + &["table", "view"].map(|kind| fail_if_renamed(kind, read, new)).concat()
+        sql + batch
+            + &["table", "view"].map(|kind| fail_if_renamed(kind, read, new)).concat()
+            + &fail_if_rebuild_is_stale(read, new)
     }
 }
 
@@ -58,6 +61,7 @@ pub(super) fn explain(error: &str) -> Option<&'static str> {
         (ROWS_ADDED, "another transaction added rows to a table that this one read and wrote"),
         (POLICY_INPUT_CHANGED, "something that a policy reads has changed"),
         (RENAMED, "another transaction renamed what this one changes"),
+        (COLUMNS_CHANGED, "another transaction changed the columns of a table that this one replaces"),
         (HISTORY_EXPIRED, "snapshots expired while this transaction was open"),
     ];
     causes.into_iter().find_map(|(code, cause)| error.contains(code).then_some(cause))
@@ -112,6 +116,16 @@ fn fail_if_renamed(kind: &str, read: u64, new: u64) -> String {
          WHERE snapshot_id = {new} AND begin_snapshot > {read} AND begin_snapshot < {new} \
          AND (end_snapshot = {new} OR changes_made ~ ('(^|,)({changes}):' || {kind}_id || '(,|$)'))) \
          THEN RAISE '{RENAMED}'; END IF; END$$;"
+    )
+}
+
+/// A rebuild was checked against its predecessor's columns as they were in the snapshot that was `read`.
+fn fail_if_rebuild_is_stale(read: u64, new: u64) -> String {
+    format!(
+        "DO $$BEGIN IF EXISTS (SELECT FROM public.ducklake_table WHERE begin_snapshot = {new}) \
+         AND EXISTS (SELECT FROM public.ducklake_table t JOIN public.ducklake_column c USING (table_id) \
+         WHERE t.end_snapshot = {new} AND c.end_snapshot > {read} AND c.end_snapshot < {new}) \
+         THEN RAISE '{COLUMNS_CHANGED}'; END IF; END$$;"
     )
 }
 

@@ -1,6 +1,6 @@
 //! How a table's columns, and the fields in them, have changed from snapshot to snapshot.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::iter::successors;
 use std::ops::Range;
 
@@ -34,10 +34,8 @@ impl Fields {
     }
 
     /// Those that it has, or had in the end.
-    pub fn last_columns(&self) -> Vec<Name> {
-        let mut last: Vec<_> = self.columns().filter(|it| it.snapshots.end == self.end).collect();
-        last.sort_by_key(|it| it.id);
-        last.into_iter().map(|it| it.name.clone()).collect()
+    pub fn last_columns(&self) -> BTreeMap<u64, &Name> {
+        self.columns().filter(|it| it.snapshots.end == self.end).map(|it| (it.id, &it.name)).collect()
     }
 
     /// The column that dbt copied a dropped one to, and that has since taken its name.
@@ -71,17 +69,22 @@ impl Fields {
     pub fn as_successor(&self, name: &Name, since: u64, earlier: &Self, then: u64) -> Option<Successor> {
         let then = then.min(earlier.end.saturating_sub(1));
         let (own, other) = (self.shape_at(since), earlier.shape_at(then));
+        let retyped = self.retyped();
+        let is_copy = |id: u64| retyped.values().any(|copy| *copy == id);
         let mut reshaped = self.columns_where(since, |versions| {
             let latest = &versions[0];
-            (since + 1..self.end).contains(&latest.snapshots.end)
-                || versions.iter().any(|it| it.snapshots.end > since && it.name != latest.name)
+            let is_renamed =
+                |it: &FieldVersion| it.name != latest.name && !(is_copy(it.id) && copied_column(&it.name).is_some());
+            ((since + 1..self.end).contains(&latest.snapshots.end) && !retyped.contains_key(&latest.id))
+                || versions.iter().any(|it| it.snapshots.end > since && is_renamed(it))
         });
         reshaped.extend(earlier.names_reused_after(then));
         let is_lost = |(column, fields): &(&Name, &HashSet<_>)| {
             reshaped.contains(column) || own.get(*column).is_none_or(|own| !fields.is_subset(own))
         };
         let lost_columns = sorted(other.iter().filter(is_lost).map(|(column, _)| column).collect());
-        let mut changed = self.columns_where(since, |versions| versions.iter().all(|it| it.snapshots.start > since));
+        let mut changed = self
+            .columns_where(since, |versions| versions.iter().all(|it| it.snapshots.start > since && !is_copy(it.id)));
         changed.extend(own.iter().filter(|(column, fields)| other.get(*column) != Some(*fields)).map(|(it, _)| it));
         changed.extend(reshaped);
         (!lost_columns.is_empty()).then(|| Successor {
@@ -93,6 +96,14 @@ impl Fields {
 
     fn columns(&self) -> impl Iterator<Item = &FieldVersion> {
         self.versions.values().flatten().filter(|it| it.parent.is_none())
+    }
+
+    /// The columns whose type dbt has changed, each with its copy. One with fields may have lost some on the way.
+    fn retyped(&self) -> HashMap<u64, u64> {
+        let parents: HashSet<_> = self.versions.values().filter_map(|versions| versions[0].parent).collect();
+        let dropped = self.versions.values().map(|versions| &versions[0]).filter(|it| it.snapshots.end < self.end);
+        let copies = dropped.filter_map(|it| Some((it.id, self.copy_of(it.id)?)));
+        copies.filter(|(id, copy)| !parents.contains(id) && !parents.contains(copy)).collect()
     }
 
     fn column_of(&self, field: u64) -> u64 {
@@ -123,7 +134,10 @@ impl Fields {
         let then = self.columns().filter(|it| it.snapshots.contains(&snapshot));
         let ids: HashMap<_, _> = then.map(|it| (&it.name, it.id)).collect();
         let later = self.columns().filter(move |it| it.snapshots.start > snapshot);
-        later.filter(move |it| ids.get(&it.name).is_some_and(|id| *id != it.id)).map(|it| &it.name)
+        let retyped = self.retyped();
+        let is_other =
+            move |first: u64, id: u64| successors(Some(first), |it| retyped.get(it).copied()).all(|it| it != id);
+        later.filter(move |it| ids.get(&it.name).is_some_and(|first| is_other(*first, it.id))).map(|it| &it.name)
     }
 }
 
@@ -171,6 +185,14 @@ mod tests {
         assert_eq!(differences(&[(2, "phone", 0..7)], &[(2, "tel", 5..NOW)]).unwrap(), ["tel", "phone"]);
         assert_eq!(differences(&[(2, "phone", 0..4)], &[(2, "tel", 5..NOW)]), None);
         assert_eq!(differences(&[(3, "a", 8..NOW), (2, "a", 0..7)], &[(2, "a", 5..NOW)]).unwrap(), ["a", "a"]);
+    }
+
+    #[test]
+    fn a_change_of_type_by_way_of_a_copy_changes_no_column() {
+        let (plain, retyped) = ([(2, "a", 0..NOW)], [(3, "a", 9..NOW), (3, "a__dbt_alter", 7..9), (2, "a", 0..8)]);
+        assert_eq!([differences(&plain, &retyped), differences(&retyped, &plain)], [None, None]);
+        let renamed = [&[(3, "b", 10..NOW), (3, "a", 9..10)], &retyped[1..]].concat();
+        assert_eq!(differences(&plain, &renamed).unwrap()[1], "a");
     }
 
     #[test]

@@ -11,7 +11,9 @@ use std::time::{Duration, Instant};
 
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
-use qod_policy::{Name, Predecessors, Successor, TableName, metadata_catalog, original_of, renames};
+use qod_policy::{
+    Name, Predecessors, Successor, TableName, closure, copied_column, metadata_catalog, original_of, renames,
+};
 
 use super::fields::{FieldVersion, Fields};
 use crate::ffi::Instance;
@@ -156,29 +158,34 @@ impl History {
 
     /// The tables that have had the name since the one with this uuid gave it up, if they have lacked any of its columns.
     pub fn successors(&self, name: &TableName, uuid: &str) -> Vec<Successor> {
-        self.holders_since(name, uuid, |own| own.periods_as(&name.table).map(|it| it.end).max())
+        let Some(own) = self.table(uuid) else { return Vec::new() };
+        let given_up = own.periods_as(&name.table).map(|it| it.end).max().filter(|end| *end < u64::MAX);
+        given_up.map(|then| self.compare_holders(name, uuid, own, then)).unwrap_or_default()
     }
 
     /// The same for the name of its original, since it became a staging copy.
     pub fn originals(&self, name: &TableName, uuid: &str) -> Vec<Successor> {
-        self.holders_since(name, uuid, |own| {
-            own.periods.iter().filter(|(had, _)| original_of(had).is_some()).map(|(_, it)| it.start).min()
-        })
+        let Some(own) = self.table(uuid) else { return Vec::new() };
+        let as_copy = own.periods.iter().filter(|(had, _)| original_of(had).is_some()).map(|(_, it)| it.start);
+        as_copy.min().map(|then| self.compare_holders(name, uuid, own, then)).unwrap_or_default()
     }
 
-    fn holders_since(
-        &self,
-        name: &TableName,
-        uuid: &str,
-        when: impl Fn(&TableHistory) -> Option<u64>,
-    ) -> Vec<Successor> {
-        let Some(own) = self.table(uuid) else { return Vec::new() };
-        let Some(then) = when(own).filter(|then| *then < u64::MAX) else { return Vec::new() };
+    /// For a table that takes a name for the first time: how the holders of that name have changed since it was made. It
+    /// may have been copied from the first of them.
+    pub fn changes_to_displaced(&self, name: &TableName, uuid: &str) -> Vec<Successor> {
+        let made = self.table(uuid).and_then(|own| own.periods.iter().map(|(_, it)| it.start).min());
+        let Some(made) = made else { return Vec::new() };
+        let since = self.holders(name, uuid).filter_map(|it| Some((it, it.holds_after(&name.table, made)?)));
+        let first = since.min_by_key(|(_, since)| *since);
+        first.map(|(first, since)| self.compare_holders(name, uuid, first, since)).unwrap_or_default()
+    }
+
+    /// Compares each table that has had the name from the snapshot `then` on with `earlier`, as that was then.
+    fn compare_holders(&self, name: &TableName, other_than: &str, earlier: &TableHistory, then: u64) -> Vec<Successor> {
         let compare = |later: &TableHistory| {
-            let since = later.periods_as(&name.table).filter(|it| it.end > then).map(|it| it.start).min()?;
-            later.fields.as_successor(&name.table, since.max(then), &own.fields, then)
+            later.fields.as_successor(&name.table, later.holds_after(&name.table, then)?, &earlier.fields, then)
         };
-        let mut successors: Vec<_> = self.holders(name, uuid).filter_map(compare).collect();
+        let mut successors: Vec<_> = self.holders(name, other_than).filter_map(compare).collect();
         successors.dedup();
         successors
     }
@@ -189,10 +196,16 @@ impl History {
         let holders = || self.holders(name, taker);
         let earlier = holders().flat_map(|table| table.names.iter().skip_while(|had| **had != name.table).skip(1));
         let fields = || holders().flat_map(|table| table.columns.values());
+        let inherited = holders().take(1).flat_map(TableHistory::inherited_by_last_columns);
         Predecessors {
             table_names: distinct(earlier.cloned()),
-            renamed_columns: distinct(fields().flat_map(|names| renames(names))),
-            columns: holders().next().map(|last| last.fields.last_columns()).unwrap_or_default(),
+            renamed_columns: distinct(fields().flat_map(|names| renames(names)).chain(inherited)),
+            columns: holders()
+                .next()
+                .into_iter()
+                .flat_map(|last| last.fields.last_columns())
+                .map(|(_, name)| name.clone())
+                .collect(),
             all_columns: distinct(fields().flatten().cloned()),
         }
     }
@@ -203,10 +216,32 @@ impl TableHistory {
         self.periods.iter().filter(move |(had, _)| had == name).map(|(_, snapshots)| snapshots)
     }
 
-    /// The earlier names of the dropped columns whose last name a column has taken.
-    pub fn names_of_replaced(&self, field: Option<u64>, name: &Name) -> Vec<Name> {
+    /// The first snapshot, from this one on, in which it has had the name.
+    fn holds_after(&self, name: &Name, snapshot: u64) -> Option<u64> {
+        self.periods_as(name).filter(|it| it.end > snapshot).map(|it| it.start.max(snapshot)).min()
+    }
+
+    /// The names of other columns whose values a column may hold: of one that dbt has copied to it, of the dropped ones
+    /// whose name it has taken, and of those that took its own. `name` may be one that has not been committed.
+    pub fn inherited_names(&self, field: Option<u64>, name: &Name) -> Vec<Name> {
+        let own = Vec::from_iter(field.and_then(|id| self.columns.get(&id)).into_iter().flatten().chain([name]));
+        let mut names = Vec::new();
+        for copied in own.iter().filter_map(|had| copied_column(had)) {
+            names.extend(with_later_names(vec![copied.into()], &self.renamed_columns()).split_off(1));
+        }
         let dropped = self.dropped_columns.iter().filter(|id| Some(**id) != field).map(|id| &self.columns[id]);
-        dropped.filter(|names| names[0] == *name).flat_map(|names| &names[1..]).cloned().collect()
+        names.extend(dropped.filter(|had| own.contains(&&had[0])).flat_map(|had| &had[1..]).cloned());
+        names.extend(field.iter().flat_map(|field| self.names_in_its_place(*field)));
+        names.retain(|inherited| !own.contains(&inherited));
+        names
+    }
+
+    /// Each column that it has or had in the end, with each of its inherited names.
+    fn inherited_by_last_columns(&self) -> Vec<(Name, Name)> {
+        let last = self.fields.last_columns().into_iter();
+        let pairs =
+            last.flat_map(|(id, name)| self.inherited_names(Some(id), name).into_iter().map(|it| (name.clone(), it)));
+        pairs.collect()
     }
 
     /// The columns that a dropped one has lived on in, as dbt has changed its type.
@@ -247,20 +282,6 @@ pub fn with_later_names(names: Vec<Name>, others: &[&[Name]]) -> Vec<Name> {
     closure(names, |name| {
         others.iter().flat_map(|had| &had[..had.iter().rposition(|it| it == name).unwrap_or(0)]).cloned().collect()
     })
-}
-
-/// The transitive closure: `names`, and after them each other name that `next` leads to.
-pub fn closure(mut names: Vec<Name>, next: impl Fn(&Name) -> Vec<Name>) -> Vec<Name> {
-    let mut done = 0;
-    while let Some(name) = names.get(done) {
-        for found in next(name) {
-            if !names.contains(&found) {
-                names.push(found);
-            }
-        }
-        done += 1;
-    }
-    names
 }
 
 /// A table that is rebuilt every hour has many predecessors, which are all alike.

@@ -24,7 +24,7 @@ impl Verdict {
         table.successors.iter().find(is_outdated).map(|successor| &successor.name)
     }
 
-    /// Whether a table that takes its name back would be under a policy that no longer fits it.
+    /// Whether a table that takes a name, or takes it back, would be under a policy that was written for newer columns.
     pub(super) fn is_outdated_for_its_name(&self, table: &Table) -> bool {
         let policies =
             || self.mentions.iter().filter(|it| it.tables().matches(&table.name)).cloned().collect::<Vec<_>>();

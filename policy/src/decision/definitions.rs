@@ -4,7 +4,7 @@
 use super::{Basis, Decision, Refusal};
 use crate::{
     Action, Column, Mention, Name, Object, ObjectKind, Place, Predecessors, Request, Table, TableName, TableUse,
-    Verdict, original_of, with_originals,
+    Verdict, closure, original_of, with_originals,
 };
 
 const SYSTEM_SCHEMAS: [&str; 2] = ["information_schema", "pg_catalog"];
@@ -66,9 +66,6 @@ impl Verdict {
         if let Some(earlier) = earlier.find(is_lost) {
             return Err(Refusal::RenamedUnderPolicy(table.name.to_string(), earlier));
         }
-        if self.is_outdated_for_its_name(table) {
-            return Err(Refusal::OutdatedName(table.name.clone()));
-        }
         let has_gone = |column: &&Name| table.column(column).is_none();
         let has_come = |column: &&Name| !predecessors.columns.is_empty() && !predecessors.columns.contains(column);
         let mut changed = (predecessors.columns.iter().filter(has_gone))
@@ -92,17 +89,9 @@ impl Verdict {
         if let Some((later, earlier)) = predecessors.renamed_columns.iter().find(is_lost) {
             return Err(Refusal::RenamedUnderPolicy(format!("{}.{later}", table.name), earlier.clone()));
         }
-        let is_undone = |(later, earlier): &&(Name, Name)| {
-            let is_covered = |name: &Name| on_table.iter().any(|mention| mention.column.as_ref() == Some(name));
-            let is_back = predecessors.columns.contains(later) && !predecessors.columns.contains(earlier);
-            let is_open = |column: &Column| {
-                !on_table.iter().filter_map(|mention| mention.column.as_ref()).any(|it| column.has_had(it))
-            };
-            is_back && is_covered(later) && table.column(earlier).is_some_and(is_open)
-        };
-        predecessors.renamed_columns.iter().find(is_undone).map_or(Ok(()), |(later, earlier)| {
-            Err(Refusal::UndoneRename(format!("{}.{earlier}", table.name), later.clone()))
-        })
+        let covered: Vec<_> = on_table.iter().filter_map(|mention| mention.column.as_ref()).collect();
+        covered.iter().try_for_each(|column| check_rename_stands(table, predecessors, column, &covered))?;
+        if self.is_outdated_for_its_name(table) { Err(Refusal::OutdatedName(table.name.clone())) } else { Ok(()) }
     }
 
     /// Policies follow a table or a column that has an id. What their SQL reads is found by name, and anyone could add
@@ -260,5 +249,26 @@ impl Verdict {
     fn decide_new_name(&self, table: &Table, to: &Name) -> Decision<'_> {
         let renamed = Table { name: table.name.sibling(to.clone()), ..table.clone() };
         if self.holds_policy_on(&renamed) { Err(Refusal::PolicyHolder(renamed.name)) } else { Ok(Basis::Open) }
+    }
+}
+
+/// A new table must not have an open column under an earlier name of the one that is covered as `column`.
+fn check_rename_stands(
+    table: &Table,
+    predecessors: &Predecessors,
+    column: &Name,
+    covered: &[&Name],
+) -> Result<(), Refusal> {
+    let Predecessors { columns, renamed_columns, .. } = predecessors;
+    let names = closure(vec![column.clone()], |name| {
+        renamed_columns.iter().filter(|(later, _)| later == name).map(|(_, earlier)| earlier.clone()).collect()
+    });
+    let is_back = |earlier: &&Name| {
+        let is_open = table.column(earlier).is_some_and(|own| !covered.iter().any(|it| own.has_had(it)));
+        is_open && (!columns.contains(earlier) || table.column(column).is_none())
+    };
+    match names.iter().find(is_back).filter(|_| columns.contains(column)) {
+        Some(earlier) => Err(Refusal::UndoneRename(format!("{}.{earlier}", table.name), column.clone())),
+        None => Ok(()),
     }
 }

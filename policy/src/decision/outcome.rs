@@ -74,7 +74,9 @@ pub enum Refusal {
     FormerFields(TableName),
     #[error("{0} was once {1}, whose columns have changed since, so your policies on {1} may not fit it")]
     OutdatedBackup(TableName, Name),
-    #[error("the columns of {0} have changed since this table had that name, so the policies on it may not fit it")]
+    #[error(
+        "the columns of {0} have changed since this table was made or had that name, so the policies on it may not fit it"
+    )]
     OutdatedName(TableName),
     #[error("{0} is a staging copy of {1}, which is under a policy")]
     StagingCopy(TableName, Name),
