@@ -17,6 +17,17 @@ bool IsRestricting(const Session *session) {
 	       (session->depth > 0 || session->sets_search_path);
 }
 
+optional_ptr<CatalogEntry> FindLoaded(ClientContext &context, CatalogType type, const string &name) {
+	auto &system = Catalog::GetSystemCatalog(context);
+	auto transaction = system.GetCatalogTransaction(context);
+	for (auto schema : {DEFAULT_SCHEMA, "pg_catalog"}) {
+		if (auto entry = system.GetSchema(transaction, schema).GetEntry(transaction, type, name)) {
+			return entry;
+		}
+	}
+	return nullptr;
+}
+
 // Every search path starts at the temporary schema, a view's and a default's too, so that is where built-ins are found.
 optional_ptr<CatalogEntry> FindFirst(ClientContext &context, const Session *session,
                                      optional_ptr<CatalogEntry> temporary, const EntryLookupInfo &lookup) {
@@ -38,14 +49,7 @@ optional_ptr<CatalogEntry> FindFirst(ClientContext &context, const Session *sess
 	case CatalogType::TABLE_FUNCTION_ENTRY:
 	case CatalogType::TYPE_ENTRY:
 		// The process may hold other databases, which share the class.
-		if (!context.db->ExtensionIsLoaded("qod")) {
-			return nullptr;
-		}
-		if (auto found = FindBuiltIn(context, lookup.GetCatalogType(), lookup.GetEntryName())) {
-			return found;
-		}
-		// DuckDB would load an extension for the name only if nothing stored had it.
-		return Catalog::AutoLoadExtensionByCatalogEntry(*context.db, lookup.GetCatalogType(), lookup.GetEntryName())
+		return context.db->ExtensionIsLoaded("qod")
 		           ? FindBuiltIn(context, lookup.GetCatalogType(), lookup.GetEntryName())
 				   : nullptr;
 	default: // DROP MACRO and DROP VIEW must find the stored one
@@ -197,14 +201,12 @@ void HookSchemas(Catalog &any) {
 } // namespace
 
 optional_ptr<CatalogEntry> FindBuiltIn(ClientContext &context, CatalogType type, const string &name) {
-	auto &system = Catalog::GetSystemCatalog(context);
-	auto transaction = system.GetCatalogTransaction(context);
-	for (auto schema : {DEFAULT_SCHEMA, "pg_catalog"}) {
-		if (auto entry = system.GetSchema(transaction, schema).GetEntry(transaction, type, name)) {
-			return entry;
-		}
+	if (auto found = FindLoaded(context, type, name)) {
+		return found;
 	}
-	return nullptr;
+	// DuckDB would load an extension for the name only if nothing stored had it.
+	return Catalog::AutoLoadExtensionByCatalogEntry(*context.db, type, name) ? FindLoaded(context, type, name)
+	                                                                         : nullptr;
 }
 
 bool IsWindowFunction(const string &name) {

@@ -318,6 +318,10 @@ void RefuseCapturedName(Session &session, CatalogEntry &found, const QualifiedNa
 // targets.cpp
 // Along the path that DuckDB gives a default of that table, and watched as `parent` is.
 void BindDefault(Binder &parent, const Words &table, const ParsedExpression &value);
+// Along the session's path, with the table's columns in scope, as DuckDB binds it unwatched while a statement runs.
+void BindOnColumns(Binder &parent, TableCatalogEntry &table, const ParsedExpression &expression);
+// Of its generated columns too.
+vector<LogicalType> TypesOf(const TableCatalogEntry &table);
 void RequireTargets(Session &session, Binder &binder, SQLStatement &statement);
 
 // lookup.cpp

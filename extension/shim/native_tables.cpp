@@ -56,12 +56,8 @@ bool BindsWithBuiltIns(ClientContext &context, TableCatalogEntry &table, vector<
 			throw BinderException("%s is not built in", entry.name);
 		}
 	});
-	vector<LogicalType> types;
-	for (auto &column : table.GetColumns().Logical()) {
-		types.push_back(column.Type());
-	}
 	vector<ColumnIndex> used;
-	binder->bind_context.AddBaseTable(0, "", table.GetColumns().GetColumnNames(), types, used, table);
+	binder->bind_context.AddBaseTable(0, "", table.GetColumns().GetColumnNames(), TypesOf(table), used, table);
 	try {
 		for (auto &key : keys) {
 			IndexBinder(*binder, context).Bind(key);

@@ -88,14 +88,16 @@ unique_ptr<Protection> RequireTable(Session &session, const Words &table, const 
 	return make_uniq<Protection>(session, table, handle);
 }
 
-// The writer runs the defaults and the checks without having named them. What a function does with its arguments as it
-// binds leaves no trace in the plan, so they are bound once more, for gate 1 to see as what they are.
+// The writer runs the defaults, checks and generated columns without having named them. What a function does with its
+// arguments as it binds leaves no trace in the plan, so they are bound once more, for gate 1 to see as what they are.
 void RequireStoredExpressions(Session &session, Binder &parent, TableCatalogEntry &table) {
 	Scoped<qod_asker> stored_sql(session.asker, QOD_FOR_STORED_SQL);
 	auto binder = Binder::CreateBinder(session.context, &parent, BinderType::VIEW_BINDER);
 	binder->SetSearchPath(table.catalog, table.schema.name);
-	for (auto &column : table.GetColumns().Physical()) {
-		if (HasDefault(column)) {
+	for (auto &column : table.GetColumns().Logical()) {
+		if (column.Generated()) {
+			BindOnColumns(parent, table, column.GeneratedExpression());
+		} else if (HasDefault(column)) {
 			BindDefault(parent, NameOf(table), column.DefaultValue());
 		}
 	}

@@ -17,6 +17,11 @@ namespace {
 // These take a table's name as a value, and `query` any SQL.
 const case_insensitive_set_t NAMING_TABLES {"query_table", "histogram", "histogram_values", "pragma_show",
                                             "pragma_table_info"};
+const Words NAMING_SEQUENCES {"nextval", "currval"};
+const Words NAMING_TYPES {"from_json",      "from_json_strict", "json_transform",   "json_transform_strict",
+                          "make_type",      "read_csv",         "read_csv_auto",    "read_json",
+                          "read_json_auto", "read_ndjson",      "read_ndjson_auto", "read_parquet",
+                          "parquet_scan",   "sniff_csv"};
 
 // Views, scalar macros and table macros each have names of their own.
 string Key(CatalogType type, const string &name) {
@@ -106,18 +111,26 @@ bool IsMeant(Session &session, CatalogEntry &code, CatalogEntry &found) {
 	        FormerDefinitions(session, code.ParentCatalog(), own[1], found.type, found.name).empty());
 }
 
-// The code that may have `name` for `found`, going by `names`. That of a type or a sequence may be in a string.
+// The code that may have `name` for `found`, going by `names`. That of a type or a sequence may be in a
+// string, or be worked out for a function that takes one.
 reference_set_t<CatalogEntry> Naming(StoredCode &seen, StoredCode::Names &names, CatalogEntry &found,
                                      const string &name) {
 	if (!IsTypeOrSequence(found)) {
 		return names[Key(found.type, name)];
 	}
 	reference_set_t<CatalogEntry> spelling;
-	std::copy_if(seen.all.begin(), seen.all.end(), std::inserter(spelling, spelling.end()), [&](CatalogEntry &code) {
+	auto &computing = found.type == CatalogType::TYPE_ENTRY ? NAMING_TYPES : NAMING_SEQUENCES;
+	for (CatalogEntry &code : seen.all) {
 		auto is_table = code.type == CatalogType::TABLE_ENTRY;
-		return !IsTypeOrSequence(code) &&
-		       Spells(is_table ? ExpressionsOf(code.Cast<TableCatalogEntry>()) : code.ToSQL(), name);
-	});
+		auto sql = is_table                 ? ExpressionsOf(code.Cast<TableCatalogEntry>())
+		           : IsTypeOrSequence(code) ? ""
+		                                    : code.ToSQL();
+		auto is_called = [&](auto &function) { return Spells(sql, function); };
+		if (Spells(sql, name) ||
+		    (&names == &seen.bare_names && std::any_of(computing.begin(), computing.end(), is_called))) {
+			spelling.insert(code);
+		}
+	}
 	return spelling;
 }
 
@@ -145,10 +158,9 @@ void RefuseCapture(Session &session, CatalogEntry &found, bool is_along_path, co
 		                                      std::any_of(seen.calling_views.begin(), seen.calling_views.end(),
 		                                                  [&](auto &place) { return place[0] == name[0]; }));
 	};
-	auto is_accounted_for = false;
 	for (auto &code : Naming(seen, seen.bare_names, found, name[2])) {
-		if (could_have_searched(code)) {
-			IsMeant(session, code, found) ? void(is_accounted_for = true) : refuse(code);
+		if (could_have_searched(code) && !IsMeant(session, code, found)) {
+			refuse(code);
 		}
 	}
 	// A catalog's name stands for those of its schemas that are on the path, and DuckDB may have put it in place
@@ -166,7 +178,7 @@ void RefuseCapture(Session &session, CatalogEntry &found, bool is_along_path, co
 	for (auto &code : found.type == CatalogType::VIEW_ENTRY || found.type == CatalogType::TABLE_ENTRY
 	                      ? seen.naming_any_view
 						  : seen.naming_anything) {
-		if (!is_accounted_for && (could_have_searched(code) || lacks_catalog(code)) && !IsMeant(session, code, found)) {
+		if ((could_have_searched(code) || lacks_catalog(code)) && !IsMeant(session, code, found)) {
 			refuse(code);
 		}
 	}

@@ -448,6 +448,9 @@ private:
 	void ChangeType(CatalogEntry &entry, ChangeColumnTypeInfo &change) {
 		LookUpIn(change.expression);
 		auto table = entry.type == CatalogType::TABLE_ENTRY ? &entry.Cast<TableCatalogEntry>() : nullptr;
+		if (table && table->IsDuckTable() && change.expression && !change.expression->HasParameter()) {
+			BindOnColumns(binder, *table, *change.expression);
+		}
 		if (table && table->ColumnExists(change.column_name) &&
 		    TypeVisitor::Contains(table->GetColumn(change.column_name).Type(), LogicalTypeId::STRUCT)) {
 			AskOfColumn(QOD_CHANGE_FIELDS, entry, change.column_name);
@@ -564,6 +567,22 @@ void BindDefault(Binder &parent, const Words &table, const ParsedExpression &val
 	binder->EntryRetriever().SetSearchPath({{table[0], table[1]}, {table[0], DEFAULT_SCHEMA}});
 	auto copy = value.Copy();
 	ConstantBinder(*binder, parent.context, "DEFAULT value").Bind(copy);
+}
+
+void BindOnColumns(Binder &parent, TableCatalogEntry &table, const ParsedExpression &expression) {
+	auto binder = Binder::CreateBinder(parent.context, &parent, BinderType::VIEW_BINDER);
+	binder->bind_context.AddGenericBinding(binder->GenerateTableIndex(), table.name,
+	                                       table.GetColumns().GetColumnNames(), TypesOf(table));
+	auto copy = expression.Copy();
+	ExpressionBinder(*binder, parent.context).Bind(copy);
+}
+
+vector<LogicalType> TypesOf(const TableCatalogEntry &table) {
+	vector<LogicalType> types;
+	for (auto &column : table.GetColumns().Logical()) {
+		types.push_back(column.Type());
+	}
+	return types;
 }
 
 void RequireTargets(Session &session, Binder &binder, SQLStatement &statement) {

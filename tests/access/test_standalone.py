@@ -226,3 +226,21 @@ def test_a_comment_tells_nothing_of_the_columns_that_a_view_had_for_another(tmp_
             with pytest.raises(duckdb.Error, match="COMMENT on a view's column"):
                 author.execute(f"COMMENT ON COLUMN v.{guess} IS ''")
         author.execute("COMMENT ON VIEW v IS ''")
+
+
+def test_no_type_or_sequence_is_captured_by_a_computed_name_or_as_a_statement_runs(tmp_path):
+    with contextlib.closing(embedded()) as database:
+        attach(database, "db")
+        for schema in ("main", "scratch"):
+            database.execute(f"CREATE SCHEMA IF NOT EXISTS {schema}; CREATE SEQUENCE {schema}.t_seq")
+            database.execute(f"CREATE TYPE {schema}.amount_eur AS INT")
+        database.execute("CREATE MACRO next_id(t) AS nextval(t || '_seq'); CREATE TABLE t AS SELECT 1 AS a")
+        database.execute("""CREATE MACRO price(c) AS from_json('[1]', '["amount_' || c || '"]')[1]""")
+        database.execute("CREATE TABLE generated (a VARCHAR, b DOUBLE AS (a::amount_eur))")
+        govern(database, tmp_path, {"etl": {"permissions": [on("db", "*", schema="*", verb="ALL")]}})
+        etl, calls = login(database, "etl", "db"), ("main.next_id('t')", "main.price('eur')")
+        forms = ("SELECT {}", "ALTER TABLE main.t ALTER a TYPE BIGINT USING {}")
+        for sql in (*(form.format(call) for form in forms for call in calls), "INSERT INTO main.generated VALUES (1)"):
+            etl.execute(f"USE main; {sql}; USE scratch")
+            with pytest.raises(duckdb.Error, match=r"would be taken from db\.scratch"):
+                etl.execute(sql)

@@ -259,6 +259,17 @@ def test_only_a_name_of_the_same_kind_makes_stored_code_the_callers_own(lake):
     assert lake.sql("etl", "FROM weekly(), scratch.daily()") == [("meant", "planted")]
 
 
+def test_a_name_in_other_code_does_not_excuse_one_that_a_macro_works_out(lake):
+    lake.sql(
+        "etl", "CREATE TABLE main.tolls (a INT)", "CREATE MACRO main.worked_out() AS TABLE FROM query_table('tolls')"
+    )
+    lake.sql("author", "CREATE VIEW scratch.tolls AS SELECT 1 AS a", "CREATE VIEW scratch.on_tolls AS FROM tolls")
+    lake.sql("etl", "USE sales.scratch")
+    refusal = lake.outcome("etl", "FROM on_tolls, main.worked_out()")
+    lake.sql("etl", "USE sales.main")
+    assert "would be taken" in refusal
+
+
 def test_no_schema_takes_the_place_of_a_column_before_a_call(lake):
     lake.sql("etl", "CREATE MACRO tidy(x) AS x", "CREATE TABLE sales AS SELECT 1 AS email")
     calls = ["SELECT email.tidy() FROM sales", "SELECT sales.email.tidy() FROM sales"]
