@@ -9,8 +9,12 @@ from pyarrow import flight
 from access.lake import Lake, on
 from access.test_definitions import ROWS, snapshot
 from harness import wait_until
+from node.tenants import manifest, tenant, user
 
 NUMBERS = count()
+RENAME = "ALTER TABLE t RENAME phone TO tel"
+REBUILD = "CREATE OR REPLACE TABLE t AS SELECT id, owner, phone AS tel FROM {}"
+DOES_NOT_FIT = "may not fit it|earlier name of tel"
 
 
 @pytest.fixture
@@ -77,9 +81,9 @@ def test_no_rename_frees_a_copy_whose_original_has_a_new_name(lake):
 def test_no_rebuild_undoes_the_rename_of_a_covered_column(lake):
     lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE t__tmp AS FROM t", "ALTER TABLE t RENAME phone TO tel")
     lake.set_policies(columnPolicies=[deny("t", "tel")])
-    assert "was renamed to tel" in lake.outcome("etl", f"CREATE OR REPLACE TABLE t AS {ROWS}")
+    assert "earlier name of tel" in lake.outcome("etl", f"CREATE OR REPLACE TABLE t AS {ROWS}")
     alter(lake, "t RENAME TO t__backup")
-    assert "was renamed to tel" in lake.outcome("etl", "ALTER TABLE t__tmp RENAME TO t")
+    assert "earlier name of tel" in lake.outcome("etl", "ALTER TABLE t__tmp RENAME TO t")
     alter(lake, "t__tmp RENAME phone TO tel", "t__tmp RENAME TO t")
     assert "is denied" in lake.outcome("alice", "FROM t")
 
@@ -262,9 +266,6 @@ def test_a_rebuild_does_not_commit_over_a_columns_rename(lake, rebuild):
     assert "is denied" in lake.outcome("alice", "SELECT tel FROM t")
 
 
-RENAME = "ALTER TABLE t RENAME phone TO tel"
-
-
 @pytest.mark.parametrize("copy", ["t__tmp", "next"])
 @pytest.mark.parametrize(
     ("statements", "policies"),
@@ -284,7 +285,7 @@ def test_no_older_copy_takes_the_place_of_a_table_whose_policy_does_not_fit_it(l
     )
     lake.set_policies(**policies or {"columnPolicies": [deny("t", "tel")]})
     alter(lake, "t RENAME TO t__backup")
-    assert re.search("may not fit it|was renamed to tel", lake.outcome("etl", f"ALTER TABLE {copy} RENAME TO t"))
+    assert re.search(DOES_NOT_FIT, lake.outcome("etl", f"ALTER TABLE {copy} RENAME TO t"))
 
 
 def test_no_older_copy_brings_back_a_dropped_column_under_its_earlier_name(lake):
@@ -303,3 +304,54 @@ def test_tables_take_turns_across_a_change_of_a_masked_columns_type(lake):
         lake.sql("etl", "ALTER TABLE t ADD phone__dbt_alter VARCHAR", "UPDATE t SET phone__dbt_alter = phone")
         alter(lake, "t DROP phone", "t RENAME phone__dbt_alter TO phone")
         assert lake.sql("alice", "SELECT DISTINCT t.phone, next.phone FROM t, next") == [("H", "H")]
+
+
+def test_another_roles_policy_does_not_make_an_older_copy_fit(qod, lake):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE t__tmp AS FROM t", RENAME)
+    lake.set_policies(columnPolicies=[deny("t", "tel")])
+    qod.apply(manifest([tenant(lake.name)], user(lake.name, "bob", columnPolicies=[deny("*", "phone")])))
+    alter(lake, "t RENAME TO t__backup")
+    assert re.search(DOES_NOT_FIT, lake.outcome("etl", "ALTER TABLE t__tmp RENAME TO t"))
+
+
+def test_no_older_copy_takes_a_later_name_of_its_original(lake):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE t__tmp AS FROM t", "ALTER TABLE t RENAME TO t__backup")
+    lake.sql("etl", REBUILD.format("t__backup"), "ALTER TABLE t RENAME TO u")
+    lake.set_policies(columnPolicies=[deny("u", "tel")])
+    lake.sql("etl", "DROP TABLE u")
+    for copy in ("t__backup", "t__tmp"):
+        assert re.search(DOES_NOT_FIT, lake.outcome("etl", f"ALTER TABLE {copy} RENAME TO u"))
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [([], "CALL ducklake_expire_snapshots('sales', older_than => now())"), (["BEGIN"], "COMMIT")],
+)
+def test_no_older_copy_takes_the_name_however_little_shows_of_its_source(lake, before, after):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}")
+    lake.sql("admin", *before, "CREATE TABLE t__tmp AS FROM t")
+    lake.sql("etl", REBUILD.format("t"))
+    lake.sql("admin", after)
+    lake.set_policies(columnPolicies=[deny("t", "tel")])
+    alter(lake, "t RENAME TO t__backup")
+    assert re.search(DOES_NOT_FIT, lake.outcome("etl", "ALTER TABLE t__tmp RENAME TO t"))
+
+
+def test_a_backup_that_gets_its_name_back_shows_no_version_that_the_policy_does_not_fit(lake):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}")
+    before = snapshot(lake)
+    lake.sql("etl", "ALTER TABLE t RENAME TO t_old", REBUILD.format("t_old"))
+    lake.set_policies(columnPolicies=[deny("t", "tel")])
+    lake.sql("etl", "ALTER TABLE t_old DROP phone", "DROP TABLE t", "ALTER TABLE t_old RENAME TO t")
+    assert lake.sql("alice", "SELECT count(*) FROM t") == [(2,)]
+    assert "may not fit it" in lake.outcome("alice", f"FROM t AT (VERSION => {before})")
+
+
+@pytest.mark.parametrize(("new", "old"), [("t__dbt_tmp", "t__dbt_backup"), ("t_new", "t_old")])
+def test_rebuilds_go_on_while_a_hidden_column_goes_and_others_come(lake, new, old):
+    lake.set_policies(columnPolicies=[deny("*", "phone")])
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}")
+    for columns in ("1 AS phone", "1 AS added", "1 AS added", "1 AS added, 2 AS phone", "2 AS phone, 3 AS other"):
+        lake.sql("etl", f"CREATE TABLE {new} AS SELECT 1 AS id, {columns}", f"DROP TABLE IF EXISTS {old}")
+        alter(lake, f"t RENAME TO {old}", f"{new} RENAME TO t")
+        assert lake.sql("alice", "SELECT id FROM t") == [(1,)]

@@ -163,6 +163,13 @@ impl History {
         given_up.map(|then| self.compare_holders(name, uuid, own, then)).unwrap_or_default()
     }
 
+    /// The same since each time that it gave the name up, even if it has it again.
+    pub fn all_successors(&self, name: &TableName, uuid: &str) -> Vec<Successor> {
+        let Some(own) = self.table(uuid) else { return Vec::new() };
+        let ends = own.periods_as(&name.table).map(|it| it.end).filter(|end| *end < u64::MAX);
+        ends.flat_map(|then| self.compare_holders(name, uuid, own, then)).collect()
+    }
+
     /// The same for the name of its original, since it became a staging copy.
     pub fn originals(&self, name: &TableName, uuid: &str) -> Vec<Successor> {
         let Some(own) = self.table(uuid) else { return Vec::new() };
@@ -170,14 +177,28 @@ impl History {
         as_copy.min().map(|then| self.compare_holders(name, uuid, own, then)).unwrap_or_default()
     }
 
-    /// For a table that takes a name for the first time: how the holders of that name have changed since it was made. It
-    /// may have been copied from the first of them.
+    /// For a table that is to take a name: how the holders of that name, and of their earlier names, have changed since it
+    /// gave one up or was made.
     pub fn changes_to_displaced(&self, name: &TableName, uuid: &str) -> Vec<Successor> {
-        let made = self.table(uuid).and_then(|own| own.periods.iter().map(|(_, it)| it.start).min());
-        let Some(made) = made else { return Vec::new() };
-        let since = self.holders(name, uuid).filter_map(|it| Some((it, it.holds_after(&name.table, made)?)));
-        let first = since.min_by_key(|(_, since)| *since);
-        first.map(|(first, since)| self.compare_holders(name, uuid, first, since)).unwrap_or_default()
+        let Some(own) = self.table(uuid) else { return Vec::new() };
+        let made = own.made();
+        let names = closure(vec![name.table.clone()], |later| {
+            let held = name.sibling(later.clone());
+            let holders = self.holders(&held, uuid).filter(|it| it.holds_after(later, made).is_some());
+            let earlier = holders.flat_map(|it| it.names.iter().skip_while(|had| *had != later));
+            earlier.filter(|had| original_of(had).is_none()).cloned().collect()
+        });
+        let changes = names.into_iter().map(|held| name.sibling(held)).flat_map(|held| {
+            if own.names.contains(&held.table) {
+                return self.successors(&held, uuid);
+            }
+            // It may be a copy of an older holder, and differ from that on purpose.
+            let older = self.holders(&held, uuid).filter(|it| it.made() <= made);
+            let source = older.filter_map(|it| Some((it, it.holds_after(&held.table, made)?))).min_by_key(|it| it.1);
+            let (earlier, then) = source.unwrap_or((own, made));
+            self.compare_holders(&held, uuid, earlier, then)
+        });
+        changes.map(|change| Successor { name: name.table.clone(), ..change }).collect()
     }
 
     /// Compares each table that has had the name from the snapshot `then` on with `earlier`, as that was then.
@@ -212,6 +233,15 @@ impl History {
 }
 
 impl TableHistory {
+    pub fn has_dropped(&self, field: u64) -> bool {
+        self.dropped_columns.contains(&field)
+    }
+
+    /// The snapshot that created it.
+    fn made(&self) -> u64 {
+        self.periods.last().map_or(0, |(_, first)| first.start)
+    }
+
     fn periods_as<'a>(&'a self, name: &'a Name) -> impl Iterator<Item = &'a Range<u64>> {
         self.periods.iter().filter(move |(had, _)| had == name).map(|(_, snapshots)| snapshots)
     }

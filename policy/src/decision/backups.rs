@@ -1,7 +1,7 @@
 //! A policy is written for the table that has its name. One that had the name before may hold the same values in other
 //! columns.
 
-use crate::{Mention, Name, Successor, Table, Verdict, with_originals};
+use crate::{Column, Mention, Name, Successor, Table, Verdict, with_originals};
 
 impl Verdict {
     /// A name by which one of the user's policies reaches the table, but may no longer fit its columns.
@@ -26,9 +26,10 @@ impl Verdict {
 
     /// Whether a table that takes a name, or takes it back, would be under a policy that was written for newer columns.
     pub(super) fn is_outdated_for_its_name(&self, table: &Table) -> bool {
-        let policies =
-            || self.mentions.iter().filter(|it| it.tables().matches(&table.name)).cloned().collect::<Vec<_>>();
-        table.successors.iter().any(|it| it.name == table.name.table && misfits(table, it, &policies()))
+        // Each may be another role's, whose holders the others do nothing for.
+        let mut policies = self.mentions.iter().filter(|it| it.tables().matches(&table.name));
+        let successors = || table.successors.iter().filter(|it| it.name == table.name.table);
+        policies.any(|policy| successors().any(|it| misfits(table, it, std::slice::from_ref(policy))))
     }
 }
 
@@ -42,8 +43,10 @@ fn is_backup_of(table: &Table, original: &Name) -> bool {
 fn misfits(table: &Table, successor: &Successor, policies: &[Mention]) -> bool {
     let Successor { changed_columns: changed, lost_columns: lost, .. } = successor;
     let covered = || policies.iter().filter_map(|policy| policy.column.as_ref());
+    let is_renamed_alike = |column: &Column| changed.contains(&column.name) && !lost.contains(&column.name);
     let is_covered = |name: &Name| {
-        table.columns.iter().filter(|column| column.has_had(name)).all(|column| covered().any(|it| column.has_had(it)))
+        let mut columns = table.columns.iter().filter(|column| column.has_had(name));
+        columns.all(|column| is_renamed_alike(column) || covered().any(|it| column.has_had(it)))
     };
     policies.iter().flat_map(|policy| &policy.words).any(|word| changed.contains(word) && lost.contains(word))
         || covered().any(|column| changed.contains(column)) && !lost.iter().all(is_covered)

@@ -89,8 +89,8 @@ impl Verdict {
         if let Some((later, earlier)) = predecessors.renamed_columns.iter().find(is_lost) {
             return Err(Refusal::RenamedUnderPolicy(format!("{}.{later}", table.name), earlier.clone()));
         }
-        let covered: Vec<_> = on_table.iter().filter_map(|mention| mention.column.as_ref()).collect();
-        covered.iter().try_for_each(|column| check_rename_stands(table, predecessors, column, &covered))?;
+        let mut covered = on_table.iter().filter_map(|mention| mention.column.as_ref());
+        covered.try_for_each(|column| check_rename_stands(table, predecessors, column))?;
         if self.is_outdated_for_its_name(table) { Err(Refusal::OutdatedName(table.name.clone())) } else { Ok(()) }
     }
 
@@ -252,23 +252,21 @@ impl Verdict {
     }
 }
 
-/// A new table must not have an open column under an earlier name of the one that is covered as `column`.
-fn check_rename_stands(
-    table: &Table,
-    predecessors: &Predecessors,
-    column: &Name,
-    covered: &[&Name],
-) -> Result<(), Refusal> {
-    let Predecessors { columns, renamed_columns, .. } = predecessors;
-    let names = closure(vec![column.clone()], |name| {
+/// A new table must not have a column under an earlier name of the one that a policy covers as `covered`. If it lacks that
+/// one, any name that has gone may be such a name, since a rebuild renames without a trace.
+fn check_rename_stands(table: &Table, predecessors: &Predecessors, covered: &Name) -> Result<(), Refusal> {
+    let Predecessors { columns, all_columns, renamed_columns, .. } = predecessors;
+    let earlier = closure(vec![covered.clone()], |name| {
         renamed_columns.iter().filter(|(later, _)| later == name).map(|(_, earlier)| earlier.clone()).collect()
     });
-    let is_back = |earlier: &&Name| {
-        let is_open = table.column(earlier).is_some_and(|own| !covered.iter().any(|it| own.has_had(it)));
-        is_open && (!columns.contains(earlier) || table.column(column).is_none())
+    let lacks_it = !table.has_had_column(covered);
+    let is_back = |column: &&Column| {
+        let has_gone = all_columns.contains(&column.name) && !columns.contains(&column.name);
+        let is_earlier = earlier.contains(&column.name);
+        !column.has_had(covered) && if lacks_it { has_gone || is_earlier } else { has_gone && is_earlier }
     };
-    match names.iter().find(is_back).filter(|_| columns.contains(column)) {
-        Some(earlier) => Err(Refusal::UndoneRename(format!("{}.{earlier}", table.name), column.clone())),
+    match columns.contains(covered).then(|| table.columns.iter().find(is_back)).flatten() {
+        Some(column) => Err(Refusal::UndoneRename(format!("{}.{}", table.name, column.name), covered.clone())),
         None => Ok(()),
     }
 }

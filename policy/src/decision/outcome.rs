@@ -110,7 +110,9 @@ pub enum Refusal {
         "a policy names {1}, which was renamed to {0} and would not protect what takes its place; change the policy first, or use another name"
     )]
     RenamedUnderPolicy(String, Name),
-    #[error("{0} was renamed to {1}, which is the name that a policy has; give it that name in the new table too")]
+    #[error(
+        "{0} may be an earlier name of {1}, which a policy covers; give it that name in the new table too, or change the policy"
+    )]
     UndoneRename(String, Name),
     #[error("your policies and the tables of {0} have both changed since this transaction began; start it again")]
     StaleTransaction(Name),
