@@ -78,7 +78,7 @@ struct StoredCode {
 	// The catalog and schema of each view or default that may call a macro, on whose path it puts them.
 	std::set<Words> calling_views;
 	// Those that work out names as they bind.
-	reference_set_t<CatalogEntry> naming_any_view, naming_anything;
+	reference_set_t<CatalogEntry> naming_any_view, naming_any_sequence, naming_any_type, naming_anything;
 };
 
 // The principal lives here, on the connection, where no SQL can change it.
@@ -303,10 +303,10 @@ optional_ptr<CatalogEntry> FindRemoteTable(ClientContext &context, SchemaCatalog
                                            const std::function<optional_ptr<CatalogEntry>()> &find);
 
 // search_path.cpp
+// What may stand before a name, with a dot.
+enum class Qualifier { ANY, NONE };
 // Whether SQL has a name as a whole, in a string too.
-bool Spells(const string &sql, const string &name);
-// The SQL of its defaults, generated columns and checks.
-string ExpressionsOf(const TableCatalogEntry &table);
+bool Spells(const string &sql, const string &name, Qualifier qualifier = Qualifier::ANY);
 bool IsTypeOrSequence(const CatalogEntry &entry);
 // For each stored view, macro, type, sequence and table with generated columns that a statement finds.
 void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &search);

@@ -14,6 +14,7 @@
 #include "duckdb/planner/operator/logical_update.hpp"
 #include "ducklake/ducklake.hpp"
 #include "protect.hpp"
+#include "references.hpp"
 
 namespace qod {
 
@@ -91,6 +92,9 @@ unique_ptr<Protection> RequireTable(Session &session, const Words &table, const 
 // The writer runs the defaults, checks and generated columns without having named them. What a function does with its
 // arguments as it binds leaves no trace in the plan, so they are bound once more, for gate 1 to see as what they are.
 void RequireStoredExpressions(Session &session, Binder &parent, TableCatalogEntry &table) {
+	for (auto &expression : ExpressionsOf(table)) {
+		RefuseComputedName(session, *expression);
+	}
 	Scoped<qod_asker> stored_sql(session.asker, QOD_FOR_STORED_SQL);
 	auto binder = Binder::CreateBinder(session.context, &parent, BinderType::VIEW_BINDER);
 	binder->SetSearchPath(table.catalog, table.schema.name);

@@ -5,6 +5,7 @@
 #include "duckdb/catalog/catalog_entry/view_catalog_entry.hpp"
 #include "duckdb/function/scalar_macro_function.hpp"
 #include "duckdb/function/table_macro_function.hpp"
+#include "duckdb/parser/constraints/check_constraint.hpp"
 #include "duckdb/parser/expression/list.hpp"
 #include "duckdb/parser/parsed_expression_iterator.hpp"
 #include "duckdb/parser/query_node/list.hpp"
@@ -12,10 +13,66 @@
 
 namespace qod {
 
+namespace {
+
+const case_insensitive_set_t NAMING_SEQUENCES {"nextval", "currval"};
+// In their last argument.
+const case_insensitive_set_t NAMING_TYPES {"from_json", "from_json_strict", "json_transform", "json_transform_strict"};
+// In any argument or option.
+const case_insensitive_set_t READERS {"read_csv",       "read_csv_auto", "read_json",
+                                      "read_json_auto", "read_ndjson",   "read_ndjson_auto",
+                                      "read_parquet",   "parquet_scan",  "sniff_csv"};
+
+bool IsLiteral(const unique_ptr<ParsedExpression> &argument) {
+	return argument->GetExpressionClass() == ExpressionClass::CONSTANT;
+}
+
+} // namespace
+
+bool ComputesName(const FunctionExpression &call, CatalogType of) {
+	auto &name = call.function_name;
+	auto ends_in_literal = !call.children.empty() && IsLiteral(call.children.back());
+	if (of == CatalogType::SEQUENCE_ENTRY) {
+		return NAMING_SEQUENCES.count(name) && !ends_in_literal;
+	}
+	auto has_only_literals = call.schema.empty() && std::all_of(call.children.begin(), call.children.end(), IsLiteral);
+	return NAMING_TYPES.count(name)
+	           ? !ends_in_literal
+			   : (READERS.count(name) || StringUtil::CIEquals(name, "make_type")) && !has_only_literals;
+}
+
+vector<unique_ptr<ParsedExpression>> ExpressionsOf(const TableCatalogEntry &table) {
+	vector<unique_ptr<ParsedExpression>> all;
+	for (auto &column : table.GetColumns().Logical()) {
+		if (column.Generated() || HasDefault(column)) {
+			all.push_back((column.Generated() ? column.GeneratedExpression() : column.DefaultValue()).Copy());
+		}
+	}
+	for (auto &constraint : table.GetConstraints()) {
+		if (constraint->type == ConstraintType::CHECK) {
+			all.push_back(constraint->Cast<CheckConstraint>().expression->Copy());
+		}
+	}
+	return all;
+}
+
+void RefuseComputedName(const Session &session, const ParsedExpression &expression) {
+	if (expression.GetExpressionClass() == ExpressionClass::FUNCTION) {
+		auto &call = expression.Cast<FunctionExpression>();
+		if (ComputesName(call, CatalogType::SEQUENCE_ENTRY) || ComputesName(call, CatalogType::TYPE_ENTRY)) {
+			session.Ask(QOD_COMPUTED_NAME, {call.function_name});
+		}
+	}
+	ParsedExpressionIterator::EnumerateChildren(
+	    expression, [&](const ParsedExpression &child) { RefuseComputedName(session, child); });
+}
+
 void ReferenceList::Add(ParsedExpression &expression, CatalogType called) {
 	if (expression.GetExpressionClass() == ExpressionClass::FUNCTION) {
 		auto &call = expression.Cast<FunctionExpression>();
 		all.push_back({{call.catalog, call.schema, call.function_name}, called});
+		computes_sequence |= ComputesName(call, CatalogType::SEQUENCE_ENTRY);
+		computes_type |= ComputesName(call, CatalogType::TYPE_ENTRY);
 	} else if (expression.GetExpressionClass() == ExpressionClass::WINDOW) {
 		auto &call = expression.Cast<WindowExpression>();
 		all.push_back({{call.catalog, call.schema, call.function_name}, called});

@@ -21,6 +21,13 @@ struct Reference {
 	}
 };
 
+// Whether a call takes the name of a sequence, or of a type, from something other than a literal.
+bool ComputesName(const FunctionExpression &call, CatalogType of);
+// Copies of its defaults, generated columns and checks.
+vector<unique_ptr<ParsedExpression>> ExpressionsOf(const TableCatalogEntry &table);
+// For those: such a name could be one thing for their author, and something hidden from them for a writer.
+void RefuseComputedName(const Session &session, const ParsedExpression &expression);
+
 // DuckDB's own iterator knows nothing of a CTE's scope, and skips parts of a PIVOT and the version in time travel.
 class ReferenceList {
 public:
@@ -33,6 +40,8 @@ public:
 	vector<Reference> all;
 	case_insensitive_set_t aliases;
 	Words weak_parameters;
+	// It gives a function a name that is not a literal.
+	bool computes_sequence = false, computes_type = false;
 
 private:
 	void Add(TableRef &from);

@@ -6,7 +6,6 @@
 #include "duckdb/catalog/catalog_search_path.hpp"
 #include "duckdb/main/client_data.hpp"
 #include "duckdb/main/database_manager.hpp"
-#include "duckdb/parser/constraint.hpp"
 #include "duckdb/parser/qualified_name.hpp"
 #include "references.hpp"
 
@@ -17,11 +16,6 @@ namespace {
 // These take a table's name as a value, and `query` any SQL.
 const case_insensitive_set_t NAMING_TABLES {"query_table", "histogram", "histogram_values", "pragma_show",
                                             "pragma_table_info"};
-const Words NAMING_SEQUENCES {"nextval", "currval"};
-const Words NAMING_TYPES {"from_json",      "from_json_strict", "json_transform",   "json_transform_strict",
-                          "make_type",      "read_csv",         "read_csv_auto",    "read_json",
-                          "read_json_auto", "read_ndjson",      "read_ndjson_auto", "read_parquet",
-                          "parquet_scan",   "sniff_csv"};
 
 // Views, scalar macros and table macros each have names of their own.
 string Key(CatalogType type, const string &name) {
@@ -103,6 +97,10 @@ bool IsMeant(Session &session, CatalogEntry &code, CatalogEntry &found) {
 	if (own[0] != other[0] || (own[1] != other[1] && other[1] != DEFAULT_SCHEMA)) {
 		return false;
 	}
+	// A table's author may have dropped a namesake beside it, so that a writer gets one that is hidden from the author.
+	if (code.type == CatalogType::TABLE_ENTRY && IsTypeOrSequence(found)) {
+		return own[1] == other[1];
+	}
 	Scoped<bool> unrestricted(session.finds_everything, true);
 	// What was beside the code may be in the middle of a rebuild.
 	auto transaction = code.ParentCatalog().GetCatalogTransaction(session.context);
@@ -111,27 +109,45 @@ bool IsMeant(Session &session, CatalogEntry &code, CatalogEntry &found) {
 	        FormerDefinitions(session, code.ParentCatalog(), own[1], found.type, found.name).empty());
 }
 
-// The code that may have `name` for `found`, going by `names`. That of a type or a sequence may be in a
-// string, or be worked out for a function that takes one.
+string SqlOf(CatalogEntry &code) {
+	if (code.type != CatalogType::TABLE_ENTRY) {
+		return IsTypeOrSequence(code) ? "" : code.ToSQL();
+	}
+	string sql;
+	for (auto &expression : ExpressionsOf(code.Cast<TableCatalogEntry>())) {
+		sql += expression->ToString() + " ";
+	}
+	return sql;
+}
+
+// The code that may have `name` for `found`, going by `names`. That of a type or a sequence may be in a string.
 reference_set_t<CatalogEntry> Naming(StoredCode &seen, StoredCode::Names &names, CatalogEntry &found,
                                      const string &name) {
 	if (!IsTypeOrSequence(found)) {
 		return names[Key(found.type, name)];
 	}
 	reference_set_t<CatalogEntry> spelling;
-	auto &computing = found.type == CatalogType::TYPE_ENTRY ? NAMING_TYPES : NAMING_SEQUENCES;
 	for (CatalogEntry &code : seen.all) {
-		auto is_table = code.type == CatalogType::TABLE_ENTRY;
-		auto sql = is_table                 ? ExpressionsOf(code.Cast<TableCatalogEntry>())
-		           : IsTypeOrSequence(code) ? ""
-		                                    : code.ToSQL();
-		auto is_called = [&](auto &function) { return Spells(sql, function); };
-		if (Spells(sql, name) ||
-		    (&names == &seen.bare_names && std::any_of(computing.begin(), computing.end(), is_called))) {
+		if (Spells(SqlOf(code), name, Qualifier::NONE)) {
 			spelling.insert(code);
 		}
 	}
 	return spelling;
+}
+
+// The code that works out names of this kind as it binds.
+const reference_set_t<CatalogEntry> &NamingAny(const StoredCode &seen, CatalogType type) {
+	switch (type) {
+	case CatalogType::VIEW_ENTRY:
+	case CatalogType::TABLE_ENTRY:
+		return seen.naming_any_view;
+	case CatalogType::SEQUENCE_ENTRY:
+		return seen.naming_any_sequence;
+	case CatalogType::TYPE_ENTRY:
+		return seen.naming_any_type;
+	default:
+		return seen.naming_anything;
+	}
 }
 
 // Refuses `found` if a name in a view or a macro may have led to it, against its author's meaning. `searched` are the
@@ -175,9 +191,7 @@ void RefuseCapture(Session &session, CatalogEntry &found, bool is_along_path, co
 			refuse(code);
 		}
 	}
-	for (auto &code : found.type == CatalogType::VIEW_ENTRY || found.type == CatalogType::TABLE_ENTRY
-	                      ? seen.naming_any_view
-						  : seen.naming_anything) {
+	for (auto &code : NamingAny(seen, found.type)) {
 		if ((could_have_searched(code) || lacks_catalog(code)) && !IsMeant(session, code, found)) {
 			refuse(code);
 		}
@@ -226,6 +240,12 @@ void NoteNames(Session &session, CatalogEntry &code) {
 		if (is_query) {
 			seen.naming_anything.insert(code);
 		}
+		if (is_query || references.computes_sequence) {
+			seen.naming_any_sequence.insert(code);
+		}
+		if (is_query || references.computes_type) {
+			seen.naming_any_type.insert(code);
+		}
 		if (is_query || (type == CatalogType::TABLE_FUNCTION_ENTRY && NAMING_TABLES.count(written[2]))) {
 			seen.naming_any_view.insert(code);
 		}
@@ -238,29 +258,18 @@ void NoteNames(Session &session, CatalogEntry &code) {
 
 } // namespace
 
-bool Spells(const string &sql, const string &name) {
+bool Spells(const string &sql, const string &name, Qualifier qualifier) {
 	auto fold = [](const string &text) { return StringUtil::Lower(StringUtil::Replace(text, "\"", "")); };
 	auto text = " " + fold(sql) + " ", word = fold(name);
 	auto ends_word = [](char next) { return next > 0 && next != '_' && !StringUtil::CharacterIsAlphaNumeric(next); };
 	for (auto at = text.find(word, 1); at != string::npos; at = text.find(word, at + 1)) {
-		if (ends_word(text[at - 1]) && ends_word(text[at + word.size()])) {
+		auto is_qualified = text[at - 1] == '.' && !ends_word(text[at - 2]);
+		if (ends_word(text[at - 1]) && ends_word(text[at + word.size()]) &&
+		    !(is_qualified && qualifier == Qualifier::NONE)) {
 			return true;
 		}
 	}
 	return false;
-}
-
-string ExpressionsOf(const TableCatalogEntry &table) {
-	string sql;
-	for (auto &column : table.GetColumns().Logical()) {
-		if (column.Generated() || HasDefault(column)) {
-			sql += (column.Generated() ? column.GeneratedExpression() : column.DefaultValue()).ToString() + " ";
-		}
-	}
-	for (auto &constraint : table.GetConstraints()) {
-		sql += constraint->type == ConstraintType::CHECK ? constraint->ToString() + " " : "";
-	}
-	return sql;
 }
 
 bool IsTypeOrSequence(const CatalogEntry &entry) {

@@ -6,7 +6,7 @@
 #include "duckdb/main/capi/capi_internal.hpp"
 #include "duckdb/main/client_data.hpp"
 #include "duckdb/planner/binder.hpp"
-#include "gates.hpp"
+#include "references.hpp"
 
 using namespace qod;
 

@@ -497,6 +497,9 @@ private:
 		session.stores_expression |= has_name && defines_stored_table && session.restricted;
 		if (expression.GetExpressionClass() == ExpressionClass::FUNCTION) {
 			auto &call = expression.Cast<FunctionExpression>();
+			if (session.stores_expression) {
+				RefuseComputedName(session, call);
+			}
 			auto catalog = call.catalog, schema = call.schema;
 			Binder::BindSchemaOrCatalog(context, catalog, schema);
 			EntryLookupInfo function(CatalogType::SCALAR_FUNCTION_ENTRY, call.function_name, call);

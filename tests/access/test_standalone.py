@@ -244,3 +244,25 @@ def test_no_type_or_sequence_is_captured_by_a_computed_name_or_as_a_statement_ru
             etl.execute(f"USE main; {sql}; USE scratch")
             with pytest.raises(duckdb.Error, match=r"would be taken from db\.scratch"):
                 etl.execute(sql)
+
+
+def test_a_default_gets_no_type_or_sequence_for_a_writer_that_it_did_not_for_its_author(tmp_path):
+    with contextlib.closing(embedded()) as database:
+        attach(database, "db")
+        database.execute("CREATE SCHEMA own; CREATE TYPE pays AS ENUM ('HIDDEN'); CREATE SEQUENCE ids")
+        database.execute("CREATE TABLE own.old (a BIGINT DEFAULT nextval('db.main.' || 'ids'))")
+        database.execute("CREATE TABLE own.whole (a BIGINT DEFAULT nextval('main.ids'))")
+        grants = {"author": on("db", "*", schema="own", verb="ALL"), "etl": on("db", "*", schema="*", verb="ALL")}
+        govern(database, tmp_path, {name: {"permissions": [grant]} for name, grant in grants.items()})
+        author, etl = (login(database, name, "db") for name in grants)
+        author.execute("USE own; CREATE TYPE pays AS ENUM ('x'); CREATE SEQUENCE ids; CREATE TABLE t (a VARCHAR)")
+        for value in ("nextval(if(true, 'ids', 'main.ids'))", "from_json('1', if(true, '\"INT\"', '\"pays\"'))"):
+            with pytest.raises(duckdb.Error, match="only as a literal"):
+                author.execute(f"ALTER TABLE t ALTER a SET DEFAULT {value}")
+        with pytest.raises(duckdb.Error, match="only as a literal"):
+            etl.execute("INSERT INTO own.old DEFAULT VALUES")
+        author.execute("""ALTER TABLE t ALTER a SET DEFAULT typeof(from_json('null', '"pays"')); DROP TYPE pays""")
+        with pytest.raises(duckdb.Error, match=r"would be taken from db\.main"):
+            etl.execute("INSERT INTO own.t DEFAULT VALUES")
+        assert etl.execute("INSERT INTO own.whole DEFAULT VALUES RETURNING a").fetchall() == [(1,)]
+        assert author.execute("SELECT nextval('ids') FROM whole").fetchall() == [(1,)]
