@@ -355,3 +355,28 @@ def test_rebuilds_go_on_while_a_hidden_column_goes_and_others_come(lake, new, ol
         lake.sql("etl", f"CREATE TABLE {new} AS SELECT 1 AS id, {columns}", f"DROP TABLE IF EXISTS {old}")
         alter(lake, f"t RENAME TO {old}", f"{new} RENAME TO t")
         assert lake.sql("alice", "SELECT id FROM t") == [(1,)]
+
+
+@pytest.mark.parametrize("copy", ["t__tmp", "next"])
+@pytest.mark.parametrize("change", [RENAME, REBUILD.format("t")])
+def test_a_column_that_a_table_and_its_copy_gained_later_counts_too(lake, copy, change):
+    lake.sql("etl", "CREATE TABLE t AS SELECT 1 AS id, '' AS owner", f"CREATE TABLE {copy} AS FROM t")
+    alter(lake, "t ADD phone VARCHAR", f"{copy} ADD phone VARCHAR")
+    lake.sql("etl", change)
+    lake.set_policies(columnPolicies=[deny("*", "tel")])
+    if copy == "t__tmp":
+        assert "access denied" in lake.outcome("alice", "FROM t__tmp")
+    lake.sql("etl", "DROP TABLE t")
+    lake.sql("builder", f"ALTER TABLE {copy} ADD note VARCHAR")
+    alter(lake, f"{copy} RENAME phone TO mobile")
+    assert re.search(DOES_NOT_FIT, lake.outcome("etl", f"ALTER TABLE {copy} RENAME TO t"))
+
+
+@pytest.mark.parametrize(("new_name", "fits"), [("mobile", False), ("tel", True)])
+def test_a_copy_fits_once_its_columns_are_renamed_as_its_originals_were(lake, new_name, fits):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE t__tmp AS FROM t", RENAME)
+    alter(lake, "t RENAME owner TO who", "t__tmp RENAME owner TO who", f"t__tmp RENAME phone TO {new_name}")
+    lake.set_policies(columnPolicies=[deny("t", "tel"), deny("t", "who")])
+    alter(lake, "t ADD mobile VARCHAR", "t RENAME TO t__backup")
+    outcome = lake.outcome("etl", "ALTER TABLE t__tmp RENAME TO t")
+    assert outcome == [] if fits else re.search(DOES_NOT_FIT, outcome)

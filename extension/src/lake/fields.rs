@@ -26,6 +26,16 @@ pub struct Fields {
 /// Each column with the path of each of its fields.
 type Shape = HashMap<Name, HashSet<Vec<Name>>>;
 
+/// What a name's holder is compared with.
+struct Baseline<'a> {
+    shape: Shape,
+    /// Those that the earlier table's columns have had since.
+    names: HashSet<&'a Name>,
+    renames: HashSet<(&'a Name, &'a Name)>,
+    /// Those in the shape that have gone to other columns.
+    reused: Vec<&'a Name>,
+}
+
 impl Fields {
     /// Takes the latest first.
     pub fn push(&mut self, version: FieldVersion) {
@@ -64,11 +74,36 @@ impl Fields {
         former.into_iter().map(|(column, names)| (column, sorted(names))).collect()
     }
 
-    /// Compares this table, in each snapshot from `since` on, with another as that was in the snapshot `then`. A policy may
-    /// have been written for any of those. `None` if it has always had all of the other's columns.
-    pub fn as_successor(&self, name: &Name, since: u64, earlier: &Self, then: u64) -> Option<Successor> {
-        let then = then.min(earlier.end.saturating_sub(1));
-        let (own, other) = (self.shape_at(since), earlier.shape_at(then));
+    /// Compares a name's holders, each from the snapshot given with it and the earliest first, with `source` as that was in
+    /// the snapshot `then`. This table is the source or may be a copy of it, and may since have gained columns with them.
+    pub fn successors(&self, name: &Name, holders: &[(&Self, u64)], source: &Self, then: u64) -> Vec<Successor> {
+        if holders.is_empty() {
+            return Vec::new();
+        }
+        let then = then.min(source.end.saturating_sub(1));
+        let mut earlier = Baseline {
+            shape: source.shape_at(then),
+            names: self.columns().filter(|it| it.snapshots.end > then).map(|it| &it.name).collect(),
+            renames: self.renames_after(then),
+            reused: source.names_reused_after(then).collect(),
+        };
+        let mut successors = Vec::new();
+        for (holder, since) in holders {
+            successors.extend(holder.as_successor(name, *since, &earlier));
+            for (column, fields) in holder.shape_at(holder.end.saturating_sub(1)) {
+                if earlier.names.contains(&column) {
+                    earlier.shape.entry(column).or_default().extend(fields);
+                }
+            }
+        }
+        successors.dedup();
+        successors
+    }
+
+    /// A policy may have been written for this table in any snapshot from `since` on. `None` if it has always had all of the
+    /// earlier table's columns.
+    fn as_successor(&self, name: &Name, since: u64, earlier: &Baseline<'_>) -> Option<Successor> {
+        let (own, other) = (self.shape_at(since), &earlier.shape);
         let retyped = self.retyped();
         let is_copy = |id: u64| retyped.values().any(|copy| *copy == id);
         let mut reshaped = self.columns_where(since, |versions| {
@@ -78,11 +113,21 @@ impl Fields {
             ((since + 1..self.end).contains(&latest.snapshots.end) && !retyped.contains_key(&latest.id))
                 || versions.iter().any(|it| it.snapshots.end > since && is_renamed(it))
         });
-        reshaped.extend(earlier.names_reused_after(then));
-        let is_lost = |(column, fields): &(&Name, &HashSet<_>)| {
-            reshaped.contains(column) || own.get(*column).is_none_or(|own| !fields.is_subset(own))
-        };
-        let lost_columns = sorted(other.iter().filter(is_lost).map(|(column, _)| column).collect());
+        reshaped.extend(&earlier.reused);
+        let is_lacking =
+            |(column, fields): &(&Name, &HashSet<_>)| own.get(*column).is_none_or(|own| !fields.is_subset(own));
+        let had = other.keys().chain(earlier.names.iter().copied()).filter(|column| reshaped.contains(column));
+        let mut lost: HashSet<_> = other.iter().filter(is_lacking).map(|(column, _)| column).chain(had).collect();
+        let renames = self.renames_after(since);
+        let unlike: HashSet<_> =
+            renames.symmetric_difference(&earlier.renames).flat_map(|(old, new)| [*old, *new]).collect();
+        // Nothing is lost by a rename that the earlier table has made too.
+        for name in renames.intersection(&earlier.renames).flat_map(|(old, new)| [*old, *new]) {
+            if !unlike.contains(name) {
+                lost.remove(name);
+            }
+        }
+        let lost_columns = sorted(lost);
         let mut changed = self
             .columns_where(since, |versions| versions.iter().all(|it| it.snapshots.start > since && !is_copy(it.id)));
         changed.extend(own.iter().filter(|(column, fields)| other.get(*column) != Some(*fields)).map(|(it, _)| it));
@@ -94,13 +139,25 @@ impl Fields {
         })
     }
 
+    /// Each name that a column has given up since a snapshot, with the one that it has in the end. That leaves out those
+    /// that have been dropped, and those with fields, which may have changed in other ways too.
+    fn renames_after(&self, snapshot: u64) -> HashSet<(&Name, &Name)> {
+        let (parents, last) = (self.parents(), self.last_columns());
+        let plain = self.columns().filter(|it| it.snapshots.end > snapshot && !parents.contains(&it.id));
+        plain.filter_map(|it| Some((&it.name, *last.get(&it.id)?))).filter(|(old, new)| old != new).collect()
+    }
+
+    fn parents(&self) -> HashSet<u64> {
+        self.versions.values().filter_map(|versions| versions[0].parent).collect()
+    }
+
     fn columns(&self) -> impl Iterator<Item = &FieldVersion> {
         self.versions.values().flatten().filter(|it| it.parent.is_none())
     }
 
     /// The columns whose type dbt has changed, each with its copy. One with fields may have lost some on the way.
     fn retyped(&self) -> HashMap<u64, u64> {
-        let parents: HashSet<_> = self.versions.values().filter_map(|versions| versions[0].parent).collect();
+        let parents = self.parents();
         let dropped = self.versions.values().map(|versions| &versions[0]).filter(|it| it.snapshots.end < self.end);
         let copies = dropped.filter_map(|it| Some((it.id, self.copy_of(it.id)?)));
         copies.filter(|(id, copy)| !parents.contains(id) && !parents.contains(copy)).collect()
@@ -164,7 +221,8 @@ mod tests {
 
     /// The changed and the lost columns, for a name that changed hands in snapshot 5.
     fn differences(earlier: &[(u64, &str, Range<u64>)], later: &[(u64, &str, Range<u64>)]) -> Option<[String; 2]> {
-        let found = fields(later).as_successor(&"t".into(), 5, &fields(earlier), 5)?;
+        let earlier = fields(earlier);
+        let found = earlier.successors(&"t".into(), &[(&fields(later), 5)], &earlier, 5).pop()?;
         let words = |names: Vec<Name>| names.iter().map(Name::as_str).collect::<Vec<_>>().join(" ");
         Some([found.changed_columns, found.lost_columns].map(words))
     }
@@ -193,6 +251,13 @@ mod tests {
         assert_eq!([differences(&plain, &retyped), differences(&retyped, &plain)], [None, None]);
         let renamed = [&[(3, "b", 10..NOW), (3, "a", 9..10)], &retyped[1..]].concat();
         assert_eq!(differences(&plain, &renamed).unwrap()[1], "a");
+    }
+
+    #[test]
+    fn a_column_that_both_have_gained_counts_once_the_successor_gives_it_up() {
+        let gained = [(2, "phone", 6..NOW)];
+        assert_eq!([differences(&gained, &[]), differences(&gained, &[(2, "phone", 7..NOW)])], [None, None]);
+        assert_eq!(differences(&gained, &[(2, "tel", 8..NOW), (2, "phone", 7..8)]).unwrap(), ["phone tel", "phone"]);
     }
 
     #[test]

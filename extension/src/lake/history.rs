@@ -201,14 +201,14 @@ impl History {
         changes.map(|change| Successor { name: name.table.clone(), ..change }).collect()
     }
 
-    /// Compares each table that has had the name from the snapshot `then` on with `earlier`, as that was then.
-    fn compare_holders(&self, name: &TableName, other_than: &str, earlier: &TableHistory, then: u64) -> Vec<Successor> {
-        let compare = |later: &TableHistory| {
-            later.fields.as_successor(&name.table, later.holds_after(&name.table, then)?, &earlier.fields, then)
-        };
-        let mut successors: Vec<_> = self.holders(name, other_than).filter_map(compare).collect();
-        successors.dedup();
-        successors
+    /// Compares the tables that have had the name from the snapshot `then` on with the one with this uuid, which is `source`
+    /// or may be a copy of it.
+    fn compare_holders(&self, name: &TableName, uuid: &str, source: &TableHistory, then: u64) -> Vec<Successor> {
+        let holders = self.holders(name, uuid).filter_map(|it| Some((&it.fields, it.holds_after(&name.table, then)?)));
+        let mut holders: Vec<_> = holders.collect();
+        holders.sort_by_key(|(_, since)| *since);
+        let own = self.table(uuid).unwrap_or(source);
+        own.fields.successors(&name.table, &holders, &source.fields, then)
     }
 
     /// For the table with the uuid `taker`, which is to get `name`. An earlier name counts if a table gave it up on its

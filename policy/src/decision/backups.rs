@@ -1,7 +1,7 @@
 //! A policy is written for the table that has its name. One that had the name before may hold the same values in other
 //! columns.
 
-use crate::{Column, Mention, Name, Successor, Table, Verdict, with_originals};
+use crate::{Mention, Name, Successor, Table, Verdict, with_originals};
 
 impl Verdict {
     /// A name by which one of the user's policies reaches the table, but may no longer fit its columns.
@@ -43,10 +43,8 @@ fn is_backup_of(table: &Table, original: &Name) -> bool {
 fn misfits(table: &Table, successor: &Successor, policies: &[Mention]) -> bool {
     let Successor { changed_columns: changed, lost_columns: lost, .. } = successor;
     let covered = || policies.iter().filter_map(|policy| policy.column.as_ref());
-    let is_renamed_alike = |column: &Column| changed.contains(&column.name) && !lost.contains(&column.name);
     let is_covered = |name: &Name| {
-        let mut columns = table.columns.iter().filter(|column| column.has_had(name));
-        columns.all(|column| is_renamed_alike(column) || covered().any(|it| column.has_had(it)))
+        table.columns.iter().filter(|column| column.has_had(name)).all(|column| covered().any(|it| column.has_had(it)))
     };
     policies.iter().flat_map(|policy| &policy.words).any(|word| changed.contains(word) && lost.contains(word))
         || covered().any(|column| changed.contains(column)) && !lost.iter().all(is_covered)
