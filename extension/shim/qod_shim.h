@@ -54,6 +54,7 @@ typedef enum {
 	QOD_REDEFINE,      /* handle */
 	QOD_RENAME_TABLE,  /* handle, new name */
 	QOD_RENAME_COLUMN, /* handle, column */
+	QOD_CHANGE_TYPE, /* handle, a column that gets another type, other than one integer for another */
 	QOD_CHANGE_FIELDS, /* handle, a column of which a field is renamed or dropped */
 	QOD_ADD_COLUMN,    /* handle, the name that a new or a renamed column gets */
 	QOD_DROP_COLUMN,   /* handle, column */

@@ -184,7 +184,8 @@ private:
 			return View(info.Cast<CreateViewInfo>());
 		case CatalogType::TYPE_ENTRY:
 			NewEntry(info, QOD_TYPE, info.Cast<CreateTypeInfo>().name);
-			return LookUpIn(info.Cast<CreateTypeInfo>().type);
+			LookUpIn(info.Cast<CreateTypeInfo>().type);
+			return;
 		case CatalogType::SEQUENCE_ENTRY:
 			return NewEntry(info, QOD_SEQUENCE, info.Cast<CreateSequenceInfo>().name);
 		case CatalogType::MACRO_ENTRY:
@@ -444,16 +445,21 @@ private:
 		ParsedExpressionIterator::EnumerateChildren(key, [&](const ParsedExpression &child) { StoreBy(table, child); });
 	}
 
-	// The new type may lack a field.
+	// The new type may lack a field, or round and print values in another way.
 	void ChangeType(CatalogEntry &entry, ChangeColumnTypeInfo &change) {
 		LookUpIn(change.expression);
 		auto table = entry.type == CatalogType::TABLE_ENTRY ? &entry.Cast<TableCatalogEntry>() : nullptr;
 		if (table && table->IsDuckTable() && change.expression && !change.expression->HasParameter()) {
 			BindOnColumns(binder, *table, *change.expression);
 		}
-		if (table && table->ColumnExists(change.column_name) &&
-		    TypeVisitor::Contains(table->GetColumn(change.column_name).Type(), LogicalTypeId::STRUCT)) {
+		if (!table || !table->ColumnExists(change.column_name)) {
+			return;
+		}
+		auto &from = table->GetColumn(change.column_name).Type();
+		if (TypeVisitor::Contains(from, LogicalTypeId::STRUCT)) {
 			AskOfColumn(QOD_CHANGE_FIELDS, entry, change.column_name);
+		} else if (!from.IsIntegral() || !LookUpIn(change.target_type).IsIntegral()) {
+			AskOfColumn(QOD_CHANGE_TYPE, entry, change.column_name);
 		}
 	}
 
@@ -534,11 +540,12 @@ private:
 		}
 	}
 
-	void LookUpIn(LogicalType type) {
+	LogicalType LookUpIn(LogicalType type) {
 		try {
 			binder.BindLogicalType(type);
 		} catch (const CatalogException &) { // DuckDB also looks beside the table, and watches that lookup
 		}
+		return type;
 	}
 
 	void LookUpIn(Constraint &constraint, const Words &table) {

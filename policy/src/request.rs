@@ -48,6 +48,8 @@ pub enum TableUse {
     RenameColumn(Name),
     /// A field of the column is renamed or dropped.
     ChangeFields(Name),
+    /// The column gets another type, other than one integer for another.
+    ChangeType(Name),
     /// A new or a renamed column gets this name.
     AddColumn(Name),
     DropColumn(Name),

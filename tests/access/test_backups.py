@@ -380,3 +380,47 @@ def test_a_copy_fits_once_its_columns_are_renamed_as_its_originals_were(lake, ne
     alter(lake, "t ADD mobile VARCHAR", "t RENAME TO t__backup")
     outcome = lake.outcome("etl", "ALTER TABLE t__tmp RENAME TO t")
     assert outcome == [] if fits else re.search(DOES_NOT_FIT, outcome)
+
+
+def test_a_change_in_the_transaction_of_a_swap_or_a_copy_counts(lake):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE t_new AS FROM t", "BEGIN")
+    alter(lake, "t RENAME TO t_old", "t_new RENAME TO t", "t RENAME phone TO tel", "t ADD phone VARCHAR")
+    lake.sql("etl", "COMMIT", "BEGIN", "CREATE TABLE t__tmp AS FROM t")
+    alter(lake, "t RENAME owner TO who", "t RENAME phone TO owner")
+    lake.sql("etl", "COMMIT")
+    lake.set_policies(columnPolicies=[deny("t", "tel")])
+    assert "may not fit it" in lake.outcome("alice", "FROM t_old")
+    lake.set_policies(rowPolicies=[on("t", predicateSql="owner = ${user}")])
+    alter(lake, "t RENAME TO t__backup")
+    assert "may not fit it" in lake.outcome("etl", "ALTER TABLE t__tmp RENAME TO t")
+
+
+def test_a_staging_copy_does_not_commit_over_a_columns_rename(lake):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "BEGIN", "CREATE TABLE t__tmp AS FROM t")
+    lake.sql("admin", RENAME)
+    assert "replaces or copies" in lake.outcome("etl", "COMMIT")
+
+
+def test_the_same_rename_of_another_column_does_not_open_a_backup(lake):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "ALTER TABLE t RENAME TO t__backup", REBUILD.format("t__backup"))
+    lake.set_policies(columnPolicies=[deny("t", "tel")])
+    alter(lake, "t ADD phone VARCHAR", "t RENAME phone TO junk", "t__backup RENAME phone TO junk")
+    assert "may not fit it" in lake.outcome("alice", "FROM t__backup")
+
+
+def test_a_copy_that_has_had_its_originals_name_shows_no_version_that_the_policy_does_not_fit(lake):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE t__tmp AS FROM t")
+    before = snapshot(lake)
+    lake.sql("etl", REBUILD.format("t"))
+    lake.set_policies(columnPolicies=[deny("t", "tel")])
+    alter(lake, "t__tmp DROP phone", "t RENAME TO t__backup", "t__tmp RENAME TO t", "t RENAME TO t__tmp")
+    assert "may not fit it" in lake.outcome("alice", f"FROM t__tmp AT (VERSION => {before})")
+
+
+def test_no_change_of_type_changes_what_a_filter_compares(lake):
+    mask = on("t", column="pay", action="mask", transformSql="pay - pay")
+    lake.set_policies(rowPolicies=[on("t", predicateSql="account = 16777216")], columnPolicies=[mask])
+    lake.sql("etl", "CREATE TABLE t AS SELECT 16777217 AS account, 1 AS pay")
+    assert "a policy names" in lake.outcome("etl", "ALTER TABLE t ALTER account TYPE FLOAT")
+    alter(lake, "t ALTER account TYPE BIGINT", "t ALTER pay TYPE DOUBLE")
+    assert lake.sql("alice", "FROM t") == []

@@ -804,7 +804,10 @@ def test_a_word_in_a_macro_never_means_a_column_of_the_protected_table(qod, requ
 
 def test_no_view_takes_the_name_of_a_file_or_goes_in_a_system_schema(lake):
     lake.sql("builder", "CREATE VIEW plain AS SELECT 1")
-    for sql in ('CREATE VIEW "~/data.CSV.gz" AS SELECT 1', 'ALTER VIEW plain RENAME TO "data.parquet"'):
+    lake.outside().execute('CREATE SCHEMA "/in/a"; CREATE TABLE "/in/a".csv (a INT)')
+    wait_until(lambda: "cannot be a file's path" in str(lake.outcome("admin", "FROM query_table('/in/a.csv')")))
+    in_parts = ('CREATE SCHEMA "s3://bucket/a"', 'CREATE TABLE "/in/a".json (a INT)', "CREATE VIEW csv AS SELECT 1")
+    for sql in ('CREATE VIEW "~/data.CSV.gz" AS SELECT 1', 'ALTER VIEW plain RENAME TO "data.parquet"', *in_parts):
         assert "cannot be a file's path" in lake.outcome("builder", sql), sql
     assert "built-in view" in lake.outcome("etl", "ALTER VIEW plain RENAME TO pg_views")
     for schema in ("information_schema", "sales.PG_CATALOG"):

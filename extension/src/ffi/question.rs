@@ -75,6 +75,7 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
         (QOD_REDEFINE, [_]) => Question::MayUse(handle()?, TableUse::Redefine),
         (QOD_RENAME_TABLE, [_, to]) => Question::MayUse(handle()?, TableUse::Rename((*to).into())),
         (QOD_RENAME_COLUMN, [_, column]) => Question::MayUse(handle()?, TableUse::RenameColumn((*column).into())),
+        (QOD_CHANGE_TYPE, [_, column]) => Question::MayUse(handle()?, TableUse::ChangeType((*column).into())),
         (QOD_CHANGE_FIELDS, [_, column]) => Question::MayUse(handle()?, TableUse::ChangeFields((*column).into())),
         (QOD_ADD_COLUMN, [_, column]) => Question::MayUse(handle()?, TableUse::AddColumn((*column).into())),
         (QOD_DROP_COLUMN, [_, column]) => Question::MayUse(handle()?, TableUse::DropColumn((*column).into())),

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use qod_policy::{Column, Name, Table, TableName, closure, staging_name, with_originals};
+use qod_policy::{Column, Name, Table, TableName, closure, original_of, staging_name, with_originals};
 
 use crate::lake::history::{CatalogVersion, History, with_later_names};
 
@@ -55,7 +55,11 @@ impl FoundTable {
         let successors_of = if has_dropped_column { History::all_successors } else { History::successors };
         let successors =
             table.names().flat_map(|name| successors_of(history, &table.name.sibling(name.clone()), &uuid));
-        let originals = table.originals().flat_map(|name| history.originals(&table.name.sibling(name), &uuid));
+        let former_originals = table.names().filter_map(original_of).filter(|_| has_dropped_column);
+        let originals = table
+            .originals()
+            .chain(former_originals)
+            .flat_map(|name| history.originals(&table.name.sibling(name), &uuid));
         let displaced = if has_name { Vec::new() } else { history.changes_to_displaced(&table.name, &uuid) };
         table.successors = successors.chain(originals).chain(displaced).collect();
         Some(table)

@@ -61,7 +61,7 @@ pub(super) fn explain(error: &str) -> Option<&'static str> {
         (ROWS_ADDED, "another transaction added rows to a table that this one read and wrote"),
         (POLICY_INPUT_CHANGED, "something that a policy reads has changed"),
         (RENAMED, "another transaction renamed what this one changes"),
-        (COLUMNS_CHANGED, "another transaction changed the columns of a table that this one replaces"),
+        (COLUMNS_CHANGED, "another transaction changed the columns of a table that this one replaces or copies"),
         (HISTORY_EXPIRED, "snapshots expired while this transaction was open"),
     ];
     causes.into_iter().find_map(|(code, cause)| error.contains(code).then_some(cause))
@@ -119,12 +119,14 @@ fn fail_if_renamed(kind: &str, read: u64, new: u64) -> String {
     )
 }
 
-/// A rebuild was checked against its predecessor's columns as they were in the snapshot that was `read`.
+/// A rebuild, or a staging copy, was made from its predecessor's columns as they were in the snapshot that was `read`.
 fn fail_if_rebuild_is_stale(read: u64, new: u64) -> String {
     format!(
-        "DO $$BEGIN IF EXISTS (SELECT FROM public.ducklake_table WHERE begin_snapshot = {new}) \
-         AND EXISTS (SELECT FROM public.ducklake_table t JOIN public.ducklake_column c USING (table_id) \
-         WHERE t.end_snapshot = {new} AND c.end_snapshot > {read} AND c.end_snapshot < {new}) \
+        "DO $$BEGIN IF EXISTS (SELECT FROM public.ducklake_table made, \
+         public.ducklake_table old JOIN public.ducklake_column c USING (table_id) \
+         WHERE made.begin_snapshot = {new} AND c.end_snapshot > {read} AND c.end_snapshot < {new} \
+         AND (old.end_snapshot = {new} OR (old.schema_id = made.schema_id AND old.end_snapshot IS NULL \
+         AND starts_with(lower(made.table_name), lower(old.table_name) || '__')))) \
          THEN RAISE '{COLUMNS_CHANGED}'; END IF; END$$;"
     )
 }

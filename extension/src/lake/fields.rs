@@ -104,6 +104,8 @@ impl Fields {
     /// earlier table's columns.
     fn as_successor(&self, name: &Name, since: u64, earlier: &Baseline<'_>) -> Option<Successor> {
         let (own, other) = (self.shape_at(since), &earlier.shape);
+        // What changed in the same transaction may have done so after the name changed hands, or the copy was made.
+        let since = since - u64::from(self.columns().any(|it| it.snapshots.start < since));
         let retyped = self.retyped();
         let is_copy = |id: u64| retyped.values().any(|copy| *copy == id);
         let mut reshaped = self.columns_where(since, |versions| {
@@ -116,8 +118,8 @@ impl Fields {
         reshaped.extend(&earlier.reused);
         let is_lacking =
             |(column, fields): &(&Name, &HashSet<_>)| own.get(*column).is_none_or(|own| !fields.is_subset(own));
-        let had = other.keys().chain(earlier.names.iter().copied()).filter(|column| reshaped.contains(column));
-        let mut lost: HashSet<_> = other.iter().filter(is_lacking).map(|(column, _)| column).chain(had).collect();
+        let mut lost: HashSet<_> =
+            other.keys().chain(earlier.names.iter().copied()).filter(|it| reshaped.contains(it)).collect();
         let renames = self.renames_after(since);
         let unlike: HashSet<_> =
             renames.symmetric_difference(&earlier.renames).flat_map(|(old, new)| [*old, *new]).collect();
@@ -127,6 +129,7 @@ impl Fields {
                 lost.remove(name);
             }
         }
+        lost.extend(other.iter().filter(is_lacking).map(|(column, _)| column));
         let lost_columns = sorted(lost);
         let mut changed = self
             .columns_where(since, |versions| versions.iter().all(|it| it.snapshots.start > since && !is_copy(it.id)));
@@ -232,6 +235,8 @@ mod tests {
         let phone = [(2, "phone", 0..NOW)];
         assert_eq!(differences(&phone, &[(3, "added", 7..NOW), (2, "phone", 4..NOW)]), None);
         assert_eq!(differences(&phone, &[(2, "phone", 5..NOW), (2, "draft", 4..5)]), None);
+        let at_once = [(3, "phone", 5..NOW), (2, "tel", 5..NOW), (2, "phone", 4..5)];
+        assert_eq!(differences(&phone, &at_once).unwrap(), ["phone tel", "phone"]);
         assert_eq!(differences(&phone, &[(2, "tel", 5..NOW)]).unwrap(), ["tel", "phone"]);
         assert_eq!(differences(&phone, &[(3, "phone", 7..NOW), (2, "tel", 5..NOW)]).unwrap(), ["phone tel", "phone"]);
         assert_eq!(differences(&phone, &[(2, "tel", 7..NOW), (2, "phone", 5..7)]).unwrap(), ["phone tel", "phone"]);

@@ -9,22 +9,23 @@ use crate::{
 
 const SYSTEM_SCHEMAS: [&str; 2] = ["information_schema", "pg_catalog"];
 /// DuckDB reads a name that has one of these as a file, unless a view has that name.
-const FILE_EXTENSIONS: [&str; 11] =
-    ["avro", "csv", "db", "ddb", "duckdb", "json", "jsonl", "ndjson", "parquet", "tsv", "xlsx"];
+const FILE_EXTENSIONS: [&str; 13] =
+    ["avro", "csv", "db", "ddb", "duckdb", "gz", "json", "jsonl", "ndjson", "parquet", "tsv", "xlsx", "zst"];
 
 impl Verdict {
     /// These bind superusers too.
     pub(super) fn check_for_everyone(&self, request: &Request) -> Result<(), Refusal> {
+        // `query_table` splits a path at its dots, so a part of it can pass for a schema, and its extension for a name.
         let is_path = |object: &Object, name: &Name| {
-            let name = name.as_str().to_ascii_lowercase();
-            matches!(object.kind, ObjectKind::Table | ObjectKind::View)
+            let whole = [&object.name.schema, name].map(|part| part.as_str().to_ascii_lowercase());
+            matches!(object.kind, ObjectKind::Table | ObjectKind::View | ObjectKind::Schema)
                 && object.place == Place::Stored
-                && (name.starts_with('/') || name.starts_with("file:") || name.contains("://"))
+                && whole.iter().any(|part| part.starts_with('/') || part.starts_with("file:") || part.contains("://"))
         };
         let is_file_name = |object: &Object, name: &Name| {
             let is_extension = |part: &str| FILE_EXTENSIONS.iter().any(|it| part.eq_ignore_ascii_case(it));
             (object.kind, object.place) == (ObjectKind::View, Place::Stored)
-                && name.as_str().split(['.', '?']).skip(1).any(is_extension)
+                && name.as_str().split(['.', '?']).any(is_extension)
         };
         match request {
             Request::Object(object, Action::Create | Action::Read) if is_path(object, &object.name.table) => {
@@ -108,9 +109,10 @@ impl Verdict {
                 return Err(Refusal::NamedByPolicy(table.name.to_string()));
             }
             TableUse::AddColumn(column) => (column, self.new_column_changes_policy(table, column)),
-            TableUse::RenameColumn(column) | TableUse::ChangeFields(column) | TableUse::DropColumn(column) => {
-                (column, self.policy_needs_column(table, column, used))
-            }
+            TableUse::RenameColumn(column)
+            | TableUse::ChangeFields(column)
+            | TableUse::ChangeType(column)
+            | TableUse::DropColumn(column) => (column, self.policy_needs_column(table, column, used)),
             _ => return Ok(()),
         };
         if breaks { Err(Refusal::NamedByPolicy(format!("{}.{column}", table.name))) } else { Ok(()) }
@@ -174,8 +176,8 @@ impl Verdict {
             let is_covered = table.names_for(column).any(|name| mention.column.as_ref() == Some(name));
             let loses_cover = mention.column.as_ref() == Some(column) && !is_recorded;
             let breaks = match used {
-                // A covered column may go, since its values go with it.
-                TableUse::DropColumn(_) => is_read && !is_covered,
+                // A covered column may go, since its values go with it, and stays covered in any type.
+                TableUse::DropColumn(_) | TableUse::ChangeType(_) => is_read && !is_covered,
                 TableUse::ChangeFields(_) => is_read || loses_cover,
                 _ => mention.words.contains(column) || loses_cover,
             };

@@ -106,7 +106,9 @@ pub enum Refusal {
     ComputedName(Name),
     #[error("{0} has the name of a built-in {1}, which a stored one cannot stand in for; give it another name")]
     Shadow(TableName, &'static str),
-    #[error("the name of a table or view cannot be a file's path, since it would stand in for the file")]
+    #[error(
+        "the name of a schema, table or view cannot be a file's path, nor that of a view a file's extension, since it could stand in for the file"
+    )]
     PathAsName,
     #[error(
         "a policy names {1}, which was renamed to {0} and would not protect what takes its place; change the policy first, or use another name"
