@@ -53,28 +53,52 @@ Fields NestedFields(const DuckLakeField &parent) {
 	return fields;
 }
 
-// A policy knows a struct's fields by today's names. In a version that had others, it could read the wrong one, or
-// leave the hidden one as it is.
-void GuardFormerFields(Session &session, TableCatalogEntry &table, Protection &protection) {
-	auto &today = table.catalog.GetEntry<TableCatalogEntry>(session.context, table.schema.name, table.name);
-	for (auto &column : table.GetColumns().Logical()) {
-		if (!TypeVisitor::Contains(column.Type(), LogicalTypeId::STRUCT)) {
-			continue;
-		}
-		Fields then = NestedFields(FieldOf(table, column)), now;
-		for (auto &each : today.GetColumns().Logical()) {
-			if (FieldOf(today, each).id == FieldOf(table, column).id) {
-				now = NestedFields(FieldOf(today, each));
+// Whether SQL could make something else of a value of one type than of the other. Only the fields that both have count.
+bool IsOtherType(const LogicalType &then, const LogicalType &now) {
+	if (then.id() == LogicalTypeId::STRUCT && now.id() == LogicalTypeId::STRUCT) {
+		for (auto &[name, type] : StructType::GetChildTypes(then)) {
+			for (auto &today : StructType::GetChildTypes(now)) {
+				if (today.first == name && IsOtherType(type, today.second)) {
+					return true;
+				}
 			}
 		}
-		auto is_read = [&](auto &policy) { return Spells(policy.sql, protection.ColumnAliases({column.Name()})[0]); };
+		return false;
+	}
+	if (then.InternalType() == PhysicalType::LIST && then.id() == now.id()) {
+		return IsOtherType(ListType::GetChildType(then), ListType::GetChildType(now));
+	}
+	return then != now && !(then.IsIntegral() && now.IsIntegral());
+}
+
+// A policy is written for today's types, and knows a struct's fields by today's names. In a version that had others, it
+// could read the wrong one, or leave a hidden value as it is.
+void GuardFormerTypes(Session &session, TableCatalogEntry &table, Protection &protection) {
+	auto &today = table.catalog.GetEntry<TableCatalogEntry>(session.context, table.schema.name, table.name);
+	for (auto &column : table.GetColumns().Logical()) {
+		auto known_as = protection.ColumnAliases({column.Name()})[0];
+		auto has_fields = TypeVisitor::Contains(column.Type(), LogicalTypeId::STRUCT), is_retyped = false;
+		Fields then = has_fields ? NestedFields(FieldOf(table, column)) : Fields(), now;
+		for (auto &each : today.GetColumns().Logical()) {
+			auto is_same = FieldOf(today, each).id == FieldOf(table, column).id;
+			if (is_same && has_fields) {
+				now = NestedFields(FieldOf(today, each));
+			}
+			is_retyped |=
+			    (is_same || StringUtil::CIEquals(each.Name(), known_as)) && IsOtherType(column.Type(), each.Type());
+		}
+		if (!has_fields && !is_retyped) {
+			continue;
+		}
+		auto is_read = [&](auto &policy) { return Spells(policy.sql, known_as); };
 		for (auto &[masked, mask] : protection.masks) {
-			if (then != now && (StringUtil::CIEquals(masked, column.Name()) || is_read(mask))) {
+			if ((then != now && StringUtil::CIEquals(masked, column.Name())) ||
+			    ((then != now || is_retyped) && is_read(mask))) {
 				mask.sql = "NULL";
 			}
 		}
 		for (auto &[group, filters] : protection.filters) {
-			if (!std::includes(now.begin(), now.end(), then.begin(), then.end()) &&
+			if ((is_retyped || !std::includes(now.begin(), now.end(), then.begin(), then.end())) &&
 			    std::any_of(filters.begin(), filters.end(), is_read)) {
 				session.Ask(QOD_FORMER_FIELDS, NameOf(table));
 			}
@@ -335,7 +359,7 @@ unique_ptr<Protection> RequireScan(Session &session, LogicalGet &get) {
 	    RequireTable(session, name, table ? Identify(session, *table) : Identify(session, name, get.names));
 	if (table && !protection->IsEmpty() && IsDuckLake(table->catalog) &&
 	    static_cast<DuckLakeScan &>(*get.function.function_info).IsTimeTravel()) {
-		GuardFormerFields(session, *table, *protection);
+		GuardFormerTypes(session, *table, *protection);
 	}
 	return protection;
 }

@@ -60,7 +60,7 @@ typedef enum {
 	QOD_DROP_COLUMN,   /* handle, column */
 	QOD_EXPLAIN,       /* handle */
 	QOD_FORMER_NAME,   /* table */
-	QOD_FORMER_FIELDS, /* table; a struct that its filter reads had other fields in the version that is read */
+	QOD_FORMER_FIELDS, /* table; a column that its filter reads had another type or other fields in the version that is read */
 	QOD_SNAPSHOT,      /* the id of the snapshot that a scan of a DuckLake table reads */
 	QOD_QUOTING_WRITE, /* table; an error from the write could quote a masked or withheld column */
 	QOD_TIED_COLUMN,   /* table, a column that an update assigns, and a hidden one that a policy ties to it */

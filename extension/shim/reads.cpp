@@ -144,7 +144,9 @@ void ProtectScan(Session &session, Binder &binder, const Protection &protection,
 		      auto &ids = get.GetMutableColumnIds();
 		      auto names = protection.ColumnAliases(get.names);
 		      if (table) {
-			      scope.AddBaseTable(get.table_index, TABLE_ALIAS, names, get.returned_types, ids, *table);
+			      // A virtual column would stand in for a missing one of its name.
+			      scope.AddBaseTable(get.table_index, TABLE_ALIAS, names, get.returned_types, ids, *table,
+				                     virtual_column_map_t());
 		      } else {
 			      scope.AddBaseTable(get.table_index, TABLE_ALIAS, names, get.returned_types, ids, protection.table[2]);
 		      }

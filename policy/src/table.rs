@@ -7,7 +7,7 @@ use std::iter::successors;
 use crate::{Name, TableName, TablePattern};
 
 /// How loaders name the copy that they build beside a table, or keep of it. dbt may add an id or a time to the first.
-const STAGING_SUFFIXES: [&str; 4] = ["__dbt_tmp", "__dbt_backup", "__tmp", "__backup"];
+pub const STAGING_SUFFIXES: [&str; 4] = ["__dbt_tmp", "__dbt_backup", "__tmp", "__backup"];
 /// dbt changes a column's type by way of a copy with this name.
 const COLUMN_COPY_SUFFIX: &str = "__dbt_alter";
 

@@ -417,10 +417,50 @@ def test_a_copy_that_has_had_its_originals_name_shows_no_version_that_the_policy
     assert "may not fit it" in lake.outcome("alice", f"FROM t__tmp AT (VERSION => {before})")
 
 
-def test_no_change_of_type_changes_what_a_filter_compares(lake):
-    mask = on("t", column="pay", action="mask", transformSql="pay - pay")
+def test_no_change_of_type_changes_what_a_policy_works_out(lake):
+    mask = on("t", column="pay", action="mask", transformSql="pay // 100")
     lake.set_policies(rowPolicies=[on("t", predicateSql="account = 16777216")], columnPolicies=[mask])
-    lake.sql("etl", "CREATE TABLE t AS SELECT 16777217 AS account, 1 AS pay")
-    assert "a policy names" in lake.outcome("etl", "ALTER TABLE t ALTER account TYPE FLOAT")
-    alter(lake, "t ALTER account TYPE BIGINT", "t ALTER pay TYPE DOUBLE")
+    lake.sql("etl", "CREATE TABLE t AS SELECT 16777217 AS account, 1 AS pay, 1 AS other")
+    for column in ("account", "pay"):
+        assert "a policy names" in lake.outcome("etl", f"ALTER TABLE t ALTER {column} TYPE FLOAT")
+    alter(lake, "t ALTER account TYPE BIGINT", "t ALTER other TYPE DOUBLE")
     assert lake.sql("alice", "FROM t") == []
+
+
+def test_a_policy_is_not_applied_to_an_earlier_type(lake):
+    lake.sql("etl", "CREATE TABLE t AS SELECT 1 AS id, 187::DOUBLE AS pay", "ALTER TABLE t RENAME TO t_old")
+    lake.sql("etl", "CREATE TABLE t AS FROM t_old")
+    before = snapshot(lake)
+    lake.sql("etl", "ALTER TABLE t ADD pay__dbt_alter INT", "UPDATE t SET pay__dbt_alter = pay")
+    alter(lake, "t DROP pay", "t RENAME pay__dbt_alter TO pay")
+    lake.set_policies(columnPolicies=[on("t", column="pay", action="mask", transformSql="pay // 100")])
+    assert lake.sql("alice", f"SELECT t.pay, old.pay FROM t, t old AT (VERSION => {before})") == [(1, None)]
+    assert "may not fit it" in lake.outcome("alice", "FROM t_old")
+    lake.set_policies(rowPolicies=[on("t", predicateSql="pay // 100 <> 1")])
+    wait_until(lambda: "had another type" in str(lake.outcome("alice", f"FROM t AT (VERSION => {before})")))
+
+
+@pytest.mark.parametrize("column", ["filename", "snapshot_id", "rowid", "file_index", "file_row_number"])
+def test_no_virtual_column_stands_in_for_one_that_a_policy_reads(lake, column):
+    lake.set_policies(rowPolicies=[on("t", predicateSql=f"{column}::VARCHAR <> 'hidden'")])
+    lake.sql("etl", f"CREATE TABLE t AS SELECT 1 AS id, 'hidden' AS {column}")
+    assert lake.sql("alice", "FROM t") == []
+    lake.sql("etl", "CREATE OR REPLACE TABLE t AS SELECT id FROM t")
+    for sql in ("FROM t", "DELETE FROM t", "UPDATE t SET id = 2", "INSERT INTO t VALUES (3)"):
+        assert "cannot be applied" in lake.outcome("alice", sql), sql
+
+
+def test_earlier_backups_do_not_hold_up_the_next(lake):
+    lake.set_policies(columnPolicies=[deny("*", "phone")])
+    lake.sql("etl", "CREATE TABLE t (id INT, phone INT, note INT)")
+
+    def rebuild(columns):
+        lake.sql("etl", f"CREATE TABLE t__dbt_tmp AS SELECT {columns} FROM t")
+        alter(lake, "t RENAME TO t__dbt_backup", "t__dbt_tmp RENAME TO t")
+        lake.sql("etl", "DROP TABLE t__dbt_backup")
+
+    rebuild("id, phone")
+    rebuild("id, phone")
+    alter(lake, "t ADD note INT", "t DROP phone")
+    rebuild("id, note")
+    assert lake.sql("alice", "SELECT note FROM t") == []

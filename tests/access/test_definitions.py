@@ -582,7 +582,7 @@ def test_time_travel_takes_no_field_of_a_struct_for_another(qod, request):
     filters = [on(table, predicateSql="address.country = 'eu'") for table in ("r", "grown")]
     lake.set_policies(rowPolicies=filters, columnPolicies=masks)
     assert lake.sql("alice", "SELECT id, phone FROM r, m") == [(1, "***")]
-    assert "had other fields" in lake.outcome("alice", f"SELECT id FROM r {at}")
+    assert "other fields" in lake.outcome("alice", f"SELECT id FROM r {at}")
     assert lake.sql("alice", f"SELECT id, phone, contact FROM grown {at}, m {at}, s {at}") == [(1, None, None)]
 
 

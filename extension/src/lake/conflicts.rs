@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use qod_policy::{Name, Pattern, TableName};
+use qod_policy::{Name, Pattern, STAGING_SUFFIXES, TableName};
 
 const ROWS_ADDED: &str = "qod_rows_added";
 const POLICY_INPUT_CHANGED: &str = "qod_policy_input_changed";
@@ -126,8 +126,9 @@ fn fail_if_rebuild_is_stale(read: u64, new: u64) -> String {
          public.ducklake_table old JOIN public.ducklake_column c USING (table_id) \
          WHERE made.begin_snapshot = {new} AND c.end_snapshot > {read} AND c.end_snapshot < {new} \
          AND (old.end_snapshot = {new} OR (old.schema_id = made.schema_id AND old.end_snapshot IS NULL \
-         AND starts_with(lower(made.table_name), lower(old.table_name) || '__')))) \
-         THEN RAISE '{COLUMNS_CHANGED}'; END IF; END$$;"
+         AND lower(regexp_replace(made.table_name, '({}).*', '', 'i')) = lower(old.table_name)))) \
+         THEN RAISE '{COLUMNS_CHANGED}'; END IF; END$$;",
+        STAGING_SUFFIXES.join("|")
     )
 }
 

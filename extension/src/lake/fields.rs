@@ -12,6 +12,8 @@ pub struct FieldVersion {
     /// `None` for a column.
     pub parent: Option<u64>,
     pub name: Name,
+    /// Its type, as DuckLake spells it.
+    pub kind: String,
     pub snapshots: Range<u64>,
 }
 
@@ -26,12 +28,17 @@ pub struct Fields {
 /// Each column with the path of each of its fields.
 type Shape = HashMap<Name, HashSet<Vec<Name>>>;
 
+/// By the name of a column, and that of the column or of a field in it.
+type Types<'a> = HashMap<(&'a Name, &'a Name), &'a str>;
+
 /// What a name's holder is compared with.
 struct Baseline<'a> {
     shape: Shape,
     /// Those that the earlier table's columns have had since.
     names: HashSet<&'a Name>,
     renames: HashSet<(&'a Name, &'a Name)>,
+    /// Empty for a copy of another table, which may have changed them on purpose.
+    types: Types<'a>,
     /// Those in the shape that have gone to other columns.
     reused: Vec<&'a Name>,
 }
@@ -85,6 +92,7 @@ impl Fields {
             shape: source.shape_at(then),
             names: self.columns().filter(|it| it.snapshots.end > then).map(|it| &it.name).collect(),
             renames: self.renames_after(then),
+            types: if std::ptr::eq(self, source) { self.last_types() } else { Types::new() },
             reused: source.names_reused_after(then).collect(),
         };
         let mut successors = Vec::new();
@@ -130,6 +138,12 @@ impl Fields {
             }
         }
         lost.extend(other.iter().filter(is_lacking).map(|(column, _)| column));
+        for (field, kind) in self.last_types() {
+            if earlier.types.get(&field).is_some_and(|earlier| *earlier != kind) {
+                lost.insert(field.0);
+                reshaped.insert(field.0);
+            }
+        }
         let lost_columns = sorted(lost);
         let mut changed = self
             .columns_where(since, |versions| versions.iter().all(|it| it.snapshots.start > since && !is_copy(it.id)));
@@ -148,6 +162,18 @@ impl Fields {
         let (parents, last) = (self.parents(), self.last_columns());
         let plain = self.columns().filter(|it| it.snapshots.end > snapshot && !parents.contains(&it.id));
         plain.filter_map(|it| Some((&it.name, *last.get(&it.id)?))).filter(|(old, new)| old != new).collect()
+    }
+
+    /// All integers count as one type, since a policy's SQL treats them alike.
+    fn last_types(&self) -> Types<'_> {
+        let last = self.versions.values().map(|versions| &versions[0]).filter(|it| it.snapshots.end == self.end);
+        let types = last.filter_map(|it| {
+            let is_integer =
+                it.kind.trim_start_matches('u').strip_prefix("int").is_some_and(|bits| bits.parse::<u8>().is_ok());
+            let column = &self.versions.get(&self.column_of(it.id))?[0].name;
+            Some(((column, &it.name), if is_integer { "int" } else { it.kind.as_str() }))
+        });
+        types.collect()
     }
 
     fn parents(&self) -> HashSet<u64> {
@@ -217,7 +243,13 @@ mod tests {
     fn fields(rows: &[(u64, &str, Range<u64>)]) -> Fields {
         let mut fields = Fields::default();
         for (id, name, snapshots) in rows.iter().cloned().chain([(1, "id", 0..NOW)]) {
-            fields.push(FieldVersion { id, parent: (id >= 10).then_some(id / 10), name: name.into(), snapshots });
+            fields.push(FieldVersion {
+                id,
+                parent: (id >= 10).then_some(id / 10),
+                name: name.into(),
+                kind: String::new(),
+                snapshots,
+            });
         }
         fields
     }

@@ -22,12 +22,12 @@ use crate::ffi::Instance;
 /// three scans do. A field has its parent's id in place of a uuid.
 const NAMES: &str =
     "SELECT kind, concat(current_database(), '.', current_schema(), '.') AS place, * EXCLUDE (kind) FROM (
-    SELECT 'schema' AS kind, schema_id AS id, 0 AS part, '' AS uuid, schema_name AS name, 0 AS since, 0 AS ended
-    FROM ducklake_schema
-    UNION ALL SELECT 'table', table_id, schema_id, table_uuid::VARCHAR, table_name, begin_snapshot,
+    SELECT 'schema' AS kind, schema_id AS id, 0 AS part, '' AS uuid, schema_name AS name, '' AS type, 0 AS since,
+    0 AS ended FROM ducklake_schema
+    UNION ALL SELECT 'table', table_id, schema_id, table_uuid::VARCHAR, table_name, '', begin_snapshot,
     coalesce(end_snapshot, -1) FROM ducklake_table
-    UNION ALL SELECT 'column', table_id, column_id, coalesce(parent_column::VARCHAR, ''), column_name, begin_snapshot,
-    coalesce(end_snapshot, -1) FROM ducklake_column)";
+    UNION ALL SELECT 'column', table_id, column_id, coalesce(parent_column::VARCHAR, ''), column_name, column_type,
+    begin_snapshot, coalesce(end_snapshot, -1) FROM ducklake_column)";
 const LATEST_VERSION: &str = "SELECT max(schema_version) FROM ducklake_snapshot";
 /// Transactions that are open at once may each see another version.
 const CACHED_VERSIONS: u64 = 8;
@@ -106,7 +106,7 @@ impl History {
         Ok(Arc::new(Self::new(loaded, cells.as_chunks().0)))
     }
 
-    fn new(loaded: Instant, rows: &[[String; 8]]) -> Self {
+    fn new(loaded: Instant, rows: &[[String; 9]]) -> Self {
         let mut rows: Vec<_> = rows.iter().collect();
         rows.sort_by_cached_key(|[.., since, _]| Reverse(since.parse::<u64>().ok()));
         let of_kind = |wanted: &'static str| rows.iter().filter(move |[kind, ..]| kind == wanted);
@@ -122,14 +122,14 @@ impl History {
 
         let mut history = Self { loaded, tables: HashMap::new(), holders: HashMap::new() };
         let snapshots = |since: &str, ended: &str| since.parse().unwrap_or(0)..ended.parse().unwrap_or(u64::MAX);
-        for [_, place, _, schema, uuid, name, since, ended] in of_kind("table") {
+        for [_, place, _, schema, uuid, name, _, since, ended] in of_kind("table") {
             let table = history.tables.entry(uuid.clone()).or_default();
             table.schema = schemas.get(&(place, schema)).map_or("", |name| name.as_str()).into();
             add(&mut table.names, name);
             table.periods.push((name.as_str().into(), snapshots(since, ended)));
             history.holders.entry((table.schema.clone(), name.as_str().into())).or_default().push(uuid.clone());
         }
-        for [_, place, id, field, parent, name, since, ended] in of_kind("column") {
+        for [_, place, id, field, parent, name, kind, since, ended] in of_kind("column") {
             let table = uuids.get(&(place, id)).and_then(|uuid| history.tables.get_mut(*uuid));
             let (Some(table), Ok(id)) = (table, field.parse()) else { continue };
             let (parent, snapshots) = (parent.parse().ok(), snapshots(since, ended));
@@ -137,7 +137,7 @@ impl History {
                 add(table.columns.entry(id).or_default(), name);
                 table.live_columns.extend((snapshots.end == u64::MAX).then_some(id));
             }
-            table.fields.push(FieldVersion { id, parent, name: name.as_str().into(), snapshots });
+            table.fields.push(FieldVersion { id, parent, name: name.as_str().into(), kind: kind.clone(), snapshots });
         }
         for table in history.tables.values_mut() {
             table.dropped_columns =
@@ -327,12 +327,12 @@ mod tests {
     fn of_tables(rows: &str, columns: &[[&str; 4]]) -> History {
         let cells: Vec<_> = rows.split_whitespace().collect();
         let rows = cells.as_chunks().0.iter().rev().enumerate().flat_map(|(since, [uuid, schema, name])| {
-            let table = ["table", "", uuid, schema, uuid, name, &since.to_string(), ""].map(str::to_owned);
-            [["schema", "", schema, "", "", schema, "0", ""].map(str::to_owned), table]
+            let table = ["table", "", uuid, schema, uuid, name, "", &since.to_string(), ""].map(str::to_owned);
+            [["schema", "", schema, "", "", schema, "", "0", ""].map(str::to_owned), table]
         });
-        let columns = columns
-            .iter()
-            .map(|[table, field, name, ended]| ["column", "", table, field, "", name, "0", ended].map(str::to_owned));
+        let columns = columns.iter().map(|[table, field, name, ended]| {
+            ["column", "", table, field, "", name, "", "0", ended].map(str::to_owned)
+        });
         History::new(Instant::now(), &rows.chain(columns).collect::<Vec<_>>())
     }
 

@@ -90,7 +90,9 @@ impl Verdict {
         if let Some((later, earlier)) = predecessors.renamed_columns.iter().find(is_lost) {
             return Err(Refusal::RenamedUnderPolicy(format!("{}.{later}", table.name), earlier.clone()));
         }
-        let mut covered = on_table.iter().filter_map(|mention| mention.column.as_ref());
+        // A staging name's holders are no versions of each other, and a copy is checked when it takes its original's name.
+        let is_staging = original_of(&table.name.table).is_some();
+        let mut covered = on_table.iter().filter_map(|mention| mention.column.as_ref()).filter(|_| !is_staging);
         covered.try_for_each(|column| check_rename_stands(table, predecessors, column))?;
         if self.is_outdated_for_its_name(table) { Err(Refusal::OutdatedName(table.name.clone())) } else { Ok(()) }
     }
@@ -176,8 +178,9 @@ impl Verdict {
             let is_covered = table.names_for(column).any(|name| mention.column.as_ref() == Some(name));
             let loses_cover = mention.column.as_ref() == Some(column) && !is_recorded;
             let breaks = match used {
-                // A covered column may go, since its values go with it, and stays covered in any type.
-                TableUse::DropColumn(_) | TableUse::ChangeType(_) => is_read && !is_covered,
+                // A covered column may go, since its values go with it.
+                TableUse::DropColumn(_) => is_read && !is_covered,
+                TableUse::ChangeType(_) => is_read,
                 TableUse::ChangeFields(_) => is_read || loses_cover,
                 _ => mention.words.contains(column) || loses_cover,
             };

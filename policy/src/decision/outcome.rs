@@ -70,7 +70,7 @@ pub enum Refusal {
         "stored SQL that the statement does not name cannot use {0}: look at the table's defaults, checks and sort keys"
     )]
     NotForStoredSql(String),
-    #[error("in that version of {0}, a struct that your row policy reads had other fields")]
+    #[error("in that version of {0}, a column that your row policy reads had another type, or other fields")]
     FormerFields(TableName),
     #[error("{0} was once {1}, whose columns have changed since, so your policies on {1} may not fit it")]
     OutdatedBackup(TableName, Name),
