@@ -3,6 +3,7 @@
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
 #include "duckdb/main/attached_database.hpp"
 #include "duckdb/main/database_manager.hpp"
+#include "duckdb/main/extension_helper.hpp"
 #include "duckdb/parser/expression/window_expression.hpp"
 #include "gates.hpp"
 #include "vtables.hpp"
@@ -15,17 +16,6 @@ namespace {
 bool IsRestricting(const Session *session) {
 	return session && session->restricted && session->asker != QOD_FOR_POLICY && !session->finds_everything &&
 	       (session->depth > 0 || session->sets_search_path);
-}
-
-optional_ptr<CatalogEntry> FindLoaded(ClientContext &context, CatalogType type, const string &name) {
-	auto &system = Catalog::GetSystemCatalog(context);
-	auto transaction = system.GetCatalogTransaction(context);
-	for (auto schema : {DEFAULT_SCHEMA, "pg_catalog"}) {
-		if (auto entry = system.GetSchema(transaction, schema).GetEntry(transaction, type, name)) {
-			return entry;
-		}
-	}
-	return nullptr;
 }
 
 // Every search path starts at the temporary schema, a view's and a default's too, so that is where built-ins are found.
@@ -49,7 +39,14 @@ optional_ptr<CatalogEntry> FindFirst(ClientContext &context, const Session *sess
 	case CatalogType::TABLE_FUNCTION_ENTRY:
 	case CatalogType::TYPE_ENTRY:
 		// The process may hold other databases, which share the class.
-		return context.db->ExtensionIsLoaded("qod")
+		if (!context.db->ExtensionIsLoaded("qod")) {
+			return nullptr;
+		}
+		if (auto found = FindBuiltIn(context, lookup.GetCatalogType(), lookup.GetEntryName())) {
+			return found;
+		}
+		// DuckDB would load an extension for the name only if nothing stored had it.
+		return Catalog::AutoLoadExtensionByCatalogEntry(*context.db, lookup.GetCatalogType(), lookup.GetEntryName())
 		           ? FindBuiltIn(context, lookup.GetCatalogType(), lookup.GetEntryName())
 				   : nullptr;
 	default: // DROP MACRO and DROP VIEW must find the stored one
@@ -201,12 +198,31 @@ void HookSchemas(Catalog &any) {
 } // namespace
 
 optional_ptr<CatalogEntry> FindBuiltIn(ClientContext &context, CatalogType type, const string &name) {
-	if (auto found = FindLoaded(context, type, name)) {
-		return found;
+	auto &system = Catalog::GetSystemCatalog(context);
+	auto transaction = system.GetCatalogTransaction(context);
+	for (auto schema : {DEFAULT_SCHEMA, "pg_catalog"}) {
+		if (auto entry = system.GetSchema(transaction, schema).GetEntry(transaction, type, name)) {
+			return entry;
+		}
 	}
-	// DuckDB would load an extension for the name only if nothing stored had it.
-	return Catalog::AutoLoadExtensionByCatalogEntry(*context.db, type, name) ? FindLoaded(context, type, name)
-	                                                                         : nullptr;
+	return nullptr;
+}
+
+bool IsBuiltInName(ClientContext &context, CatalogType type, const string &name) {
+	if (FindBuiltIn(context, type, name)) {
+		return true;
+	}
+	// By name, as the default in DuckDB's headers depends on how they are compiled.
+	Value autoloads;
+	if (type != CatalogType::MACRO_ENTRY ||
+	    (context.TryGetCurrentSetting("autoload_known_extensions", autoloads) && !autoloads.GetValue<bool>())) {
+		return false;
+	}
+	auto offers = ExtensionHelper::FindExtensionInFunctionEntries(name, EXTENSION_FUNCTIONS);
+	return std::any_of(offers.begin(), offers.end(), [](auto &offer) {
+		return offer.second == CatalogType::SCALAR_FUNCTION_ENTRY ||
+		       offer.second == CatalogType::AGGREGATE_FUNCTION_ENTRY || offer.second == CatalogType::MACRO_ENTRY;
+	});
 }
 
 bool IsWindowFunction(const string &name) {

@@ -220,6 +220,8 @@ BoundStatement BindThroughGates(Session &session, Binder &parent, SQLStatement &
 
 // catalog_hooks.cpp
 optional_ptr<CatalogEntry> FindBuiltIn(ClientContext &context, CatalogType type, const string &name);
+// For a scalar macro, that includes the functions of extensions that DuckDB would load on demand.
+bool IsBuiltInName(ClientContext &context, CatalogType type, const string &name);
 // DuckDB has these in no catalog.
 bool IsWindowFunction(const string &name);
 void PutBuiltInsFirst(DatabaseInstance &instance);

@@ -98,8 +98,8 @@ bool IsMeant(Session &session, CatalogEntry &code, CatalogEntry &found) {
 		return false;
 	}
 	// A table's author may have dropped a namesake beside it, so that a writer gets one that is hidden from the author.
-	if (code.type == CatalogType::TABLE_ENTRY && IsTypeOrSequence(found)) {
-		return own[1] == other[1];
+	if (code.type == CatalogType::TABLE_ENTRY && IsTypeOrSequence(found) && session.asker == QOD_FOR_STORED_SQL) {
+		return own[1] == other[1] || code.Cast<TableCatalogEntry>().dependencies.Contains(found);
 	}
 	Scoped<bool> unrestricted(session.finds_everything, true);
 	// What was beside the code may be in the middle of a rebuild.

@@ -132,7 +132,7 @@ void Session::Require(CatalogEntry &entry, qod_use use) {
 	}
 	// `x.upper()` finds such a macro in a schema `x` before it takes `x` for a column, so only its whole name will do.
 	if (entry.type == CatalogType::MACRO_ENTRY && kind == QOD_MACRO && use == QOD_DESCRIBE &&
-	    FindBuiltIn(context, entry.type, entry.name) && !NamesInFull(entry)) {
+	    IsBuiltInName(context, entry.type, entry.name) && !NamesInFull(entry)) {
 		Ask(QOD_SHADOW, kind, use, NameOf(entry));
 	}
 }

@@ -233,7 +233,7 @@ private:
 	void NewName(qod_kind kind, CatalogType type, const Words &name) {
 		session.Require(kind, QOD_CREATE, name);
 		DefinesIn(name[0]);
-		if (FindBuiltIn(context, type, name[2]) || (kind == QOD_MACRO && IsWindowFunction(name[2]))) {
+		if (IsBuiltInName(context, type, name[2]) || (kind == QOD_MACRO && IsWindowFunction(name[2]))) {
 			session.Ask(QOD_SHADOW, kind, QOD_CREATE, name);
 		}
 	}

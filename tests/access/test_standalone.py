@@ -252,6 +252,7 @@ def test_a_default_gets_no_type_or_sequence_for_a_writer_that_it_did_not_for_its
         database.execute("CREATE SCHEMA own; CREATE TYPE pays AS ENUM ('HIDDEN'); CREATE SEQUENCE ids")
         database.execute("CREATE TABLE own.old (a BIGINT DEFAULT nextval('db.main.' || 'ids'))")
         database.execute("CREATE TABLE own.whole (a BIGINT DEFAULT nextval('main.ids'))")
+        database.execute("CREATE TYPE mood AS ENUM ('ok'); CREATE TABLE own.bare (mood mood DEFAULT 'ok'::mood)")
         grants = {"author": on("db", "*", schema="own", verb="ALL"), "etl": on("db", "*", schema="*", verb="ALL")}
         govern(database, tmp_path, {name: {"permissions": [grant]} for name, grant in grants.items()})
         author, etl = (login(database, name, "db") for name in grants)
@@ -265,4 +266,16 @@ def test_a_default_gets_no_type_or_sequence_for_a_writer_that_it_did_not_for_its
         with pytest.raises(duckdb.Error, match=r"would be taken from db\.main"):
             etl.execute("INSERT INTO own.t DEFAULT VALUES")
         assert etl.execute("INSERT INTO own.whole DEFAULT VALUES RETURNING a").fetchall() == [(1,)]
+        etl.execute("INSERT INTO own.bare DEFAULT VALUES")
+        assert etl.execute("FROM own.bare WHERE mood = 'ok'::mood").fetchall() == [("ok",)]
         assert author.execute("SELECT nextval('ids') FROM whole").fetchall() == [(1,)]
+
+
+def test_no_schema_gets_a_call_that_is_for_a_function_that_has_yet_to_be_loaded(tmp_path):
+    with contextlib.closing(embedded()) as database:
+        attach(database, "db")
+        database.execute("CREATE SCHEMA email; CREATE MACRO email.murmur3_32() AS 'planted'")
+        govern(database, tmp_path, {"etl": {"permissions": [on("db", "*", schema="*", verb="ALL")]}})
+        for sql in ("SELECT email.murmur3_32() FROM (SELECT 1 AS email)", "CREATE MACRO email.host() AS 1"):
+            with pytest.raises(duckdb.Error, match="name of a built-in function"):
+                login(database, "etl", "db").execute(sql)
