@@ -129,6 +129,8 @@ public:
 	qod_asker asker = QOD_FOR_USER;
 	bool has_barrier = false;
 	bool writes = false;
+	// It is an UPDATE or a MERGE, whose lookups do not tell its target from the tables that it reads.
+	bool updates = false;
 	// It puts an expression in a stored table's definition, which others will run.
 	bool stores_expression = false;
 	string text;

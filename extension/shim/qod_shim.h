@@ -44,6 +44,7 @@ typedef enum {
 	QOD_AMBIGUOUS_CALL, /* a macro in a call `x.f()` that has one meaning if x is a schema, and another if a column */
 	QOD_CODE_IN_INDEX, /* a table with an index that names a stored macro or type */
 	QOD_COMPUTED_NAME, /* a function that a table's definition gives a name that is not a literal */
+	QOD_CODE_IN_GENERATED_COLUMN, /* one that names a stored macro or type, in a table that is being defined */
 	QOD_SHADOW,       /* a stored object that has, or is to get, a built-in's name */
 	QOD_RENAME,       /* table, new name */
 	QOD_NEW_NAME,     /* the handles of the tables that are replaced, in one word; then as QOD_IDENTIFY, with the new name */

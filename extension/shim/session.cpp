@@ -127,7 +127,8 @@ void Session::Require(CatalogEntry &entry, qod_use use) {
 		}
 	}
 	// A write may bind its expressions along the session's path.
-	if (kind == QOD_TABLE && !entry.temporary && !ExpressionsOf(entry.Cast<TableCatalogEntry>()).empty()) {
+	if (kind == QOD_TABLE && (use == QOD_WRITE || updates) && !entry.temporary &&
+	    !ExpressionsOf(entry.Cast<TableCatalogEntry>()).empty()) {
 		stored_code.all.insert(entry);
 	}
 	// `x.upper()` finds such a macro in a schema `x` before it takes `x` for a column, so only its whole name will do.

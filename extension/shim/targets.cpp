@@ -45,6 +45,7 @@ public:
 		}
 		case StatementType::UPDATE_STATEMENT: {
 			auto &update = statement.Cast<UpdateStatement>();
+			session.updates = true;
 			return Returning(*update.table, update.returning_list);
 		}
 		case StatementType::DELETE_STATEMENT: {
@@ -53,6 +54,7 @@ public:
 		}
 		case StatementType::MERGE_INTO_STATEMENT: {
 			auto &merge = statement.Cast<MergeIntoStatement>();
+			session.updates = true;
 			OmitDefaults(merge);
 			return Returning(*merge.target, merge.returning_list);
 		}
@@ -300,6 +302,8 @@ private:
 	}
 
 	void Drop(DropInfo &info) {
+		// Dropping a foreign key's table changes the one that it refers to.
+		session.writes = true;
 		switch (info.type) {
 		case CatalogType::PREPARED_STATEMENT:
 			return;
@@ -343,6 +347,11 @@ private:
 		}
 		auto type = info.type == AlterType::SET_COLUMN_COMMENT ? CatalogType::TABLE_ENTRY : info.GetCatalogType();
 		auto entry = Target(type, info.catalog, info.schema, info.name, info.if_not_found);
+		if (entry) {
+			auto drops = info.type == AlterType::ALTER_TABLE &&
+			             info.Cast<AlterTableInfo>().alter_table_type == AlterTableType::REMOVE_COLUMN;
+			RequireBuiltInGeneratedColumns(*entry, drops ? info.Cast<RemoveColumnInfo>().removed_column : "");
+		}
 		// DuckDB would go by the columns that the view had for whoever bound it last.
 		if (entry && entry->type == CatalogType::VIEW_ENTRY && !entry->temporary &&
 		    info.type == AlterType::SET_COLUMN_COMMENT) {
@@ -414,8 +423,32 @@ private:
 	}
 
 	void NewColumn(const Words &table, const ColumnDefinition &column) {
-		column.Generated() ? LookUpIn(column.GeneratedExpression())
-		                   : NewDefault(table, HasDefault(column) ? &column.DefaultValue() : nullptr);
+		if (!column.Generated()) {
+			return NewDefault(table, HasDefault(column) ? &column.DefaultValue() : nullptr);
+		}
+		Scoped<StoredCode> named(session.stored_code, {});
+		LookUpIn(column.GeneratedExpression());
+		if (defines_stored_table && !session.stored_code.all.empty()) {
+			session.Ask(QOD_CODE_IN_GENERATED_COLUMN, {column.Name()});
+		}
+	}
+
+	// Any change of a native table binds them again as it runs: unwatched, and finding what is hidden from the user.
+	void RequireBuiltInGeneratedColumns(CatalogEntry &entry, const string &dropped = "") {
+		if (entry.type != CatalogType::TABLE_ENTRY || entry.temporary) {
+			return;
+		}
+		auto &table = entry.Cast<TableCatalogEntry>();
+		Scoped<qod_asker> stored_sql(session.asker, QOD_FOR_STORED_SQL);
+		Scoped<StoredCode> named(session.stored_code, {});
+		for (auto &column : table.GetColumns().Logical()) {
+			if (column.Generated() && !StringUtil::CIEquals(column.Name(), dropped)) {
+				BindOnColumns(binder, table, column.GeneratedExpression());
+			}
+			if (!session.stored_code.all.empty()) {
+				session.Ask(QOD_CODE_IN_GENERATED_COLUMN, {column.Name()});
+			}
+		}
 	}
 
 	// DuckDB binds it unwatched, and for an ALTER only as that runs, when it also finds what is hidden from the user.
@@ -557,9 +590,9 @@ private:
 			if (key.schema.empty() && StringUtil::CIEquals(key.table, table[2])) {
 				return;
 			}
-			for (auto use : {QOD_READ, QOD_ALTER}) {
-				Resolve(session, context, CatalogType::TABLE_ENTRY, {"", key.schema, key.table}, use);
-			}
+			Words parent {"", key.schema, key.table};
+			Resolve(session, context, CatalogType::TABLE_ENTRY, parent, QOD_READ);
+			RequireBuiltInGeneratedColumns(*Resolve(session, context, CatalogType::TABLE_ENTRY, parent, QOD_ALTER));
 		}
 	}
 

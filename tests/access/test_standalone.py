@@ -1,6 +1,7 @@
 """The extension alone, in a program that embeds DuckDB."""
 
 import contextlib
+from itertools import product
 
 import duckdb
 import pytest
@@ -116,7 +117,7 @@ def test_nothing_on_the_callers_path_takes_a_name_in_a_generated_column(tmp_path
         for write in ("DELETE FROM main.t", "UPDATE main.t SET a = 1", merge):
             with pytest.raises(duckdb.Error, match=r"cannot use .*half"):
                 etl.execute(f"{write} RETURNING *")
-        etl.execute("USE main; CREATE OR REPLACE TABLE new (a INT, b AS (half(a)))")
+        etl.execute("USE main; CREATE OR REPLACE TEMP TABLE new (a INT, b AS (half(a)))")
 
 
 def test_a_macro_beneath_a_generated_column_takes_nothing_from_beside_a_view(tmp_path):
@@ -279,3 +280,37 @@ def test_no_schema_gets_a_call_that_is_for_a_function_that_has_yet_to_be_loaded(
         for sql in ("SELECT email.murmur3_32() FROM (SELECT 1 AS email)", "CREATE MACRO email.host() AS 1"):
             with pytest.raises(duckdb.Error, match="name of a built-in function"):
                 login(database, "etl", "db").execute(sql)
+
+
+def test_no_definition_binds_stored_code_in_a_generated_column(tmp_path):
+    with contextlib.closing(embedded()) as database:
+        attach(database, "db")
+        database.execute("CREATE MACRO half(x) AS x; CREATE TYPE label AS VARCHAR")
+        stored = {"by_macro": "half(a)", "by_type": "a::label"}
+        for table, value in {**stored, "plain": "a + 1"}.items():
+            database.execute(f"CREATE TABLE {table} (a INT PRIMARY KEY, b AS ({value}))")
+        govern(database, tmp_path, {"etl": {"permissions": [on("db", "*", verb="ALL")]}})
+        etl = login(database, "etl", "db")
+        changes = (
+            "ALTER TABLE {0} ADD c INT",
+            "COMMENT ON COLUMN {0}.a IS ''",
+            "CREATE TABLE of_{0} (a INT REFERENCES {0} (a))",
+        )
+        for table, value in stored.items():
+            for sql in (f"CREATE TABLE new (a INT, b AS ({value}))", *(change.format(table) for change in changes)):
+                with pytest.raises(duckdb.Error, match=r"that are built in|cannot use"):
+                    etl.execute(sql)
+            etl.execute(f"ALTER TABLE {table} DROP b")
+        for table, change in product((*stored, "plain"), changes):
+            etl.execute(change.format(table))
+
+
+def test_the_defaults_of_a_table_that_is_only_read_hold_up_no_write(tmp_path):
+    with contextlib.closing(embedded()) as database:
+        attach(database, "db")
+        for schema in ("raw", "mart"):
+            database.execute(f"CREATE SCHEMA {schema}; USE {schema}; CREATE SEQUENCE ids")
+            database.execute("CREATE TABLE t (id INT DEFAULT nextval('ids'), a INT); INSERT INTO t (a) VALUES (7)")
+        govern(database, tmp_path, {"etl": {"permissions": [on("db", "*", schema="*", verb="ALL")]}})
+        load = "INSERT INTO mart.t (a) SELECT a FROM raw.t RETURNING *"
+        assert login(database, "etl", "db").execute(load).fetchall() == [(2, 7)]

@@ -61,6 +61,7 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
         (QOD_AMBIGUOUS_CALL, [_, _, _]) => Question::Refuse(Refusal::AmbiguousCall(table()?)),
         (QOD_CODE_IN_INDEX, [_, _, _]) => Question::Refuse(Refusal::CodeInIndex(table()?)),
         (QOD_COMPUTED_NAME, [function]) => Question::Refuse(Refusal::ComputedName((*function).into())),
+        (QOD_CODE_IN_GENERATED_COLUMN, [column]) => Question::Refuse(Refusal::CodeInGeneratedColumn((*column).into())),
         (QOD_SHADOW, [_, _, _]) => Question::May(Request::Shadow(object()?)),
         (QOD_RENAME, [_, _, _, to]) => Question::May(Request::Rename { from: object()?, to: (*to).into() }),
         (QOD_NEW_NAME, [replaced, table @ ..]) => {

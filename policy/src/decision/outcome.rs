@@ -102,6 +102,8 @@ pub enum Refusal {
     AmbiguousCall(TableName),
     #[error("an index of {0} can use only functions and types that are built in and loaded; drop any that uses others")]
     CodeInIndex(TableName),
+    #[error("the generated column {0} can use only functions and types that are built in; use a view for others")]
+    CodeInGeneratedColumn(Name),
     #[error("a default, a check or a generated column can give {0} the name of a sequence or a type only as a literal")]
     ComputedName(Name),
     #[error("{0} has the name of a built-in {1}, which a stored one cannot stand in for; give it another name")]
