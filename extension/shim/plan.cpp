@@ -77,16 +77,21 @@ void GuardFormerTypes(Session &session, TableCatalogEntry &table, Protection &pr
 	auto &today = table.catalog.GetEntry<TableCatalogEntry>(session.context, table.schema.name, table.name);
 	for (auto &column : table.GetColumns().Logical()) {
 		auto known_as = protection.ColumnAliases({column.Name()})[0];
-		auto has_fields = TypeVisitor::Contains(column.Type(), LogicalTypeId::STRUCT), is_retyped = false;
+		auto has_fields = TypeVisitor::Contains(column.Type(), LogicalTypeId::STRUCT), is_retyped = false,
+		     is_dropped = true;
 		Fields then = has_fields ? NestedFields(FieldOf(table, column)) : Fields(), now;
 		for (auto &each : today.GetColumns().Logical()) {
 			auto is_same = FieldOf(today, each).id == FieldOf(table, column).id;
 			if (is_same && has_fields) {
 				now = NestedFields(FieldOf(today, each));
 			}
-			is_retyped |=
-			    (is_same || StringUtil::CIEquals(each.Name(), known_as)) && IsOtherType(column.Type(), each.Type());
+			if (is_same || StringUtil::CIEquals(each.Name(), known_as)) {
+				is_dropped = false;
+				is_retyped |= IsOtherType(column.Type(), each.Type());
+			}
 		}
+		// Nothing tells which type a dropped column had in the end.
+		is_retyped |= is_dropped;
 		if (!has_fields && !is_retyped) {
 			continue;
 		}

@@ -72,7 +72,7 @@ pub struct Predecessors {
 }
 
 impl Predecessors {
-    /// Adds a table that the new one replaces in the same transaction.
+    /// Adds the table that the new one replaces.
     pub fn add_replaced(&mut self, table: &Table) {
         self.table_names.extend(table.other_names.iter().cloned());
         self.columns = table.columns.iter().map(|column| column.name.clone()).collect();

@@ -436,8 +436,13 @@ def test_a_policy_is_not_applied_to_an_earlier_type(lake):
     lake.set_policies(columnPolicies=[on("t", column="pay", action="mask", transformSql="pay // 100")])
     assert lake.sql("alice", f"SELECT t.pay, old.pay FROM t, t old AT (VERSION => {before})") == [(1, None)]
     assert "may not fit it" in lake.outcome("alice", "FROM t_old")
-    lake.set_policies(rowPolicies=[on("t", predicateSql="pay // 100 <> 1")])
-    wait_until(lambda: "had another type" in str(lake.outcome("alice", f"FROM t AT (VERSION => {before})")))
+    alter(lake, "t DROP pay")
+    assert lake.sql("alice", f"SELECT pay FROM t AT (VERSION => {before})") == [(None,)]
+    lake.sql("etl", "CREATE TABLE u AS SELECT 1 AS id, 187::DOUBLE AS pay")
+    before = snapshot(lake)
+    alter(lake, "u ADD pay__dbt_alter INT", "u DROP pay", "u RENAME pay__dbt_alter TO pay")
+    lake.set_policies(rowPolicies=[on("u", predicateSql="pay // 100 <> 1")])
+    wait_until(lambda: "had another type" in str(lake.outcome("alice", f"FROM u AT (VERSION => {before})")))
 
 
 @pytest.mark.parametrize("column", ["filename", "snapshot_id", "rowid", "file_index", "file_row_number"])
@@ -464,3 +469,35 @@ def test_earlier_backups_do_not_hold_up_the_next(lake):
     alter(lake, "t ADD note INT", "t DROP phone")
     rebuild("id, note")
     assert lake.sql("alice", "SELECT note FROM t") == []
+
+
+@pytest.mark.parametrize(
+    ("rename", "original", "policies"),
+    [
+        ("t RENAME TO u", "u", {"rowPolicies": [on("t", predicateSql="id = 1")]}),
+        ("t RENAME phone TO tel", "t", {"columnPolicies": [deny("*", "phone")]}),
+    ],
+)
+def test_no_rebuild_frees_a_table_that_is_protected_as_a_copy(lake, rename, original, policies):
+    lake.set_policies(**policies)
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", f"ALTER TABLE {rename}")
+    lake.sql("etl", f"CREATE TABLE {original}__tmp AS FROM {original}", f"ALTER TABLE {original}__tmp RENAME TO kept")
+    lake.sql("etl", "CREATE TABLE kept__dbt_tmp AS FROM kept", "ALTER TABLE kept RENAME TO kept__dbt_backup")
+    assert "would not protect" in lake.outcome("etl", "ALTER TABLE kept__dbt_tmp RENAME TO kept")
+
+
+@pytest.mark.parametrize(
+    ("changes", "column", "mask"),
+    [
+        (["RENAME pay TO old_pay"], "pay", "pay // 100"),
+        (["RENAME c.phone TO tel", "ADD c.phone VARCHAR"], "c", "struct_update(c, phone := '***')"),
+    ],
+)
+def test_no_rename_in_a_backup_hides_how_it_differs(lake, changes, column, mask):
+    lake.sql(
+        "etl", "CREATE TABLE t AS SELECT 187::DOUBLE AS pay, {phone: 'HIDDEN'} AS c", "ALTER TABLE t RENAME TO t_old"
+    )
+    lake.sql("etl", f"CREATE TABLE t AS SELECT pay::{'INT' if column == 'pay' else 'DOUBLE'} AS pay, c FROM t_old")
+    alter(lake, *(f"t_old {change}" for change in changes))
+    lake.set_policies(columnPolicies=[on("t", column=column, action="mask", transformSql=mask)])
+    assert "may not fit it" in lake.outcome("alice", "FROM t_old")

@@ -384,7 +384,7 @@ impl Guard {
     /// `table` is given under the name that it is to take.
     fn succession(&self, table: FoundTable, replaced: Vec<TableHandle>) -> Result<Request, Failure> {
         let mut predecessors = match table.lake {
-            Some(version) => self.history(&table.name.catalog, version)?.predecessors(&table.name, &table.uuid),
+            Some(version) => table.predecessors(&*self.history(&table.name.catalog, version)?),
             None => Predecessors::default(),
         };
         for replaced in replaced {

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use qod_policy::{Column, Name, Table, TableName, closure, original_of, staging_name, with_originals};
+use qod_policy::{Column, Name, Predecessors, Table, TableName, closure, original_of, staging_name, with_originals};
 
 use crate::lake::history::{CatalogVersion, History, with_later_names};
 
@@ -22,6 +22,25 @@ impl FoundTable {
     pub fn without_history(self) -> Table {
         let columns = self.columns.into_iter().map(|(column, _)| column).collect();
         Table { has_id: self.lake.is_some(), columns, ..Table::named(self.name, []) }
+    }
+
+    /// Of the name that it is to take. The last may have been protected as the copy of another.
+    pub fn predecessors(&self, history: &History) -> Predecessors {
+        let mut predecessors = history.predecessors(&self.name, &self.uuid);
+        let copy = history.copy_that_had(&self.name, &self.uuid).filter(|_| original_of(&self.name.table).is_none());
+        let copy = copy.and_then(|uuid| {
+            let own = history.table(uuid)?;
+            let columns = own.fields.last_columns().into_iter().map(|(id, name)| (Column::new(name.clone()), Some(id)));
+            let found =
+                Self { name: self.name.clone(), lake: self.lake, uuid: uuid.to_owned(), columns: columns.collect() };
+            let mut copy = found.with_history(history)?;
+            copy.other_names.retain(|name| !own.names.contains(name));
+            Some(copy)
+        });
+        if let Some(copy) = copy {
+            predecessors.add_replaced(&copy);
+        }
+        predecessors
     }
 
     /// `None` if the history lacks a table that has been committed.

@@ -28,8 +28,8 @@ pub struct Fields {
 /// Each column with the path of each of its fields.
 type Shape = HashMap<Name, HashSet<Vec<Name>>>;
 
-/// By the name of a column, and that of the column or of a field in it.
-type Types<'a> = HashMap<(&'a Name, &'a Name), &'a str>;
+/// By the name of a column, and that of a field in it.
+type Types<'a> = HashMap<(&'a Name, Option<&'a Name>), &'a str>;
 
 /// What a name's holder is compared with.
 struct Baseline<'a> {
@@ -39,7 +39,7 @@ struct Baseline<'a> {
     renames: HashSet<(&'a Name, &'a Name)>,
     /// Empty for a copy of another table, which may have changed them on purpose.
     types: Types<'a>,
-    /// Those in the shape that have gone to other columns.
+    /// Those in the shape that have gone to other columns, or whose fields' names may have.
     reused: Vec<&'a Name>,
 }
 
@@ -88,12 +88,16 @@ impl Fields {
             return Vec::new();
         }
         let then = then.min(source.end.saturating_sub(1));
+        let is_changed_field = |versions: &[FieldVersion]| {
+            let (latest, mut since) = (&versions[0], versions.iter().filter(|it| it.snapshots.end > then));
+            latest.parent.is_some() && since.any(|it| it.name != latest.name || latest.snapshots.end < source.end)
+        };
         let mut earlier = Baseline {
             shape: source.shape_at(then),
             names: self.columns().filter(|it| it.snapshots.end > then).map(|it| &it.name).collect(),
             renames: self.renames_after(then),
-            types: if std::ptr::eq(self, source) { self.last_types() } else { Types::new() },
-            reused: source.names_reused_after(then).collect(),
+            types: if std::ptr::eq(self, source) { self.last_types(then) } else { Types::new() },
+            reused: source.names_reused_after(then).chain(source.columns_where(then, is_changed_field)).collect(),
         };
         let mut successors = Vec::new();
         for (holder, since) in holders {
@@ -138,7 +142,7 @@ impl Fields {
             }
         }
         lost.extend(other.iter().filter(is_lacking).map(|(column, _)| column));
-        for (field, kind) in self.last_types() {
+        for (field, kind) in self.last_types(self.end.saturating_sub(1)) {
             if earlier.types.get(&field).is_some_and(|earlier| *earlier != kind) {
                 lost.insert(field.0);
                 reshaped.insert(field.0);
@@ -164,16 +168,19 @@ impl Fields {
         plain.filter_map(|it| Some((&it.name, *last.get(&it.id)?))).filter(|(old, new)| old != new).collect()
     }
 
-    /// All integers count as one type, since a policy's SQL treats them alike.
-    fn last_types(&self) -> Types<'_> {
-        let last = self.versions.values().map(|versions| &versions[0]).filter(|it| it.snapshots.end == self.end);
-        let types = last.filter_map(|it| {
-            let is_integer =
-                it.kind.trim_start_matches('u').strip_prefix("int").is_some_and(|bits| bits.parse::<u8>().is_ok());
-            let column = &self.versions.get(&self.column_of(it.id))?[0].name;
-            Some(((column, &it.name), if is_integer { "int" } else { it.kind.as_str() }))
-        });
-        types.collect()
+    /// The type of each in the end, under each name that its column has had from a snapshot on. All integers count as one,
+    /// since a policy's SQL treats them alike.
+    fn last_types(&self, snapshot: u64) -> Types<'_> {
+        let mut types = Types::new();
+        for field in self.versions.values().map(|versions| &versions[0]).filter(|it| it.snapshots.end == self.end) {
+            let bits = field.kind.trim_start_matches('u').strip_prefix("int");
+            let kind = if bits.is_some_and(|bits| bits.parse::<u8>().is_ok()) { "int" } else { field.kind.as_str() };
+            let columns = self.versions.get(&self.column_of(field.id)).into_iter().flatten();
+            for column in columns.filter(|it| it.snapshots.end > snapshot) {
+                types.insert((&column.name, field.parent.map(|_| &field.name)), kind);
+            }
+        }
+        types
     }
 
     fn parents(&self) -> HashSet<u64> {
@@ -266,7 +273,7 @@ mod tests {
     fn a_successor_differs_if_it_has_lacked_a_column_at_any_time_since_it_took_the_name() {
         let phone = [(2, "phone", 0..NOW)];
         assert_eq!(differences(&phone, &[(3, "added", 7..NOW), (2, "phone", 4..NOW)]), None);
-        assert_eq!(differences(&phone, &[(2, "phone", 5..NOW), (2, "draft", 4..5)]), None);
+        assert_eq!(differences(&phone, &[(2, "phone", 4..NOW), (2, "draft", 3..4)]), None);
         let at_once = [(3, "phone", 5..NOW), (2, "tel", 5..NOW), (2, "phone", 4..5)];
         assert_eq!(differences(&phone, &at_once).unwrap(), ["phone tel", "phone"]);
         assert_eq!(differences(&phone, &[(2, "tel", 5..NOW)]).unwrap(), ["tel", "phone"]);

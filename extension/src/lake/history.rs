@@ -211,6 +211,14 @@ impl History {
         own.fields.successors(&name.table, &holders, &source.fields, then)
     }
 
+    /// The uuid of the last other table with the name, if that came to it as a staging copy of another.
+    pub fn copy_that_had(&self, name: &TableName, other_than: &str) -> Option<&str> {
+        let uuid = self.holders.get(&(name.schema.clone(), name.table.clone()))?.iter().find(|it| *it != other_than)?;
+        let names = &self.table(uuid)?.names;
+        let is_copy = |at: usize| original_of(&names[at]).is_some_and(|original| !names[..at].contains(&original));
+        (names.iter().position(|had| *had == name.table)? + 1..names.len()).any(is_copy).then_some(uuid)
+    }
+
     /// For the table with the uuid `taker`, which is to get `name`. An earlier name counts if a table gave it up on its
     /// way to this one.
     pub fn predecessors(&self, name: &TableName, taker: &str) -> Predecessors {
