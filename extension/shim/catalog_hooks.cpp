@@ -140,6 +140,10 @@ void HookEntries(SchemaCatalogEntry &any) {
 		if (entry && lookup.GetCatalogType() == CatalogType::SCALAR_FUNCTION_ENTRY && IsStoredCode(*entry)) {
 			RefuseUnnamedMacro(*transaction.context, session.get(), *entry);
 		}
+		if (entry && entry->type == CatalogType::TYPE_ENTRY && !entry->internal && session &&
+		    !session->takes_built_in_types.empty()) {
+			session->Ask(QOD_COMPUTED_NAME, {session->takes_built_in_types});
+		}
 		if (session && (session->depth > 0 || session->policy)) {
 			NoteStep(*session, *schema, lookup, entry);
 		}

@@ -133,6 +133,8 @@ public:
 	bool updates = false;
 	// It puts an expression in a stored table's definition, which others will run.
 	bool stores_expression = false;
+	// The function in such an expression whose literals are being bound, and may name no other types.
+	string takes_built_in_types;
 	string text;
 	// It has looked up a table whose defaults the user may not see.
 	bool hides_defaults = false;

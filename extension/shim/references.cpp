@@ -10,6 +10,8 @@
 #include "duckdb/parser/parsed_expression_iterator.hpp"
 #include "duckdb/parser/query_node/list.hpp"
 #include "duckdb/parser/tableref/list.hpp"
+#include "duckdb/planner/binder.hpp"
+#include "duckdb/planner/expression_binder.hpp"
 
 namespace qod {
 
@@ -27,13 +29,33 @@ bool IsLiteral(const unique_ptr<ParsedExpression> &argument) {
 	return argument->GetExpressionClass() == ExpressionClass::CONSTANT;
 }
 
+// DuckDB fills such a part in from the search path.
+bool HasEmptyPart(const ParsedExpression &name) {
+	return StringUtil::Contains("." + StringUtil::Replace(name.Cast<ConstantExpression>().value.ToString(), "\"", ""),
+	                            "..");
+}
+
+// DuckDB looks for the types in such a call's literals unwatched, and along the path of whichever session binds it.
+void RequireBuiltInTypes(Session &session, const FunctionExpression &call) {
+	auto copy = call.Copy();
+	auto &alone = copy->Cast<FunctionExpression>();
+	if (NAMING_TYPES.count(call.function_name)) {
+		alone.catalog = alone.schema = "";
+		alone.children.erase(alone.children.begin(), alone.children.end() - 1);
+		alone.children.insert(alone.children.begin(), make_uniq<ConstantExpression>(Value("null")));
+	}
+	Scoped<string> checking(session.takes_built_in_types, call.function_name);
+	auto binder = Binder::CreateBinder(session.context);
+	ExpressionBinder(*binder, session.context).Bind(copy);
+}
+
 } // namespace
 
 bool ComputesName(const FunctionExpression &call, CatalogType of) {
 	auto &name = call.function_name;
 	auto ends_in_literal = !call.children.empty() && IsLiteral(call.children.back());
 	if (of == CatalogType::SEQUENCE_ENTRY) {
-		return NAMING_SEQUENCES.count(name) && !ends_in_literal;
+		return NAMING_SEQUENCES.count(name) && (!ends_in_literal || HasEmptyPart(*call.children.back()));
 	}
 	auto has_only_literals = call.schema.empty() && std::all_of(call.children.begin(), call.children.end(), IsLiteral);
 	return NAMING_TYPES.count(name)
@@ -56,11 +78,13 @@ vector<unique_ptr<ParsedExpression>> ExpressionsOf(const TableCatalogEntry &tabl
 	return all;
 }
 
-void RefuseComputedName(const Session &session, const ParsedExpression &expression) {
+void RefuseComputedName(Session &session, const ParsedExpression &expression) {
 	if (expression.GetExpressionClass() == ExpressionClass::FUNCTION) {
 		auto &call = expression.Cast<FunctionExpression>();
 		if (ComputesName(call, CatalogType::SEQUENCE_ENTRY) || ComputesName(call, CatalogType::TYPE_ENTRY)) {
 			session.Ask(QOD_COMPUTED_NAME, {call.function_name});
+		} else if (NAMING_TYPES.count(call.function_name) || StringUtil::CIEquals(call.function_name, "make_type")) {
+			RequireBuiltInTypes(session, call);
 		}
 	}
 	ParsedExpressionIterator::EnumerateChildren(

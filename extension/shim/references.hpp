@@ -26,7 +26,7 @@ bool ComputesName(const FunctionExpression &call, CatalogType of);
 // Copies of its defaults, generated columns and checks.
 vector<unique_ptr<ParsedExpression>> ExpressionsOf(const TableCatalogEntry &table);
 // For those: such a name could be one thing for their author, and something hidden from them for a writer.
-void RefuseComputedName(const Session &session, const ParsedExpression &expression);
+void RefuseComputedName(Session &session, const ParsedExpression &expression);
 
 // DuckDB's own iterator knows nothing of a CTE's scope, and skips parts of a PIVOT and the version in time travel.
 class ReferenceList {

@@ -324,17 +324,17 @@ def test_no_older_copy_takes_a_later_name_of_its_original(lake):
 
 
 @pytest.mark.parametrize(
-    ("before", "after"),
-    [([], "CALL ducklake_expire_snapshots('sales', older_than => now())"), (["BEGIN"], "COMMIT")],
+    ("copy", "before", "after"),
+    [("t__tmp", [], "CALL ducklake_expire_snapshots('sales', older_than => now())"), ("next", ["BEGIN"], "COMMIT")],
 )
-def test_no_older_copy_takes_the_name_however_little_shows_of_its_source(lake, before, after):
+def test_no_older_copy_takes_the_name_however_little_shows_of_its_source(lake, copy, before, after):
     lake.sql("etl", f"CREATE TABLE t AS {ROWS}")
-    lake.sql("admin", *before, "CREATE TABLE t__tmp AS FROM t")
+    lake.sql("admin", *before, f"CREATE TABLE {copy} AS FROM t")
     lake.sql("etl", REBUILD.format("t"))
     lake.sql("admin", after)
     lake.set_policies(columnPolicies=[deny("t", "tel")])
     alter(lake, "t RENAME TO t__backup")
-    assert re.search(DOES_NOT_FIT, lake.outcome("etl", "ALTER TABLE t__tmp RENAME TO t"))
+    assert re.search(DOES_NOT_FIT, lake.outcome("etl", f"ALTER TABLE {copy} RENAME TO t"))
 
 
 def test_a_backup_that_gets_its_name_back_shows_no_version_that_the_policy_does_not_fit(lake):
@@ -351,7 +351,15 @@ def test_a_backup_that_gets_its_name_back_shows_no_version_that_the_policy_does_
 def test_rebuilds_go_on_while_a_hidden_column_goes_and_others_come(lake, new, old):
     lake.set_policies(columnPolicies=[deny("*", "phone")])
     lake.sql("etl", f"CREATE TABLE t AS {ROWS}")
-    for columns in ("1 AS phone", "1 AS added", "1 AS added", "1 AS added, 2 AS phone", "2 AS phone, 3 AS other"):
+    for columns in (
+        "1 AS phone",
+        "1 AS phone",
+        "'' AS phone",
+        "1 AS added",
+        "1 AS added",
+        "1 AS added, 2 AS phone",
+        "2 AS phone, 3 AS other",
+    ):
         lake.sql("etl", f"CREATE TABLE {new} AS SELECT 1 AS id, {columns}", f"DROP TABLE IF EXISTS {old}")
         alter(lake, f"t RENAME TO {old}", f"{new} RENAME TO t")
         assert lake.sql("alice", "SELECT id FROM t") == [(1,)]
@@ -395,9 +403,10 @@ def test_a_change_in_the_transaction_of_a_swap_or_a_copy_counts(lake):
     assert "may not fit it" in lake.outcome("etl", "ALTER TABLE t__tmp RENAME TO t")
 
 
-def test_a_staging_copy_does_not_commit_over_a_columns_rename(lake):
+@pytest.mark.parametrize("then", ["SELECT 1", "CREATE OR REPLACE TABLE t AS FROM t", "ALTER TABLE t RENAME TO u"])
+def test_a_staging_copy_does_not_commit_over_a_columns_rename(lake, then):
     lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "BEGIN", "CREATE TABLE t__tmp AS FROM t")
-    lake.sql("admin", RENAME)
+    lake.sql("admin", RENAME, then)
     assert "replaces or copies" in lake.outcome("etl", "COMMIT")
 
 

@@ -258,14 +258,20 @@ def test_a_default_gets_no_type_or_sequence_for_a_writer_that_it_did_not_for_its
         govern(database, tmp_path, {name: {"permissions": [grant]} for name, grant in grants.items()})
         author, etl = (login(database, name, "db") for name in grants)
         author.execute("USE own; CREATE TYPE pays AS ENUM ('x'); CREATE SEQUENCE ids; CREATE TABLE t (a VARCHAR)")
-        for value in ("nextval(if(true, 'ids', 'main.ids'))", "from_json('1', if(true, '\"INT\"', '\"pays\"'))"):
+        sequences = (f"nextval({name})" for name in ("if(true, 'ids', 'main.ids')", "'db..ids'", """'db."".ids'"""))
+        types = ("""if(true, '"INT"', '"pays"')""", """'"pays"'""", r"""'"\u0070ays"'""")
+        for value in (*sequences, *(f"from_json('null', {name})" for name in types)):
             with pytest.raises(duckdb.Error, match="only as a literal"):
                 author.execute(f"ALTER TABLE t ALTER a SET DEFAULT {value}")
         with pytest.raises(duckdb.Error, match="only as a literal"):
             etl.execute("INSERT INTO own.old DEFAULT VALUES")
-        author.execute("""ALTER TABLE t ALTER a SET DEFAULT typeof(from_json('null', '"pays"')); DROP TYPE pays""")
+        author.execute("""ALTER TABLE t ALTER a SET DEFAULT from_json('1', '"INT"'); INSERT INTO t DEFAULT VALUES""")
+        author.execute("ALTER TABLE t ALTER a SET DEFAULT typeof(NULL::pays)")
+        with pytest.raises(duckdb.DependencyException):
+            author.execute("DROP TYPE pays")
+        author.execute("ALTER TABLE t ALTER a SET DEFAULT nextval('ids')")
         with pytest.raises(duckdb.Error, match=r"would be taken from db\.main"):
-            etl.execute("INSERT INTO own.t DEFAULT VALUES")
+            etl.execute("INSERT INTO own.t VALUES (DEFAULT)")
         assert etl.execute("INSERT INTO own.whole DEFAULT VALUES RETURNING a").fetchall() == [(1,)]
         etl.execute("INSERT INTO own.bare DEFAULT VALUES")
         assert etl.execute("FROM own.bare WHERE mood = 'ok'::mood").fetchall() == [("ok",)]

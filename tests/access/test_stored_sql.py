@@ -144,6 +144,13 @@ def test_upkeep_runs_no_expression_of_a_sort_key(qod, request):
     assert "json_serialize_plan" in lake.outcome("etl", f"ALTER TABLE failing SET SORTED BY ({keys['probing']})")
 
 
+def test_a_sort_key_names_no_type_that_a_writer_could_have(lake):
+    lake.sql("author", "CREATE TABLE scratch.guesses (a VARCHAR)", "CREATE TEMP TYPE staff AS ENUM ('x')")
+    key = """list_contains(enum_range(from_json('null', '"staff"')), a)"""
+    assert 'no grant covers "staff"' in lake.outcome("author", f"ALTER TABLE scratch.guesses SET SORTED BY ({key})")
+    lake.sql("author", """ALTER TABLE scratch.guesses SET SORTED BY (from_json(a, '"INT"'))""")
+
+
 def test_a_default_reads_no_column_of_a_merges_source(lake):
     lake.sql("author", "CREATE OR REPLACE TABLE scratch.box (a INTEGER DEFAULT 0, b VARCHAR DEFAULT user)")
     merge = "MERGE INTO scratch.box t USING (SELECT 'HIDDEN' AS user) s ON false WHEN NOT MATCHED THEN INSERT "

@@ -28,8 +28,8 @@ pub struct Fields {
 /// Each column with the path of each of its fields.
 type Shape = HashMap<Name, HashSet<Vec<Name>>>;
 
-/// By the name of a column, and that of a field in it.
-type Types<'a> = HashMap<(&'a Name, Option<&'a Name>), &'a str>;
+/// By the name of a column, and the path of a field in it.
+type Types<'a> = HashMap<(&'a Name, Vec<&'a Name>), &'a str>;
 
 /// What a name's holder is compared with.
 struct Baseline<'a> {
@@ -175,9 +175,11 @@ impl Fields {
         for field in self.versions.values().map(|versions| &versions[0]).filter(|it| it.snapshots.end == self.end) {
             let bits = field.kind.trim_start_matches('u').strip_prefix("int");
             let kind = if bits.is_some_and(|bits| bits.parse::<u8>().is_ok()) { "int" } else { field.kind.as_str() };
+            let ancestors = successors(Some(field), |it| self.versions.get(&it.parent?)?.first());
+            let path: Vec<_> = ancestors.filter(|it| it.parent.is_some()).map(|it| &it.name).collect();
             let columns = self.versions.get(&self.column_of(field.id)).into_iter().flatten();
             for column in columns.filter(|it| it.snapshots.end > snapshot) {
-                types.insert((&column.name, field.parent.map(|_| &field.name)), kind);
+                types.insert((&column.name, path.clone()), kind);
             }
         }
         types
@@ -309,6 +311,22 @@ mod tests {
         let renamed = [(20, "tel", 7..NOW), (20, "phone", 0..7), (2, "contact", 0..NOW)];
         assert_eq!(differences(&[(20, "phone", 0..NOW), (2, "contact", 0..NOW)], &renamed).unwrap(), ["contact"; 2]);
         assert_eq!(fields(&renamed).former_fields(), HashMap::from([(2, vec!["phone".into()])]));
+    }
+
+    #[test]
+    fn fields_of_one_name_each_have_their_own_type() {
+        let rows = [(2, "pay"), (20, "base"), (200, "amount"), (21, "bonus"), (210, "amount")];
+        let typed = |base: &str, bonus: &str| {
+            let mut table = fields(&rows.map(|(id, name)| (id, name, 0..NOW)));
+            for (id, kind) in [(200, base), (210, bonus)] {
+                table.versions.get_mut(&id).unwrap()[0].kind = kind.to_owned();
+            }
+            table
+        };
+        let earlier = typed("float64", "int32");
+        let differs = |later: Fields| !earlier.successors(&"t".into(), &[(&later, 5)], &earlier, 5).is_empty();
+        assert!(!differs(typed("float64", "uint64")));
+        assert!(differs(typed("int32", "int32")) && differs(typed("float64", "float64")));
     }
 
     #[test]

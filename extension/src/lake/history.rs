@@ -182,12 +182,16 @@ impl History {
     pub fn changes_to_displaced(&self, name: &TableName, uuid: &str) -> Vec<Successor> {
         let Some(own) = self.table(uuid) else { return Vec::new() };
         let made = own.made();
-        let names = closure(vec![name.table.clone()], |later| {
+        let mut names = closure(vec![name.table.clone()], |later| {
             let held = name.sibling(later.clone());
             let holders = self.holders(&held, uuid).filter(|it| it.holds_after(later, made).is_some());
             let earlier = holders.flat_map(|it| it.names.iter().skip_while(|had| *had != later));
             earlier.filter(|had| original_of(had).is_none()).cloned().collect()
         });
+        // It comes the way that they did, so the tables behind it are its own successors.
+        if names[1..].contains(&own.names[0]) {
+            names.truncate(1);
+        }
         let changes = names.into_iter().map(|held| name.sibling(held)).flat_map(|held| {
             if own.names.contains(&held.table) {
                 return self.successors(&held, uuid);

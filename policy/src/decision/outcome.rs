@@ -104,7 +104,9 @@ pub enum Refusal {
     CodeInIndex(TableName),
     #[error("the generated column {0} can use only functions and types that are built in; use a view for others")]
     CodeInGeneratedColumn(Name),
-    #[error("a default, a check or a generated column can give {0} the name of a sequence or a type only as a literal")]
+    #[error(
+        "a table's definition can give {0} a name only as a literal, and only that of a sequence or a built-in type"
+    )]
     ComputedName(Name),
     #[error("{0} has the name of a built-in {1}, which a stored one cannot stand in for; give it another name")]
     Shadow(TableName, &'static str),
