@@ -126,7 +126,7 @@ fn fail_if_rebuild_is_stale(read: u64, new: u64) -> String {
          public.ducklake_table old JOIN public.ducklake_column c USING (table_id) \
          WHERE made.begin_snapshot = {new} AND c.end_snapshot > {read} AND c.end_snapshot < {new} \
          AND (old.end_snapshot = {new} OR (old.schema_id = made.schema_id AND coalesce(old.end_snapshot, {new}) > {read} \
-         AND lower(regexp_replace(made.table_name, '({}).*', '', 'i')) = lower(old.table_name)))) \
+         AND substring(lower(made.table_name) FROM '^(.*)(?:{})') = lower(old.table_name)))) \
          THEN RAISE '{COLUMNS_CHANGED}'; END IF; END$$;",
         STAGING_SUFFIXES.join("|")
     )
