@@ -39,6 +39,17 @@ def peak_mib(node):
     return int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{node.pid}/status").read_text())[1]) >> 10
 
 
+def test_a_statement_that_cannot_be_interrupted_costs_its_node_and_is_not_retried(site):
+    """The planner makes thousands of small lists of this constant, in one call.
+
+    This comes first: on a node that other statements have filled, a large allocation may fail before that.
+    """
+    with pytest.raises(dbapi.Error, match=r"ran out of memory \(memoryMib\).*this user's.*not retried"):
+        site.sql("SELECT len(list_transform(range(8000), lambda n: range(n, n + 2000)))")
+    assert site.metric("qod_statement_retries_total", "main") == 0
+    assert site.sql("SELECT 1") == [(1,)]
+
+
 @pytest.mark.parametrize(
     ("sql", "setting"),
     [
@@ -59,14 +70,6 @@ def test_a_statement_that_takes_too_much_fails_alone(site, node, sql, setting):
     assert peak_mib(node) < EXITS_AT + CODE
     bystander.commit()
     assert site.sql(f"SELECT len(range(500000)), count(*) FROM {table}") == [(500_000, 1)]
-
-
-def test_a_statement_that_cannot_be_interrupted_costs_its_node_and_is_not_retried(site):
-    """The planner makes thousands of small lists of this constant, in one call."""
-    with pytest.raises(dbapi.Error, match=r"ran out of memory \(memoryMib\).*this user's.*not retried"):
-        site.sql("SELECT len(list_transform(range(6000), lambda n: range(n, n + 2000)))")
-    assert site.metric("qod_statement_retries_total", "main") == 0
-    assert site.sql("SELECT 1") == [(1,)]
 
 
 def test_a_batch_that_does_not_fit_is_refused_and_nothing_of_its_upload_is_stored(site, node):
