@@ -73,8 +73,8 @@ struct StoredCode {
 	// The same for each `schema.name` or `catalog.name`.
 	Names two_part_names;
 	reference_set_t<CatalogEntry> all;
-	// Each function that they call with something before its name.
-	Names dotted_calls;
+	// Each function that they call, and each that they call with something before its name.
+	Names calls, dotted_calls;
 	// The catalog and schema of each view or default that may call a macro, on whose path it puts them.
 	std::set<Words> calling_views;
 	// Those that work out names as they bind.
@@ -322,13 +322,15 @@ void RefuseCallOnColumn(Session &session, const Search &search);
 void RefuseCapturedName(Session &session, CatalogEntry &found, const QualifiedName &written);
 
 // targets.cpp
+void RequireTargets(Session &session, Binder &binder, SQLStatement &statement);
+
+// targets_expressions.cpp
 // Along the path that DuckDB gives a default of that table, and watched as `parent` is.
 void BindDefault(Binder &parent, const Words &table, const ParsedExpression &value);
 // Along the session's path, with the table's columns in scope, as DuckDB binds it unwatched while a statement runs.
 void BindOnColumns(Binder &parent, TableCatalogEntry &table, const ParsedExpression &expression);
 // Of its generated columns too.
 vector<LogicalType> TypesOf(const TableCatalogEntry &table);
-void RequireTargets(Session &session, Binder &binder, SQLStatement &statement);
 
 // lookup.cpp
 // Finds an entry as DuckDB would, and reports it. Whether it exists shows only if a grant covers its name.

@@ -63,10 +63,10 @@ bool ComputesName(const FunctionExpression &call, CatalogType of) {
 			   : (READERS.count(name) || StringUtil::CIEquals(name, "make_type")) && !has_only_literals;
 }
 
-vector<unique_ptr<ParsedExpression>> ExpressionsOf(const TableCatalogEntry &table) {
+vector<unique_ptr<ParsedExpression>> ExpressionsOf(const TableCatalogEntry &table, const string &except_column) {
 	vector<unique_ptr<ParsedExpression>> all;
 	for (auto &column : table.GetColumns().Logical()) {
-		if (column.Generated() || HasDefault(column)) {
+		if ((column.Generated() || HasDefault(column)) && !StringUtil::CIEquals(column.Name(), except_column)) {
 			all.push_back((column.Generated() ? column.GeneratedExpression() : column.DefaultValue()).Copy());
 		}
 	}

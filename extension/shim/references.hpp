@@ -24,7 +24,7 @@ struct Reference {
 // Whether a call takes the name of a sequence, or of a type, from something other than a literal.
 bool ComputesName(const FunctionExpression &call, CatalogType of);
 // Copies of its defaults, generated columns and checks.
-vector<unique_ptr<ParsedExpression>> ExpressionsOf(const TableCatalogEntry &table);
+vector<unique_ptr<ParsedExpression>> ExpressionsOf(const TableCatalogEntry &table, const string &except_column = "");
 // For those: such a name could be one thing for their author, and something hidden from them for a writer.
 void RefuseComputedName(Session &session, const ParsedExpression &expression);
 

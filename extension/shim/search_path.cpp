@@ -24,6 +24,21 @@ string Key(CatalogType type, const string &name) {
 	return (is_view ? "view " : is_scalar ? "macro " : "table macro ") + name;
 }
 
+// `code`, and all that calls it at any depth, and so may have given it a name to look up.
+reference_set_t<CatalogEntry> WithCallers(StoredCode &seen, reference_set_t<CatalogEntry> code) {
+	vector<reference<CatalogEntry>> pending(code.begin(), code.end());
+	while (!pending.empty()) {
+		CatalogEntry &called = pending.back();
+		pending.pop_back();
+		for (auto &caller : seen.calls[Key(called.type, called.name)]) {
+			if (code.insert(caller).second) {
+				pending.push_back(caller);
+			}
+		}
+	}
+	return code;
+}
+
 // Whether a call that `found` takes, with one more argument, has between `least` and `most` of them.
 bool TakesOneLess(CatalogEntry &found, idx_t least, idx_t most) {
 	auto &overloads = found.Cast<ScalarMacroCatalogEntry>().macros;
@@ -72,7 +87,7 @@ void RefuseAmbiguousCall(Session &session, CatalogEntry &found) {
 	}
 	auto &seen = session.stored_code;
 	places.insert(seen.calling_views.begin(), seen.calling_views.end());
-	for (auto &callers : {seen.dotted_calls[name[2]], seen.naming_anything}) {
+	for (auto &callers : {seen.dotted_calls[name[2]], WithCallers(seen, seen.naming_anything)}) {
 		for (auto &code : callers) {
 			places.insert({NameOf(code)[0], NameOf(code)[1]});
 		}
@@ -191,7 +206,7 @@ void RefuseCapture(Session &session, CatalogEntry &found, bool is_along_path, co
 			refuse(code);
 		}
 	}
-	for (auto &code : NamingAny(seen, found.type)) {
+	for (auto &code : WithCallers(seen, NamingAny(seen, found.type))) {
 		if ((could_have_searched(code) || lacks_catalog(code)) && !IsMeant(session, code, found)) {
 			refuse(code);
 		}
@@ -229,6 +244,9 @@ void NoteNames(Session &session, CatalogEntry &code) {
 	for (auto &[written, type] : references.all) {
 		if (IsBare(session.context, written, type)) {
 			seen.bare_names[Key(type, written[2])].insert(code);
+		}
+		if (type != CatalogType::TABLE_ENTRY) {
+			seen.calls[Key(type, written[2])].insert(code);
 		}
 		if (written[0].empty() && !written[1].empty()) {
 			seen.two_part_names[Key(type, written[1] + "." + written[2])].insert(code);

@@ -320,3 +320,28 @@ def test_the_defaults_of_a_table_that_is_only_read_hold_up_no_write(tmp_path):
         govern(database, tmp_path, {"etl": {"permissions": [on("db", "*", schema="*", verb="ALL")]}})
         load = "INSERT INTO mart.t (a) SELECT a FROM raw.t RETURNING *"
         assert login(database, "etl", "db").execute(load).fetchall() == [(2, 7)]
+
+
+def test_a_new_columns_default_runs_nothing_from_beside_its_table(tmp_path):
+    with contextlib.closing(embedded()) as database:
+        attach(database, "db")
+        database.execute("CREATE MACRO half(x) AS 1; CREATE MACRO outer_half(x) AS half(x); CREATE SCHEMA own")
+        database.execute("CREATE SEQUENCE own.calls; CREATE MACRO own.half(x) AS nextval('own.calls')")
+        database.execute("CREATE TABLE own.t AS SELECT 1 AS id")
+        govern(database, tmp_path, {"etl": {"permissions": [on("db", "*", schema="*", verb="ALL")]}})
+        with pytest.raises(duckdb.Error, match=r"db\.own"):
+            login(database, "etl", "db").execute("ALTER TABLE own.t ADD b BIGINT DEFAULT main.outer_half(1)")
+        assert database.execute("SELECT nextval('own.calls')").fetchall() == [(1,)]
+
+
+def test_no_change_of_a_table_binds_a_macro_in_its_defaults_or_checks(tmp_path):
+    with contextlib.closing(embedded()) as database:
+        attach(database, "db")
+        database.execute("CREATE MACRO half(x) AS x; CREATE TABLE checked (a INT CHECK (half(a) > 0))")
+        database.execute("CREATE TABLE defaulted (a INT DEFAULT half(1), b VARCHAR DEFAULT lower('B'))")
+        govern(database, tmp_path, {"etl": {"permissions": [on("db", "*", verb="ALL")]}})
+        etl = login(database, "etl", "db")
+        for table in ("checked", "defaulted"):
+            with pytest.raises(duckdb.Error, match=r"cannot use .*half"):
+                etl.execute(f"ALTER TABLE {table} ADD c INT")
+        etl.execute("ALTER TABLE defaulted ALTER a DROP DEFAULT; ALTER TABLE defaulted ADD c INT")

@@ -393,3 +393,17 @@ def test_a_new_view_tells_nothing_of_a_hidden_table_that_its_macro_reads(qod, la
     qod.apply(manifest([tenant("stored")], user("stored", "clerk", *grants)))
     lake.sql("clerk", "USE scratch", "CREATE MACRO salaries() AS TABLE SELECT 1 AS hidden")
     assert 'no grant covers "payroll"' in lake.outcome("clerk", "CREATE VIEW desk.v AS SELECT hidden FROM salaries()")
+
+
+def test_a_name_that_is_given_to_a_helper_macro_takes_no_planted_view(lake):
+    lake.sql("etl", "CREATE SCHEMA helpers", "CREATE SCHEMA billing", "CREATE TABLE billing.levies AS SELECT 1")
+    lake.sql("etl", "CREATE MACRO helpers.rows_of(t) AS TABLE FROM query_table(t)", "USE billing")
+    lake.sql("etl", "CREATE MACRO helpers.by_way_of(t) AS TABLE FROM helpers.rows_of(t)")
+    lake.sql("etl", "CREATE MACRO due() AS TABLE FROM helpers.by_way_of('levies')")
+    lake.sql("etl", "CREATE VIEW passed AS FROM helpers.rows_of('levies')", "USE main")
+    lake.sql("builder", "CREATE VIEW main.levies AS SELECT 2")
+    for sql in ("FROM billing.due()", "FROM helpers.rows_of('billing.levies'), billing.due()"):
+        assert "would be taken from sales.main" in lake.outcome("etl", sql), sql
+    assert lake.sql("etl", "FROM billing.passed") == [(1,)]
+    lake.sql("etl", "ALTER TABLE billing.levies RENAME TO levies__dbt_backup")
+    assert "would be taken from sales.main" in lake.outcome("admin", "FROM billing.passed")

@@ -1,0 +1,198 @@
+// Reports the names in expressions that DuckDB binds on binders of its own, which nothing watches.
+#include "duckdb/catalog/catalog_entry/scalar_macro_catalog_entry.hpp"
+#include "duckdb/function/scalar_macro_function.hpp"
+#include "duckdb/parser/constraints/list.hpp"
+#include "duckdb/parser/expression/cast_expression.hpp"
+#include "duckdb/parser/expression/function_expression.hpp"
+#include "duckdb/parser/parsed_expression_iterator.hpp"
+#include "duckdb/planner/expression_binder/constant_binder.hpp"
+#include "targets.hpp"
+
+namespace qod {
+
+void Targets::Returning(const TableRef &target, const vector<unique_ptr<ParsedExpression>> &returned) {
+	if (!returned.empty() && target.type == TableReferenceType::BASE_TABLE) {
+		Returning(*Written(target.Cast<BaseTableRef>()), returned);
+	}
+}
+
+// DuckDB binds the list unwatched, and the generated columns in it too.
+void Targets::Returning(CatalogEntry &table, const vector<unique_ptr<ParsedExpression>> &returned) {
+	ReferenceList generated;
+	if (!returned.empty() && table.type == CatalogType::TABLE_ENTRY && !table.temporary) {
+		generated.Add(table);
+	}
+	RefuseMacros(table, generated);
+	LookUpIn(returned);
+}
+
+void Targets::RefuseMacros(CatalogEntry &table, const ReferenceList &in_definition) {
+	for (auto &[name, type] : in_definition.all) {
+		if (!FindBuiltIn(context, type, name[2])) {
+			session.RequireForStoredSQL(QOD_OBJECT, QOD_MACRO, {NameOf(table)[0], NameOf(table)[1], name[2]});
+		}
+	}
+}
+
+// DuckDB would paste a default in place of the word DEFAULT, where a word in it such as `user` can find a column of
+// the source. A column that is left out gets its default with nothing in scope.
+void Targets::OmitDefaults(MergeIntoStatement &merge) {
+	auto is_default = [](auto &value) { return value->GetExpressionType() == ExpressionType::VALUE_DEFAULT; };
+	for (auto &condition : merge.actions) {
+		for (auto &action : condition.second) {
+			auto &names = action->insert_columns;
+			auto &values = action->expressions;
+			if (std::none_of(values.begin(), values.end(), is_default) ||
+			    merge.target->type != TableReferenceType::BASE_TABLE) {
+				continue;
+			}
+			auto table = Written(merge.target->Cast<BaseTableRef>());
+			if (table->type != CatalogType::TABLE_ENTRY) {
+				return;
+			}
+			auto &columns = table->Cast<TableCatalogEntry>().GetColumns();
+			if (names.empty()) {
+				for (auto &column : columns.Physical()) {
+					names.push_back(column.Name());
+				}
+			}
+			// A list that is wrong is left for DuckDB to refuse.
+			auto is_right = case_insensitive_set_t(names.begin(), names.end()).size() == names.size() &&
+			                names.size() == values.size();
+			for (auto i = is_right ? values.size() : 0; i-- > 0;) {
+				if (is_default(values[i]) && columns.ColumnExists(names[i])) {
+					names.erase_at(i);
+					values.erase_at(i);
+				}
+			}
+			action->default_values = values.empty();
+		}
+	}
+}
+
+// Whoever writes to the table, and upkeep, would run a sort key's code without having named it.
+void Targets::SortKey(const ParsedExpression &key) {
+	auto is_stored =
+	    key.GetExpressionClass() == ExpressionClass::FUNCTION &&
+	    !FindBuiltIn(context, CatalogType::SCALAR_FUNCTION_ENTRY, key.Cast<FunctionExpression>().function_name);
+	if (is_stored || key.GetExpressionClass() == ExpressionClass::SUBQUERY ||
+	    key.GetExpressionClass() == ExpressionClass::WINDOW) {
+		Unusual("SORTED BY with a macro, a window or a subquery");
+	}
+	ParsedExpressionIterator::EnumerateChildren(key, [&](const ParsedExpression &child) { SortKey(child); });
+}
+
+void Targets::NewColumn(const Words &table, const ColumnDefinition &column) {
+	if (!column.Generated()) {
+		return NewDefault(table, HasDefault(column) ? &column.DefaultValue() : nullptr);
+	}
+	Scoped<StoredCode> named(session.stored_code, {});
+	LookUpIn(column.GeneratedExpression());
+	if (defines_stored_table && !session.stored_code.all.empty()) {
+		session.Ask(QOD_CODE_IN_GENERATED_COLUMN, {column.Name()});
+	}
+}
+
+// DuckDB binds it unwatched, and for an ALTER only as that runs, when it also finds what is hidden from the user.
+void Targets::NewDefault(const Words &table, const ParsedExpression *value) {
+	if (!value) {
+		return;
+	}
+	LookUpIn(*value);
+	if (defines_stored_table && !value->HasParameter()) {
+		session.stored_code.calling_views.insert({table[0], table[1]});
+		BindDefault(binder, table, *value);
+	}
+}
+
+// Reports the macros and types that an expression names. Gate 1 covers the built-in functions.
+void Targets::LookUpIn(const ParsedExpression &expression) {
+	auto has_name = expression.GetExpressionClass() == ExpressionClass::FUNCTION ||
+	                (expression.GetExpressionClass() == ExpressionClass::CAST &&
+	                 expression.Cast<CastExpression>().cast_type.id() == LogicalTypeId::UNBOUND);
+	session.stores_expression |= has_name && defines_stored_table && session.restricted;
+	if (expression.GetExpressionClass() == ExpressionClass::FUNCTION) {
+		auto &call = expression.Cast<FunctionExpression>();
+		if (session.stores_expression) {
+			RefuseComputedName(session, call);
+		}
+		auto catalog = call.catalog, schema = call.schema;
+		Binder::BindSchemaOrCatalog(context, catalog, schema);
+		EntryLookupInfo function(CatalogType::SCALAR_FUNCTION_ENTRY, call.function_name, call);
+		auto entry = binder.GetCatalogEntry(catalog, schema, function, OnEntryNotFound::RETURN_NULL);
+		if (!entry) { // column.function()
+			entry = binder.GetCatalogEntry("", "", function, OnEntryNotFound::RETURN_NULL);
+		}
+		if (entry && entry->type == CatalogType::SCALAR_FUNCTION_ENTRY && session.stores_expression) {
+			session.RequireForStoredSQL(QOD_ENGINE, QOD_SCALAR, {entry->name});
+		}
+		if (entry && entry->type == CatalogType::MACRO_ENTRY && expanded.insert(entry.get()).second) {
+			for (auto &macro : entry->Cast<ScalarMacroCatalogEntry>().macros) {
+				LookUpIn(macro->Cast<ScalarMacroFunction>().expression);
+			}
+		}
+	} else if (expression.GetExpressionClass() == ExpressionClass::CAST) {
+		LookUpIn(expression.Cast<CastExpression>().cast_type);
+	}
+	ParsedExpressionIterator::EnumerateChildren(expression, [&](const ParsedExpression &child) { LookUpIn(child); });
+}
+
+void Targets::LookUpIn(const unique_ptr<ParsedExpression> &expression) {
+	if (expression) {
+		LookUpIn(*expression);
+	}
+}
+
+void Targets::LookUpIn(const vector<unique_ptr<ParsedExpression>> &expressions) {
+	for (auto &expression : expressions) {
+		LookUpIn(expression);
+	}
+}
+
+LogicalType Targets::LookUpIn(LogicalType type) {
+	try {
+		binder.BindLogicalType(type);
+	} catch (const CatalogException &) { // DuckDB also looks beside the table, and watches that lookup
+	}
+	return type;
+}
+
+void Targets::LookUpIn(Constraint &constraint, const Words &table) {
+	if (constraint.type == ConstraintType::CHECK) {
+		LookUpIn(constraint.Cast<CheckConstraint>().expression);
+	} else if (constraint.type == ConstraintType::FOREIGN_KEY) {
+		// A key probes the rows of the table that it refers to, and holds them in place.
+		auto &key = constraint.Cast<ForeignKeyConstraint>().info;
+		if (key.schema.empty() && StringUtil::CIEquals(key.table, table[2])) {
+			return;
+		}
+		Words parent {"", key.schema, key.table};
+		Resolve(session, context, CatalogType::TABLE_ENTRY, parent, QOD_READ);
+		RequireBuiltInExpressions(*Resolve(session, context, CatalogType::TABLE_ENTRY, parent, QOD_ALTER));
+	}
+}
+
+void BindDefault(Binder &parent, const Words &table, const ParsedExpression &value) {
+	auto binder = Binder::CreateBinder(parent.context, &parent, BinderType::VIEW_BINDER);
+	binder->EntryRetriever().SetSearchPath({{table[0], table[1]}, {table[0], DEFAULT_SCHEMA}});
+	auto copy = value.Copy();
+	ConstantBinder(*binder, parent.context, "DEFAULT value").Bind(copy);
+}
+
+void BindOnColumns(Binder &parent, TableCatalogEntry &table, const ParsedExpression &expression) {
+	auto binder = Binder::CreateBinder(parent.context, &parent, BinderType::VIEW_BINDER);
+	binder->bind_context.AddGenericBinding(binder->GenerateTableIndex(), table.name,
+	                                       table.GetColumns().GetColumnNames(), TypesOf(table));
+	auto copy = expression.Copy();
+	ExpressionBinder(*binder, parent.context).Bind(copy);
+}
+
+vector<LogicalType> TypesOf(const TableCatalogEntry &table) {
+	vector<LogicalType> types;
+	for (auto &column : table.GetColumns().Logical()) {
+		types.push_back(column.Type());
+	}
+	return types;
+}
+
+} // namespace qod
