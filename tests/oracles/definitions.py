@@ -65,8 +65,8 @@ class Statements:
 
     def __init__(self, rng):
         self.rng, self.steps = rng, []
-        # What alice last saw: her tables with their columns, and the latest snapshot.
-        self.tables, self.snapshot = {}, 1
+        # What alice last saw: her tables with their columns, those that she could read, and the latest snapshot.
+        self.tables, self.readable, self.snapshot = {}, [], 1
 
     def pick(self, *choices):
         choice = self.rng.choice(choices)
@@ -120,7 +120,7 @@ class Statements:
         )
 
     def read(self):
-        table = self.table()
+        table = self.pick(*self.readable) if self.readable and self.rng.random() < 0.5 else self.table()
         source, one, other = self.source(table), self.column(table), self.column(table)
         return self.pick(
             f"FROM {source}",

@@ -55,6 +55,8 @@ def test_no_definition_by_another_user_shows_hidden_data(qod, seed):
         for _ in range(STATEMENTS):
             if not statements.tables:
                 statements.tables = dict(lakes[0].sql("alice", LISTING))
+                counts = {it: lakes[0].outcome("alice", f"SELECT count(*) FROM {it}") for it in statements.tables}
+                statements.readable = sorted(table for table, count in counts.items() if isinstance(count, list))
                 [(statements.snapshot,)] = lakes[0].sql("alice", "FROM ducklake_current_snapshot('sales')")
             who, sql = statements.next()
             first, second = both(who, sql)
