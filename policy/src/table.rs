@@ -20,7 +20,7 @@ pub struct Table {
     pub is_name_recorded: bool,
     /// The other names that its id has had. A table never leaves its schema.
     pub other_names: Vec<Name>,
-    /// The tables that have had one of its names after it, or its original's, and have lacked some of its columns.
+    /// For each of its names, and its originals', whose other holders have lost some of its columns.
     pub successors: Vec<Successor>,
     pub columns: Vec<Column>,
     /// The names of its columns in other versions. The paths of its files can still hold their values.
@@ -49,13 +49,13 @@ pub struct Column {
     pub has_default: bool,
 }
 
-/// How a table has differed, at any time since it took its name, from an earlier holder of that or a staging copy.
+/// How the tables that have had a name differ from an earlier holder of it, or from a copy.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Successor {
     pub name: Name,
-    /// Its columns, dropped ones too, that the earlier table lacks or has in another way.
+    /// The names that have not meant the same column, with the same type and fields, in all of them.
     pub changed_columns: Vec<Name>,
-    /// The earlier table's columns that it has lacked, lacked a field of, or renamed or dropped a part of.
+    /// The earlier table's columns that they have lacked, renamed or dropped, whole or in part. There is at least one.
     pub lost_columns: Vec<Name>,
 }
 

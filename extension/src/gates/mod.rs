@@ -5,6 +5,8 @@ mod guard;
 mod links;
 mod record;
 mod report;
+#[cfg(test)]
+mod simulation;
 mod sources;
 mod tables;
 

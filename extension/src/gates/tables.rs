@@ -46,15 +46,12 @@ impl FoundTable {
     /// `None` if the history lacks a table that has been committed.
     pub fn with_history(mut self, history: &History) -> Option<Table> {
         let (mut other_names, mut absent_columns, mut is_name_recorded) = (Vec::new(), Vec::new(), false);
-        let (mut has_name, mut has_dropped_column) = (false, false);
         if !self.uuid.is_empty() {
             let own = history.table(&self.uuid)?;
             is_name_recorded = own.names.contains(&self.name.table);
-            has_name = own.names.first() == Some(&self.name.table);
             other_names.extend(own.names.iter().filter(|name| **name != self.name.table).cloned());
             let mut former_fields = own.fields.former_fields();
             let present: HashSet<_> = self.columns.iter().filter_map(|(_, field)| *field).collect();
-            has_dropped_column = present.iter().any(|field| own.has_dropped(*field));
             let absent = own.columns.keys().filter(|field| !present.contains(field));
             absent_columns
                 .extend(absent.flat_map(|field| [own.column_names(*field), own.names_in_its_place(*field)].concat()));
@@ -67,20 +64,15 @@ impl FoundTable {
                 column.history = names.filter(|names| *names != [column.name.clone()]).unwrap_or_default();
             }
         }
-        let uuid = std::mem::take(&mut self.uuid);
+        let (uuid, fields): (_, Vec<_>) =
+            (std::mem::take(&mut self.uuid), self.columns.iter().map(|it| it.1).collect());
         let mut table = Table { is_name_recorded, other_names, absent_columns, ..self.without_history() };
         inherit_from_original(&mut table, &uuid, history);
-        // A table may have got its name back only because it had dropped what this version has.
-        let successors_of = if has_dropped_column { History::all_successors } else { History::successors };
-        let successors =
-            table.names().flat_map(|name| successors_of(history, &table.name.sibling(name.clone()), &uuid));
-        let former_originals = table.names().filter_map(original_of).filter(|_| has_dropped_column);
-        let originals = table
-            .originals()
-            .chain(former_originals)
-            .flat_map(|name| history.originals(&table.name.sibling(name), &uuid));
-        let displaced = if has_name { Vec::new() } else { history.changes_to_displaced(&table.name, &uuid) };
-        table.successors = successors.chain(originals).chain(displaced).collect();
+        let columns: Vec<_> = table.columns.iter().map(|column| &column.name).zip(fields).collect();
+        let mut names = Vec::new();
+        table.names().flat_map(with_originals).for_each(|name| add(&mut names, name));
+        let successors = names.into_iter().filter_map(|it| history.successor(&table.name.sibling(it), &uuid, &columns));
+        table.successors = successors.collect();
         Some(table)
     }
 }

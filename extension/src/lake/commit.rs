@@ -4,7 +4,6 @@
 //! one commit at a time, so the batch belongs to the [`Expectations`] that [`checked`] is running under.
 
 use std::cell::RefCell;
-use std::mem;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -81,8 +80,9 @@ pub fn checked<T>(
     commit: impl FnOnce() -> T,
 ) -> (T, Outcome) {
     expected.policy_names.retain(|name| name.catalog == catalog.into());
-    let own = mem::take(&mut expected.defined).into_iter().filter(|name| name.catalog == catalog.into());
-    let definitions = own.map(|name| (name.clone(), connection.definition(&name).unwrap_or_else(|error| error)));
+    expected.defined.retain(|name| name.catalog == catalog.into());
+    let define = |name: &TableName| (name.clone(), connection.definition(name).unwrap_or_else(|error| error));
+    let definitions = expected.defined.iter().map(define);
     let (catalog, definitions) = (catalog.to_owned(), definitions.collect());
     *CURRENT.lock() = Some(Commit {
         finish,

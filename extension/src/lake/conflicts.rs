@@ -49,9 +49,10 @@ impl Expectations {
         sql += &history_is_whole(read, new);
         sql.extend(self.policy_names.iter().map(|name| fail_if_given_up(name, read)));
         sql.extend(self.followed_names.iter().map(|(schema, name)| fail_if_code_is_new(schema, name, read)));
-        sql + batch
-            + &["table", "view"].map(|kind| fail_if_renamed(kind, read, new)).concat()
-            + &fail_if_rebuild_is_stale(read, new)
+        sql += batch;
+        sql.extend(["table", "view"].map(|kind| fail_if_renamed(kind, read, new)));
+        sql.extend((!self.defined.is_empty()).then(|| fail_if_rebuild_is_stale(read, new)));
+        sql
     }
 }
 

@@ -11,9 +11,7 @@ use std::time::{Duration, Instant};
 
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
-use qod_policy::{
-    Name, Predecessors, Successor, TableName, closure, copied_column, metadata_catalog, original_of, renames,
-};
+use qod_policy::{Name, Predecessors, TableName, closure, copied_column, metadata_catalog, original_of, renames};
 
 use super::fields::{FieldVersion, Fields};
 use crate::ffi::Instance;
@@ -106,7 +104,7 @@ impl History {
         Ok(Arc::new(Self::new(loaded, cells.as_chunks().0)))
     }
 
-    fn new(loaded: Instant, rows: &[[String; 9]]) -> Self {
+    pub fn new(loaded: Instant, rows: &[[String; 9]]) -> Self {
         let mut rows: Vec<_> = rows.iter().collect();
         rows.sort_by_cached_key(|[.., since, _]| Reverse(since.parse::<u64>().ok()));
         let of_kind = |wanted: &'static str| rows.iter().filter(move |[kind, ..]| kind == wanted);
@@ -126,8 +124,11 @@ impl History {
             let table = history.tables.entry(uuid.clone()).or_default();
             table.schema = schemas.get(&(place, schema)).map_or("", |name| name.as_str()).into();
             add(&mut table.names, name);
-            table.periods.push((name.as_str().into(), snapshots(since, ended)));
-            history.holders.entry((table.schema.clone(), name.as_str().into())).or_default().push(uuid.clone());
+            let name = Name::from(name.as_str());
+            if table.periods_as(&name).next().is_none() {
+                history.holders.entry((table.schema.clone(), name.clone())).or_default().push(uuid.clone());
+            }
+            table.periods.push((name, snapshots(since, ended)));
         }
         for [_, place, id, field, parent, name, kind, since, ended] in of_kind("column") {
             let table = uuids.get(&(place, id)).and_then(|uuid| history.tables.get_mut(*uuid));
@@ -154,65 +155,6 @@ impl History {
     pub fn holders(&self, name: &TableName, other_than: &str) -> impl Iterator<Item = &TableHistory> {
         let uuids = self.holders.get(&(name.schema.clone(), name.table.clone())).into_iter().flatten();
         uuids.filter(move |uuid| *uuid != other_than).filter_map(|uuid| self.table(uuid))
-    }
-
-    /// The tables that have had the name since the one with this uuid gave it up, if they have lacked any of its columns.
-    pub fn successors(&self, name: &TableName, uuid: &str) -> Vec<Successor> {
-        let Some(own) = self.table(uuid) else { return Vec::new() };
-        let given_up = own.periods_as(&name.table).map(|it| it.end).max().filter(|end| *end < u64::MAX);
-        given_up.map(|then| self.compare_holders(name, uuid, own, then)).unwrap_or_default()
-    }
-
-    /// The same since each time that it gave the name up, even if it has it again.
-    pub fn all_successors(&self, name: &TableName, uuid: &str) -> Vec<Successor> {
-        let Some(own) = self.table(uuid) else { return Vec::new() };
-        let ends = own.periods_as(&name.table).map(|it| it.end).filter(|end| *end < u64::MAX);
-        ends.flat_map(|then| self.compare_holders(name, uuid, own, then)).collect()
-    }
-
-    /// The same for the name of its original, since it became a staging copy.
-    pub fn originals(&self, name: &TableName, uuid: &str) -> Vec<Successor> {
-        let Some(own) = self.table(uuid) else { return Vec::new() };
-        let as_copy = own.periods.iter().filter(|(had, _)| original_of(had).is_some()).map(|(_, it)| it.start);
-        as_copy.min().map(|then| self.compare_holders(name, uuid, own, then)).unwrap_or_default()
-    }
-
-    /// For a table that is to take a name: how the holders of that name, and of their earlier names, have changed since it
-    /// gave one up or was made.
-    pub fn changes_to_displaced(&self, name: &TableName, uuid: &str) -> Vec<Successor> {
-        let Some(own) = self.table(uuid) else { return Vec::new() };
-        let made = own.made();
-        let mut names = closure(vec![name.table.clone()], |later| {
-            let held = name.sibling(later.clone());
-            let holders = self.holders(&held, uuid).filter(|it| it.holds_after(later, made).is_some());
-            let earlier = holders.flat_map(|it| it.names.iter().skip_while(|had| *had != later));
-            earlier.filter(|had| original_of(had).is_none()).cloned().collect()
-        });
-        // It comes the way that they did, so the tables behind it are its own successors.
-        if names[1..].contains(&own.names[0]) {
-            names.truncate(1);
-        }
-        let changes = names.into_iter().map(|held| name.sibling(held)).flat_map(|held| {
-            if own.names.contains(&held.table) {
-                return self.successors(&held, uuid);
-            }
-            // It may be a copy of an older holder, and differ from that on purpose.
-            let older = self.holders(&held, uuid).filter(|it| it.made() <= made);
-            let source = older.filter_map(|it| Some((it, it.holds_after(&held.table, made)?))).min_by_key(|it| it.1);
-            let (earlier, then) = source.unwrap_or((own, made));
-            self.compare_holders(&held, uuid, earlier, then)
-        });
-        changes.map(|change| Successor { name: name.table.clone(), ..change }).collect()
-    }
-
-    /// Compares the tables that have had the name from the snapshot `then` on with the one with this uuid, which is `source`
-    /// or may be a copy of it.
-    fn compare_holders(&self, name: &TableName, uuid: &str, source: &TableHistory, then: u64) -> Vec<Successor> {
-        let holders = self.holders(name, uuid).filter_map(|it| Some((&it.fields, it.holds_after(&name.table, then)?)));
-        let mut holders: Vec<_> = holders.collect();
-        holders.sort_by_key(|(_, since)| *since);
-        let own = self.table(uuid).unwrap_or(source);
-        own.fields.successors(&name.table, &holders, &source.fields, then)
     }
 
     /// The uuid of the last other table with the name, if that came to it as a staging copy of another.
@@ -245,22 +187,13 @@ impl History {
 }
 
 impl TableHistory {
-    pub fn has_dropped(&self, field: u64) -> bool {
-        self.dropped_columns.contains(&field)
-    }
-
     /// The snapshot that created it.
-    fn made(&self) -> u64 {
+    pub fn made(&self) -> u64 {
         self.periods.last().map_or(0, |(_, first)| first.start)
     }
 
-    fn periods_as<'a>(&'a self, name: &'a Name) -> impl Iterator<Item = &'a Range<u64>> {
+    pub fn periods_as<'a>(&'a self, name: &'a Name) -> impl Iterator<Item = &'a Range<u64>> {
         self.periods.iter().filter(move |(had, _)| had == name).map(|(_, snapshots)| snapshots)
-    }
-
-    /// The first snapshot, from this one on, in which it has had the name.
-    fn holds_after(&self, name: &Name, snapshot: u64) -> Option<u64> {
-        self.periods_as(name).filter(|it| it.end > snapshot).map(|it| it.start.max(snapshot)).min()
     }
 
     /// The names of other columns whose values a column may hold: of one that dbt has copied to it, of the dropped ones
@@ -322,7 +255,8 @@ impl TableHistory {
 /// A column's names, and after them those to which other columns have gone on from one of them.
 pub fn with_later_names(names: Vec<Name>, others: &[&[Name]]) -> Vec<Name> {
     closure(names, |name| {
-        others.iter().flat_map(|had| &had[..had.iter().rposition(|it| it == name).unwrap_or(0)]).cloned().collect()
+        let is_name = |it: &Name| it == name || copied_column(it).is_some_and(|copied| name.is(copied));
+        others.iter().flat_map(|had| &had[..had.iter().rposition(is_name).unwrap_or(0)]).cloned().collect()
     })
 }
 

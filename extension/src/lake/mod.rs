@@ -8,3 +8,4 @@ pub mod former_code;
 pub mod history;
 pub mod queries;
 pub mod restore;
+mod succession;

@@ -1,14 +1,14 @@
 //! A policy is written for the table that has its name. One that had the name before may hold the same values in other
 //! columns.
 
-use crate::{Mention, Name, Successor, Table, Verdict, with_originals};
+use crate::{Column, Mention, Name, Successor, Table, Verdict, with_originals};
 
 impl Verdict {
     /// A name by which one of the user's policies reaches the table, but may no longer fit its columns.
     pub(super) fn outdated_name<'a>(&self, table: &'a Table) -> Option<&'a Name> {
         let is_outdated = |successor: &&Successor| {
             let name = table.name.sibling(successor.name.clone());
-            let counts_wildcards = is_backup_of(table, &successor.name);
+            let counts_wildcards = name == table.name || is_backup_of(table, &successor.name);
             if !counts_wildcards && !self.is_named_by_policy(&name) {
                 return false;
             }
@@ -38,14 +38,14 @@ fn is_backup_of(table: &Table, original: &Name) -> bool {
     table.names().take_while(|name| *name != original).flat_map(with_originals).any(|name| name == *original)
 }
 
-/// Whether a policy reads a column that means something else in the table, or hides one whose values may be in a column
+/// Whether a policy reads a column that may mean something else in the table, or hides one whose values may be in a column
 /// that none of them covers.
 fn misfits(table: &Table, successor: &Successor, policies: &[Mention]) -> bool {
     let Successor { changed_columns: changed, lost_columns: lost, .. } = successor;
     let covered = || policies.iter().filter_map(|policy| policy.column.as_ref());
-    let is_covered = |name: &Name| {
-        table.columns.iter().filter(|column| column.has_had(name)).all(|column| covered().any(|it| column.has_had(it)))
-    };
-    policies.iter().flat_map(|policy| &policy.words).any(|word| changed.contains(word) && lost.contains(word))
-        || covered().any(|column| changed.contains(column)) && !lost.iter().all(is_covered)
+    // The names that it has inherited from another table can go again with a rename.
+    let is_covered = |column: &Column| covered().any(|name| column.name == *name || column.history.contains(name));
+    policies.iter().flat_map(|policy| &policy.words).any(|word| changed.contains(word))
+        || covered().any(|name| changed.contains(name))
+            && !lost.iter().filter_map(|it| table.column(it)).all(is_covered)
 }
