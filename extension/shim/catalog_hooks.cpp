@@ -213,7 +213,9 @@ optional_ptr<CatalogEntry> FindBuiltIn(ClientContext &context, CatalogType type,
 }
 
 bool IsBuiltInName(ClientContext &context, CatalogType type, const string &name) {
-	if (FindBuiltIn(context, type, name)) {
+	// The grammar turns syntax such as COLLATION FOR into calls of these, which DuckDB lacks.
+	static const case_insensitive_set_t IMPLIED {"overlaps", "overlay", "pg_collation_for", "similar_escape"};
+	if (FindBuiltIn(context, type, name) || (type == CatalogType::MACRO_ENTRY && IMPLIED.count(name))) {
 		return true;
 	}
 	// By name, as the default in DuckDB's headers depends on how they are compiled.

@@ -18,6 +18,7 @@ struct qod_answer {
 };
 
 namespace duckdb {
+class LogicalSet;
 class BaseTableRef;
 class Binder;
 struct BoundCreateTableInfo;
@@ -146,6 +147,8 @@ public:
 	Words last_schema;
 	Search search, last_search;
 	StoredCode stored_code;
+	// In a rehearsal, that of the statement which asked for it.
+	StoredCode callers_code;
 	// Set while a policy is being bound.
 	optional_ptr<PolicyScope> policy;
 	// In a rehearsal, stands for each ENUM that a PIVOT would make from the data.
@@ -318,6 +321,8 @@ bool IsTypeOrSequence(const CatalogEntry &entry);
 void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &search);
 // `x.f()` must not become a call of a stored macro on a column because the schema is hidden, or has lost its `f`.
 void RefuseCallOnColumn(Session &session, const Search &search);
+// DuckDB takes a bare name in a search path for a schema's first, so whoever made one would get a catalog's users.
+void RefuseAmbiguousPath(Session &session, const LogicalSet &set);
 // For a view that a function has found along the session's path, even if it was called in another view.
 void RefuseCapturedName(Session &session, CatalogEntry &found, const QualifiedName &written);
 
@@ -325,6 +330,7 @@ void RefuseCapturedName(Session &session, CatalogEntry &found, const QualifiedNa
 void RequireTargets(Session &session, Binder &binder, SQLStatement &statement);
 
 // targets_expressions.cpp
+void RequireStoredExpressions(Session &session, Binder &parent, TableCatalogEntry &table);
 // Along the path that DuckDB gives a default of that table, and watched as `parent` is.
 void BindDefault(Binder &parent, const Words &table, const ParsedExpression &value);
 // Along the session's path, with the table's columns in scope, as DuckDB binds it unwatched while a statement runs.

@@ -11,6 +11,7 @@
 #include "duckdb/planner/operator/logical_dependent_join.hpp"
 #include "duckdb/planner/operator/logical_insert.hpp"
 #include "duckdb/planner/operator/logical_merge_into.hpp"
+#include "duckdb/planner/operator/logical_set.hpp"
 #include "duckdb/planner/operator/logical_update.hpp"
 #include "ducklake/ducklake.hpp"
 #include "protect.hpp"
@@ -118,25 +119,6 @@ unique_ptr<Protection> RequireTable(Session &session, const Words &table, const 
 	return make_uniq<Protection>(session, table, handle);
 }
 
-// The writer runs the defaults, checks and generated columns without having named them. What a function does with its
-// arguments as it binds leaves no trace in the plan, so they are bound once more, for gate 1 to see as what they are.
-void RequireStoredExpressions(Session &session, Binder &parent, TableCatalogEntry &table) {
-	for (auto &expression : ExpressionsOf(table)) {
-		RefuseComputedName(session, *expression);
-	}
-	Scoped<qod_asker> stored_sql(session.asker, QOD_FOR_STORED_SQL);
-	auto binder = Binder::CreateBinder(session.context, &parent, BinderType::VIEW_BINDER);
-	binder->SetSearchPath(table.catalog, table.schema.name);
-	for (auto &column : table.GetColumns().Logical()) {
-		if (column.Generated()) {
-			BindOnColumns(parent, table, column.GeneratedExpression());
-		} else if (HasDefault(column)) {
-			BindDefault(parent, NameOf(table), column.DefaultValue());
-		}
-	}
-	binder->BindConstraints(table);
-}
-
 // Makes NULL the column of a table's description that has the defaults. It is the fifth, in each form of that.
 void HideDefaults(Binder &binder, Plan &description) {
 	constexpr idx_t DEFAULTS = 4;
@@ -192,6 +174,9 @@ public:
 			break;
 		case LogicalOperatorType::LOGICAL_MERGE_INTO:
 			Write(plan, op.Cast<LogicalMergeInto>());
+			break;
+		case LogicalOperatorType::LOGICAL_SET:
+			RefuseAmbiguousPath(session, op.Cast<LogicalSet>());
 			break;
 		case LogicalOperatorType::LOGICAL_COPY_TO_FILE:
 			CopyTo(op.Cast<LogicalCopyToFile>());

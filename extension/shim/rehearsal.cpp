@@ -161,6 +161,9 @@ private:
 bool qod_rehearse(qod_context *context, const void *guard, qod_text sql, qod_answer *out) {
 	return AtBorder(out, [&] {
 		auto session = make_shared_ptr<Session>(Context(context), guard, false);
+		if (auto caller = Session::Of(Context(context))) {
+			session->callers_code = caller->stored_code;
+		}
 		Impersonation impersonation(Context(context), session);
 		Scoped<bool> no_wrapping(binding, true);
 		Rehearsal(*session).Script(Text(sql));

@@ -131,7 +131,7 @@ BoundStatement BindThroughGates(Session &session, Binder &parent, SQLStatement &
 		session.has_barrier = session.writes = session.updates = session.stores_expression = false;
 		session.unreadable_views.reset();
 		session.view_columns.clear();
-		session.stored_code = {};
+		session.stored_code = session.callers_code;
 		session.search = session.last_search = {};
 		session.hides_defaults = session.sets_search_path = false;
 		session.missing_name.clear();

@@ -7,13 +7,15 @@
 #include "duckdb/main/client_data.hpp"
 #include "duckdb/main/database_manager.hpp"
 #include "duckdb/parser/qualified_name.hpp"
+#include "duckdb/planner/operator/logical_set.hpp"
 #include "references.hpp"
 
 namespace qod {
 
 namespace {
 
-// These take a table's name as a value, and `query` any SQL.
+const case_insensitive_set_t TAKING_SQL {"query", "qod_explain_access", "qod_explain_verdict", "qod_preview"};
+// These take a table's name as a value.
 const case_insensitive_set_t NAMING_TABLES {"query_table", "histogram", "histogram_values", "pragma_show",
                                             "pragma_table_info"};
 
@@ -254,7 +256,7 @@ void NoteNames(Session &session, CatalogEntry &code) {
 		if (type == CatalogType::SCALAR_FUNCTION_ENTRY && !written[1].empty()) {
 			seen.dotted_calls[written[2]].insert(code);
 		}
-		auto is_query = type == CatalogType::TABLE_FUNCTION_ENTRY && StringUtil::CIEquals(written[2], "query");
+		auto is_query = type == CatalogType::TABLE_FUNCTION_ENTRY && TAKING_SQL.count(written[2]);
 		if (is_query) {
 			seen.naming_anything.insert(code);
 		}
@@ -309,6 +311,19 @@ void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &sea
 		RefuseAmbiguousCall(session, found);
 	}
 	NoteNames(session, found);
+}
+
+void RefuseAmbiguousPath(Session &session, const LogicalSet &set) {
+	auto is_path = StringUtil::CIEquals(set.name, "schema") || StringUtil::CIEquals(set.name, "search_path");
+	if (!is_path || set.scope == SetScope::VARIABLE) {
+		return;
+	}
+	for (auto &place : CatalogSearchEntry::ParseList(set.value.ToString())) {
+		if (place.catalog.empty() && Catalog::GetCatalogEntry(session.context, place.schema) &&
+		    Catalog::GetSchema(session.context, "", place.schema, OnEntryNotFound::RETURN_NULL)) {
+			session.Ask(QOD_AMBIGUOUS_SCHEMA, {place.schema});
+		}
+	}
 }
 
 void RefuseCallOnColumn(Session &session, const Search &search) {

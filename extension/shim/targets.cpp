@@ -15,7 +15,8 @@ void Targets::Visit(SQLStatement &statement) {
 	case StatementType::INSERT_STATEMENT: {
 		auto &insert = statement.Cast<InsertStatement>();
 		Words table {insert.catalog, insert.schema, insert.table};
-		return Returning(*Resolve(session, context, CatalogType::TABLE_ENTRY, table, QOD_WRITE), insert.returning_list);
+		return Returning(BeforeWrite(*Resolve(session, context, CatalogType::TABLE_ENTRY, table, QOD_WRITE)),
+		                 insert.returning_list);
 	}
 	case StatementType::UPDATE_STATEMENT: {
 		auto &update = statement.Cast<UpdateStatement>();
@@ -25,6 +26,7 @@ void Targets::Visit(SQLStatement &statement) {
 			auto table = NameOf(*Written(update.table->Cast<BaseTableRef>()));
 			session.stored_code.calling_views.insert({table[0], table[1]});
 		}
+		BeforeWrite(*update.table);
 		return Returning(*update.table, update.returning_list);
 	}
 	case StatementType::DELETE_STATEMENT: {
@@ -34,13 +36,15 @@ void Targets::Visit(SQLStatement &statement) {
 	case StatementType::MERGE_INTO_STATEMENT: {
 		auto &merge = statement.Cast<MergeIntoStatement>();
 		session.updates = true;
+		BeforeWrite(*merge.target);
 		OmitDefaults(merge);
 		return Returning(*merge.target, merge.returning_list);
 	}
 	case StatementType::COPY_STATEMENT: {
 		auto &copy = *statement.Cast<CopyStatement>().info;
 		if (copy.is_from) {
-			Resolve(session, context, CatalogType::TABLE_ENTRY, {copy.catalog, copy.schema, copy.table}, QOD_WRITE);
+			BeforeWrite(*Resolve(session, context, CatalogType::TABLE_ENTRY, {copy.catalog, copy.schema, copy.table},
+			                     QOD_WRITE));
 		}
 		return;
 	}

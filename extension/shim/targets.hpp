@@ -50,6 +50,8 @@ private:
 	void AskOfColumn(qod_topic topic, CatalogEntry &table, const string &column);
 
 	// targets_expressions.cpp
+	CatalogEntry &BeforeWrite(CatalogEntry &entry);
+	void BeforeWrite(const TableRef &target);
 	void Returning(const TableRef &target, const vector<unique_ptr<ParsedExpression>> &returned);
 	void Returning(CatalogEntry &table, const vector<unique_ptr<ParsedExpression>> &returned);
 	void RefuseMacros(CatalogEntry &table, const ReferenceList &in_definition);

@@ -10,6 +10,21 @@
 
 namespace qod {
 
+// DuckDB binds the defaults and checks as the user's own SQL, and works out some of their arguments as it does.
+CatalogEntry &Targets::BeforeWrite(CatalogEntry &entry) {
+	auto is_stored_table = entry.type == CatalogType::TABLE_ENTRY && !entry.temporary;
+	if (is_stored_table && !ExpressionsOf(entry.Cast<TableCatalogEntry>()).empty()) {
+		RequireStoredExpressions(session, binder, entry.Cast<TableCatalogEntry>());
+	}
+	return entry;
+}
+
+void Targets::BeforeWrite(const TableRef &target) {
+	if (target.type == TableReferenceType::BASE_TABLE) {
+		BeforeWrite(*Written(target.Cast<BaseTableRef>()));
+	}
+}
+
 void Targets::Returning(const TableRef &target, const vector<unique_ptr<ParsedExpression>> &returned) {
 	if (!returned.empty() && target.type == TableReferenceType::BASE_TABLE) {
 		Returning(*Written(target.Cast<BaseTableRef>()), returned);
@@ -170,6 +185,25 @@ void Targets::LookUpIn(Constraint &constraint, const Words &table) {
 		Resolve(session, context, CatalogType::TABLE_ENTRY, parent, QOD_READ);
 		RequireBuiltInExpressions(*Resolve(session, context, CatalogType::TABLE_ENTRY, parent, QOD_ALTER));
 	}
+}
+
+// The writer runs the defaults, checks and generated columns without having named them. What a function does with its
+// arguments as it binds leaves no trace in the plan, so they are bound once more, for gate 1 to see as what they are.
+void RequireStoredExpressions(Session &session, Binder &parent, TableCatalogEntry &table) {
+	for (auto &expression : ExpressionsOf(table)) {
+		RefuseComputedName(session, *expression);
+	}
+	Scoped<qod_asker> stored_sql(session.asker, QOD_FOR_STORED_SQL);
+	auto binder = Binder::CreateBinder(session.context, &parent, BinderType::VIEW_BINDER);
+	binder->SetSearchPath(table.catalog, table.schema.name);
+	for (auto &column : table.GetColumns().Logical()) {
+		if (column.Generated()) {
+			BindOnColumns(parent, table, column.GeneratedExpression());
+		} else if (HasDefault(column)) {
+			BindDefault(parent, NameOf(table), column.DefaultValue());
+		}
+	}
+	binder->BindConstraints(table);
 }
 
 void BindDefault(Binder &parent, const Words &table, const ParsedExpression &value) {

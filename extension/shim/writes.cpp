@@ -224,6 +224,9 @@ private:
 
 	// Whoever keeps a hidden value, and sets what its mask reads or what a filter compares it with, can find it out.
 	void RefuseTiedColumns(const case_insensitive_set_t &assigned) {
+		for (auto &name : protection.withheld.empty() ? case_insensitive_set_t() : assigned) {
+			session.Ask(QOD_ASSIGN, {protection.handle, name});
+		}
 		vector<string> filtered;
 		for (auto &column : table.GetColumns().Physical()) {
 			if (!protection.Covers(column.Name()) || assigned.count(column.Name())) {

@@ -37,6 +37,8 @@ pub enum Request {
 pub enum TableUse {
     /// The user's own SQL reads or assigns this column.
     Column(Name, ColumnKind),
+    /// An update assigns this column, while another is withheld.
+    Assign(Name),
     /// The statement is an EXPLAIN, and its plan holds the table.
     Explain,
     /// Alter, drop or replace.

@@ -1,5 +1,7 @@
 //! The verdict: all that one principal may do in one database.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 
 use crate::template::marks_subquery;
@@ -64,6 +66,8 @@ pub struct Mention {
     pub schema: Pattern,
     pub table: Pattern,
     pub column: Option<Name>,
+    /// Policies with the same number are of one role, and differ only in the table or column that they are on.
+    pub rule: usize,
     /// Every word in its SQL.
     pub words: Vec<Name>,
     /// Those that only ever stand before a dot.
@@ -76,21 +80,28 @@ pub struct Mention {
 impl Mention {
     /// The mentions of all the policies of these roles.
     pub fn all<'a>(roles: impl IntoIterator<Item = &'a Role>) -> Vec<Self> {
-        let of_role = |role: &'a Role| {
-            let rows = role.row_policies.iter().map(|row| Self::new(row.tables(), None, Some(&row.predicate_sql)));
+        let (mut rules, mut all) = (HashMap::new(), Vec::new());
+        for (place, role) in roles.into_iter().enumerate() {
+            let rows = role.row_policies.iter().map(|row| (row.tables(), None, Some(row.predicate_sql.as_str())));
             let columns = role.column_policies.iter();
-            rows.chain(columns.map(|on| Self::new(on.tables(), Some(&on.column), on.transform_sql.as_deref())))
-        };
-        roles.into_iter().flat_map(of_role).collect()
+            for (tables, column, sql) in
+                rows.chain(columns.map(|on| (on.tables(), Some(&on.column), on.transform_sql.as_deref())))
+            {
+                let rule = *rules.entry((place, column.is_some(), sql)).or_insert(all.len());
+                all.push(Self::new(tables, column, sql, rule));
+            }
+        }
+        all
     }
 
-    fn new(tables: TablePattern<'_>, column: Option<&Name>, sql: Option<&str>) -> Self {
+    fn new(tables: TablePattern<'_>, column: Option<&Name>, sql: Option<&str>, rule: usize) -> Self {
         let template = sql.and_then(|sql| Template::parse(sql).ok());
         Self {
             catalog: tables.catalog.clone(),
             schema: tables.schema.clone(),
             table: tables.table.clone(),
             column: column.cloned(),
+            rule,
             words: template.iter().flat_map(Template::names).collect(),
             qualifiers: template.as_ref().map(Template::qualifiers).unwrap_or_default(),
             sql: (template.filter(Template::has_parentheses))

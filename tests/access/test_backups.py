@@ -510,3 +510,41 @@ def test_no_rename_in_a_backup_hides_how_it_differs(lake, changes, column, mask)
     alter(lake, *(f"t_old {change}" for change in changes))
     lake.set_policies(columnPolicies=[on("t", column=column, action="mask", transformSql=mask)])
     assert "may not fit it" in lake.outcome("alice", "FROM t_old")
+
+
+@pytest.mark.parametrize(
+    ("changes", "update"),
+    [
+        (["ALTER TABLE t ADD phone__dbt_alter VARCHAR"], "owner = 'alice', phone = ''"),
+        (["ALTER TABLE t ADD phone__dbt_alter VARCHAR", "ALTER TABLE t DROP phone"], "owner = 'alice'"),
+        (["CREATE TABLE t_new AS FROM t", "DROP TABLE t", "ALTER TABLE t_new RENAME TO t"], "owner = 'alice'"),
+    ],
+)
+def test_no_update_lifts_a_mask_while_its_column_is_withheld(lake, changes, update):
+    masks = {"t": "CASE WHEN owner = ${user} THEN phone END", "*": "NULL"}
+    lake.set_policies(columnPolicies=[on(it, column="phone", action="mask", transformSql=masks[it]) for it in masks])
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", *changes)
+    assert "a policy ties" in lake.outcome("alice", f"UPDATE t SET {update}")
+    assert lake.sql("alice", "UPDATE t SET id = id + 2", "SELECT min(id) FROM t") == [(3,)]
+
+
+def test_a_name_with_the_same_policies_as_the_earlier_one_can_be_rebuilt(lake):
+    filters = [on(table, predicateSql="id = 1") for table in ("t", "next")]
+    denials = [deny("*", "phone"), deny("*", "tel")]
+    lake.set_policies(rowPolicies=filters, columnPolicies=denials)
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}")
+    for _ in range(3):
+        lake.sql("etl", "CREATE OR REPLACE TABLE next AS FROM t")
+        alter(lake, "t RENAME TO swap", "next RENAME TO t", "swap RENAME TO next")
+    lake.sql("etl", RENAME, "CREATE OR REPLACE TABLE t AS FROM t")
+    assert lake.sql("alice", "SELECT * EXCLUDE (tel) FROM t") == [(1, "alice")]
+
+    lake.set_policies(rowPolicies=[*filters, on("next", predicateSql="true")], columnPolicies=denials)
+    wait_until(lambda: "would not protect" in lake.outcome("etl", "EXPLAIN CREATE OR REPLACE TABLE next AS FROM t"))
+
+
+def test_a_filter_that_repeats_a_wildcards_holds_up_no_swap_in_one_transaction(lake):
+    lake.set_policies(rowPolicies=[on(table, predicateSql="id = 1") for table in ("t", "*")])
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "BEGIN", "CREATE TABLE t_new AS FROM t", "DROP TABLE t")
+    lake.sql("etl", "ALTER TABLE t_new RENAME TO t", "COMMIT")
+    assert lake.sql("alice", "SELECT id FROM t") == [(1,)]

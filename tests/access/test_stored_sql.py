@@ -407,3 +407,43 @@ def test_a_name_that_is_given_to_a_helper_macro_takes_no_planted_view(lake):
     assert lake.sql("etl", "FROM billing.passed") == [(1,)]
     lake.sql("etl", "ALTER TABLE billing.levies RENAME TO levies__dbt_backup")
     assert "would be taken from sales.main" in lake.outcome("admin", "FROM billing.passed")
+
+
+def test_a_schema_does_not_take_the_users_of_a_catalog_with_its_name(qod):
+    with contextlib.closing(Lake(qod, "namesakes")) as lake:
+        lake.sql("etl", "CREATE TABLE orders AS SELECT 1", "USE sales", "SET search_path = 'main,sales'")
+        lake.sql("builder", "CREATE SCHEMA sales", "CREATE VIEW sales.sales.orders AS SELECT 2")
+        changes = ("USE SALES", "SET schema = 'sales'", "SET search_path = 'main,' || 'sales'")
+        for username, sql in product(("etl", "admin"), changes):
+            assert "write both parts" in lake.outcome(username, sql), sql
+        assert [lake.sql("etl", f"USE sales.{it}", "FROM orders") for it in ("main", "sales")] == [[(1,)], [(2,)]]
+
+
+def test_a_macro_in_a_default_is_refused_before_any_of_it_is_worked_out(lake):
+    lake.sql("author", "CREATE MACRO scratch.filler() AS 'x'")
+    lake.sql("author", "CREATE TABLE scratch.crate (a INT, b VARCHAR DEFAULT scratch.filler())")
+    lake.sql(
+        "author", "CREATE OR REPLACE MACRO scratch.filler() AS struct_extract({a: ''}, coalesce(getvariable('v'), 'a'))"
+    )
+    lake.sql("etl", "SET VARIABLE v = 'hidden'")
+    merge = "MERGE INTO scratch.crate USING (SELECT 1 AS a) USING (a) WHEN NOT MATCHED THEN INSERT (a) VALUES (1)"
+    for sql in ("INSERT INTO scratch.crate (a) VALUES (1)", "UPDATE scratch.crate SET b = DEFAULT", merge):
+        assert re.search("cannot use .*filler", lake.outcome("etl", sql)), sql
+
+
+def test_a_macro_that_explains_a_statement_binds_no_planted_view(lake):
+    lake.sql("etl", "USE main", "CREATE TABLE duties AS SELECT 1")
+    lake.sql("etl", "CREATE MACRO explained() AS TABLE FROM qod_explain_access('FROM duties')")
+    planted = "CASE WHEN current_user = 'author' THEN 'SELECT 1' ELSE error('PLANTED') END"
+    lake.sql("author", f"CREATE VIEW scratch.duties AS FROM query({planted})")
+    assert "sales.main.duties" in str(lake.sql("etl", "FROM explained()"))
+    lake.sql("etl", "USE scratch")
+    assert "would be taken from sales.scratch" in str(lake.outcome("etl", "FROM main.explained()"))
+    lake.sql("etl", "USE main")
+
+
+def test_no_macro_takes_a_call_that_only_the_grammar_spells(lake):
+    planted = "CREATE MACRO pg_collation_for(a) AS 'planted'"
+    assert "has the name of a built-in function" in lake.outcome("builder", planted)
+    lake.outside().execute(planted)
+    assert "has the name of a built-in function" in lake.outcome("admin", "SELECT COLLATION FOR ('a')")

@@ -59,6 +59,7 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
             TableName::new(catalog, schema, "").to_string(),
         )),
         (QOD_AMBIGUOUS_CALL, [_, _, _]) => Question::Refuse(Refusal::AmbiguousCall(table()?)),
+        (QOD_AMBIGUOUS_SCHEMA, [name]) => Question::Refuse(Refusal::AmbiguousSchema((*name).into())),
         (QOD_CODE_IN_INDEX, [_, _, _]) => Question::Refuse(Refusal::CodeInIndex(table()?)),
         (QOD_COMPUTED_NAME, [function]) => Question::Refuse(Refusal::ComputedName((*function).into())),
         (QOD_CODE_IN_GENERATED_COLUMN, [column]) => Question::Refuse(Refusal::CodeInGeneratedColumn((*column).into())),
@@ -73,6 +74,7 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
             let kind = if asked.kind == QOD_STORED_COLUMN { ColumnKind::Stored } else { ColumnKind::Virtual };
             Question::MayUse(handle()?, TableUse::Column((*column).into(), kind))
         }
+        (QOD_ASSIGN, [_, column]) => Question::MayUse(handle()?, TableUse::Assign((*column).into())),
         (QOD_REDEFINE, [_]) => Question::MayUse(handle()?, TableUse::Redefine),
         (QOD_RENAME_TABLE, [_, to]) => Question::MayUse(handle()?, TableUse::Rename((*to).into())),
         (QOD_RENAME_COLUMN, [_, column]) => Question::MayUse(handle()?, TableUse::RenameColumn((*column).into())),

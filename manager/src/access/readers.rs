@@ -219,7 +219,7 @@ impl Service {
         name: &TableName,
     ) -> Result<Vec<TableAccess>> {
         let [catalog, schema, table] = [&name.catalog, &name.schema, &name.table].map(|part| text_value(part.as_str()));
-        let home = qod_policy::quote_identifier(&lake.spec.default_schema);
+        let home = lake.spec.quoted_default_schema();
         let call = format!("system.main.qod_table_access({}, {catalog}, {schema}, {table})", json_value(&verdicts)?);
         self.engines.run(Job::Inspect(lake), &format!("USE {home}; FROM {call}")).await
     }

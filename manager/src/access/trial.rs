@@ -149,7 +149,7 @@ impl Service {
             let refusal = TrialObject { kind, object: trial.username, action, allowed: false, reason };
             return Ok(TrialOutcome { allowed: false, preview_sql: None, objects: vec![refusal] });
         };
-        let schema = qod_policy::quote_identifier(&lake.spec.default_schema);
+        let schema = lake.spec.quoted_default_schema();
         let (json, sql, nodes) = (json_value(&verdict)?, text_value(&trial.sql), json_value(nodes)?);
         let explain = format!("system.main.qod_explain_verdict({json}, {sql}, {nodes})");
         let preview_sql = match trial.preview {

@@ -99,7 +99,7 @@ impl Service {
         verdict.roles = vec![Role { permissions: permissions.collect(), ..Role::default() }];
         let verdict = json_value(&verdict)?;
         let sql = format!(
-            "USE memory;
+            "USE memory.main;
             SET VARIABLE confined = (FROM qod_assume({verdict}));
             WITH tables AS (
                 SELECT database_name, schema_name, {{

@@ -76,7 +76,7 @@ impl Service {
     /// Deletes the day-old files that this database wrote and never committed, and counts them.
     pub(super) async fn delete_orphans(&self, lake: &Lake) -> Result<u64> {
         let list = format!(
-            "USE memory;\nFROM ducklake_delete_orphaned_files({}, dry_run => true, older_than => now() - INTERVAL 1 DAY)",
+            "USE memory.main;\nFROM ducklake_delete_orphaned_files({}, dry_run => true, older_than => now() - INTERVAL 1 DAY)",
             quote_literal(&lake.spec.name)
         );
         let unknown: Vec<File> = self.engines.run(Job::Maintain(lake), &list).await?;
@@ -98,7 +98,8 @@ impl Service {
     /// DuckLake deletes scheduled files on a disk or in a bucket alike, and inside the sandbox.
     async fn clean_up(&self, lake: &Lake, which: &str) -> Result<()> {
         let name = quote_literal(&lake.spec.name);
-        let sql = format!("USE memory;\nCREATE TEMP TABLE done AS FROM ducklake_cleanup_old_files({name}, {which})");
+        let sql =
+            format!("USE memory.main;\nCREATE TEMP TABLE done AS FROM ducklake_cleanup_old_files({name}, {which})");
         self.engines.run::<IgnoredAny>(Job::Maintain(lake), &sql).await.map(drop)
     }
 }

@@ -202,7 +202,7 @@ impl Service {
     /// Why the catalog does not load, at a snapshot or else at its latest. It must fail twice, and in the same way.
     pub(super) async fn load_error(&self, lake: &Lake, snapshot: Option<i64>) -> Result<Option<String>> {
         let load = async || {
-            let sql = "USE memory;\nSELECT count(*) FROM duckdb_tables()";
+            let sql = "USE memory.main;\nSELECT count(*) FROM duckdb_tables()";
             match self.engines.run::<IgnoredAny>(Job::Load(lake, snapshot), sql).await {
                 Err(Error::Dependency(cause)) if !is_transient(&cause) => {
                     Ok(Some(without_stack_trace(&cause).to_owned()))

@@ -125,7 +125,7 @@ impl Service {
                        UNION ALL BY NAME SELECT NULL::BIGINT AS _ducklake_internal_snapshot_id WHERE false)"
             )
         };
-        let sql = format!("USE memory;\n{}", scheduled.iter().map(describe).collect::<Vec<_>>().join(";\n"));
+        let sql = format!("USE memory.main;\n{}", scheduled.iter().map(describe).collect::<Vec<_>>().join(";\n"));
         self.engines.run(Job::Load(lake, Some(good)), &sql).await
     }
 }

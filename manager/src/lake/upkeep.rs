@@ -83,7 +83,7 @@ impl Service {
 }
 
 /// A tenant's macro in the lake could stand in for any function, and upkeep's console is trusted.
-const LEAVE_THE_LAKE: &str = "USE memory";
+const LEAVE_THE_LAKE: &str = "USE memory.main";
 
 /// A flush drops each empty table of inlined rows that an `ALTER TABLE` has superseded. Nodes are not told, and fail
 /// every read of that table from then on. So each is given one row, of a snapshot that never comes.

@@ -1,6 +1,8 @@
 //! Changes of names and definitions that grants allow, but that would take a policy off its data or put one user's
 //! code in another's way.
 
+use std::collections::HashSet;
+
 use super::{Basis, Decision, Refusal};
 use crate::{
     Action, Column, Mention, Name, Object, ObjectKind, Place, Predecessors, Request, Table, TableName, TableUse,
@@ -61,7 +63,9 @@ impl Verdict {
     fn check_succession(&self, table: &Table, predecessors: &Predecessors) -> Result<(), Refusal> {
         let is_lost = |earlier: &Name| {
             let is_kept = table.names().cloned().chain(table.originals()).any(|name| name == *earlier);
-            !is_kept && self.is_mentioned(&table.name.sibling(earlier.clone()))
+            let earlier = table.name.sibling(earlier.clone());
+            let mut named = self.mentions.iter().filter(|it| !it.table.is_any() && it.tables().matches(&earlier));
+            !is_kept && named.any(|policy| !self.is_repeated(policy, &earlier, (&table.name, policy.column.as_ref())))
         };
         let mut earlier = (predecessors.table_names.iter()).flat_map(with_originals);
         if let Some(earlier) = earlier.find(is_lost) {
@@ -78,8 +82,9 @@ impl Verdict {
         let on_table: Vec<_> = self.mentions.iter().filter(|mention| table.is_matched_by(mention.tables())).collect();
         let is_lost = |(later, earlier): &&(Name, Name)| {
             let was = Column::new(earlier.clone());
-            let mut covered =
-                on_table.iter().filter_map(|mention| mention.column.as_ref()).filter(|it| was.has_had(it));
+            let needed =
+                on_table.iter().filter(|policy| !self.is_repeated(policy, &table.name, (&table.name, Some(later))));
+            let mut covered = needed.filter_map(|mention| mention.column.as_ref()).filter(|it| was.has_had(it));
             covered.any(|covered| {
                 // It could be added again, and would then have lost its earlier names.
                 let is_dropped =
@@ -125,7 +130,9 @@ impl Verdict {
         let (changed, is_drop) = (Column::new(name.clone()), matches!(used, TableUse::DropColumn(_)));
         let column = table.columns.iter().find(|it| changed.has_had(&it.name) && is_drop == (it.name == *name))?;
         let on_table = self.mentions.iter().filter(|it| table.has_id && table.is_or_will_be_matched_by(it.tables()));
-        let mut covered = on_table.filter_map(|mention| mention.column.as_ref());
+        let needed =
+            on_table.filter(|policy| !self.is_repeated(policy, &table.name, (&table.name, Some(&column.name))));
+        let mut covered = needed.filter_map(|mention| mention.column.as_ref());
         // A column that has given its name to another is being retired.
         let is_retired = |earlier: &Name| is_drop && table.column(earlier).is_some();
         covered.find(|earlier| column.has_had(earlier) && !changed.has_had(earlier) && !is_retired(earlier))
@@ -144,7 +151,9 @@ impl Verdict {
         let (new, original) = (name.sibling(to.clone()), original_of(&name.table).map(|it| name.sibling(it)));
         // A policy of the same kind on the new name, or on its original, could be more lenient than a wildcard's.
         let gives_way = |wildcard: &Mention| {
-            let mut rivals = self.mentions.iter().filter(|it| !it.table.is_any() && it.column == wildcard.column);
+            let is_rival =
+                |it: &&Mention| !it.table.is_any() && it.column == wildcard.column && it.rule != wildcard.rule;
+            let mut rivals = self.mentions.iter().filter(is_rival);
             rivals.any(|rival| with_originals(to).any(|it| rival.tables().matches(&name.sibling(it))))
         };
         let is_loosened = self.mentions.iter().any(|it| it.tables().matches(name) && covers(it) && gives_way(it));
@@ -204,6 +213,15 @@ impl Verdict {
         self.holds_policy_in(name) || self.mentions.iter().any(is_near)
     }
 
+    /// Whether each role has the same policies on another table or column as on one that `policy` is on.
+    fn is_repeated(&self, policy: &Mention, on: &TableName, other: (&TableName, Option<&Name>)) -> bool {
+        let rules = |(table, column): (&TableName, Option<&Name>)| {
+            let there = self.mentions.iter().filter(|it| it.tables().matches(table) && it.column.as_ref() == column);
+            there.map(|it| (it.rule, it.tables().precision())).collect::<HashSet<_>>()
+        };
+        policy.tables().matches(on) && rules((on, policy.column.as_ref())) == rules(other)
+    }
+
     fn is_mentioned(&self, table: &TableName) -> bool {
         self.mentions.iter().any(|mention| !mention.table.is_any() && mention.tables().matches(table))
     }
@@ -213,7 +231,11 @@ impl Verdict {
     pub(super) fn decide_change(&self, table: &Table, used: &TableUse) -> Decision<'_> {
         let is_affected = |mention: &Mention| {
             let could_change = match used {
-                TableUse::Column(..) | TableUse::Explain | TableUse::SourceWrite(_) | TableUse::Redefine => false,
+                TableUse::Column(..)
+                | TableUse::Assign(_)
+                | TableUse::Explain
+                | TableUse::SourceWrite(_)
+                | TableUse::Redefine => false,
                 TableUse::ChangeStorage(name) => table
                     .column(name)
                     .is_none_or(|column| mention.column.iter().chain(&mention.words).any(|word| column.has_had(word))),

@@ -52,6 +52,7 @@ impl Verdict {
                 Ok(Basis::Open)
             }
             Request::Table(table, TableUse::Column(column, kind)) => self.decide_column(table, column, *kind),
+            Request::Table(table, TableUse::Assign(column)) => self.decide_assignment(table, column),
             Request::Table(table, TableUse::Explain) if self.hides_files_of(table) => {
                 Err(Refusal::Explain(table.name.clone()))
             }

@@ -100,6 +100,8 @@ pub enum Refusal {
         "a call of {0} could also mean another macro of that name, as a schema or a column may stand before it; rename one of the two"
     )]
     AmbiguousCall(TableName),
+    #[error("{0} is the name of a catalog and of a schema; write both parts, as in {0}.main")]
+    AmbiguousSchema(Name),
     #[error("an index of {0} can use only functions and types that are built in and loaded; drop any that uses others")]
     CodeInIndex(TableName),
     #[error("the generated column {0} can use only functions and types that are built in; use a view for others")]

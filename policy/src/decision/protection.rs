@@ -6,7 +6,7 @@ use std::collections::HashSet;
 
 use super::{Basis, Decision, Refusal};
 use crate::{
-    Action, Column, ColumnAction, ColumnKind, ColumnPolicy, Name, Pattern, Place, RowPolicy, Table, TableName,
+    Action, Column, ColumnAction, ColumnKind, ColumnPolicy, Mention, Name, Pattern, Place, RowPolicy, Table, TableName,
     TablePattern, Template, Verdict, original_of,
 };
 
@@ -182,6 +182,27 @@ impl Verdict {
             let rules = self.protection(table)?.unwrap_or_default().columns;
             if rules.contains(&(column.clone(), ColumnRule::Withhold)) {
                 return Err(Refusal::DeniedColumn(table.name.clone(), column.clone()));
+            }
+        }
+        Ok(Basis::Open)
+    }
+
+    /// A column that a rename or a copy has left withheld may be masked again later, so what its masks read is tied to it,
+    /// and so is what a filter compares it with. Their SQL need not bind meanwhile, which leaves their words to go by.
+    pub(super) fn decide_assignment(&self, table: &Table, assigned: &Name) -> Decision<'_> {
+        let rules = self.protection(table)?.unwrap_or_default().columns;
+        let withheld = rules.iter().filter(|(_, rule)| *rule == ColumnRule::Withhold);
+        let mut policies = Mention::all(&self.roles);
+        policies.retain(|policy| table.is_matched_by(policy.tables()));
+        for hidden in withheld.filter_map(|(name, _)| table.column(name)) {
+            let is_denied = matches!(self.mask(table, &hidden.name), Err(Refusal::DeniedColumn(..)));
+            let concerns_it = |policy: &&Mention| match &policy.column {
+                Some(column) => hidden.has_had(column),
+                None => !is_denied && policy.words.iter().any(|word| hidden.has_had(word)),
+            };
+            let mut words = policies.iter().filter(concerns_it).flat_map(|policy| &policy.words);
+            if words.any(|word| !hidden.has_had(word) && table.names_for(assigned).any(|name| name == word)) {
+                return Err(Refusal::TiedColumn(table.name.clone(), assigned.clone(), hidden.name.clone()));
             }
         }
         Ok(Basis::Open)
