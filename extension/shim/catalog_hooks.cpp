@@ -140,6 +140,11 @@ void HookEntries(SchemaCatalogEntry &any) {
 		if (entry && lookup.GetCatalogType() == CatalogType::SCALAR_FUNCTION_ENTRY && IsStoredCode(*entry)) {
 			RefuseUnnamedMacro(*transaction.context, session.get(), *entry);
 		}
+		if (entry && lookup.GetCatalogType() == CatalogType::SCALAR_FUNCTION_ENTRY &&
+		    entry->type == CatalogType::MACRO_ENTRY && !entry->internal && session && session->depth == 0 &&
+		    session->asker == QOD_FOR_USER && !session->policy) {
+			RefuseSubqueryIn(*entry);
+		}
 		if (entry && entry->type == CatalogType::TYPE_ENTRY && !entry->internal && session &&
 		    !session->takes_built_in_types.empty()) {
 			session->Ask(QOD_COMPUTED_NAME, {session->takes_built_in_types});

@@ -108,7 +108,7 @@ struct ObjectSearch {
 				continue;
 			}
 			for (auto &schema : PossibleSchemas(wanted, home, name)) {
-				for (auto &former : FormerDefinitions(session, *catalog, schema, wanted.type, wanted.name[2])) {
+				for (auto &former : FormerDefinitions(session, *catalog, schema, wanted.type, wanted.name[2], true)) {
 					definitions[{catalog->GetName(), former.schema}].Add(*ParseQuery(former.query));
 				}
 			}
@@ -151,7 +151,7 @@ bool PolicyReads(Session &session, const Words &policy, const Words &object, boo
 }
 
 vector<FormerDefinition> FormerDefinitions(Session &session, Catalog &catalog, const string &schema, CatalogType type,
-                                           const string &name) {
+                                           const string &name, bool with_standbys) {
 	vector<FormerDefinition> definitions;
 	if (!IsDuckLake(catalog)) {
 		return definitions;
@@ -159,7 +159,7 @@ vector<FormerDefinition> FormerDefinitions(Session &session, Catalog &catalog, c
 	auto version = VersionOf(session.context, catalog);
 	auto kind = type == CatalogType::TABLE_ENTRY || type == CatalogType::VIEW_ENTRY ? QOD_VIEW : QOD_MACRO;
 	Words asked {catalog.GetName(), version[0], version[1], schema, name};
-	auto found = session.Ask(QOD_FORMER_CODE, kind, QOD_DESCRIBE, asked).All(QOD_TEXT);
+	auto found = session.Ask(QOD_FORMER_CODE, kind, with_standbys ? QOD_READ : QOD_DESCRIBE, asked).All(QOD_TEXT);
 	for (idx_t i = 0; i < found.size(); i += 4) {
 		auto other_kind = type == CatalogType::MACRO_ENTRY         ? "table"
 		                  : type == CatalogType::TABLE_MACRO_ENTRY ? "scalar"

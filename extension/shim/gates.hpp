@@ -134,6 +134,8 @@ public:
 	bool updates = false;
 	// It puts an expression in a stored table's definition, which others will run.
 	bool stores_expression = false;
+	// It has a clause whose binder does not tell the statement's that `nextval` writes.
+	bool draws_unwatched = false;
 	// The function in such an expression whose literals are being bound, and may name no other types.
 	string takes_built_in_types;
 	string text;
@@ -251,9 +253,9 @@ struct FormerDefinition {
 	bool is_code;
 };
 // What a DuckLake is known to have had by this name, in one schema or in "*". For the type of a function, rather than
-// of a macro, that is both kinds of macro.
+// of a macro, that is both kinds of macro. `with_standbys` adds what a swap or a rollback could put in its place.
 vector<FormerDefinition> FormerDefinitions(Session &session, Catalog &catalog, const string &schema, CatalogType type,
-                                           const string &name);
+                                           const string &name, bool with_standbys = false);
 // Whether what a policy on the table reads has such a column, or may have had one. Any view may have.
 bool CouldHaveColumn(Session &session, const Words &table, const BaseTableRef &source, const string &column);
 bool NamesWhatIsHidden(Session &session, CatalogEntry &view);
@@ -330,7 +332,10 @@ void RefuseCapturedName(Session &session, CatalogEntry &found, const QualifiedNa
 void RequireTargets(Session &session, Binder &binder, SQLStatement &statement);
 
 // targets_expressions.cpp
-void RequireStoredExpressions(Session &session, Binder &parent, TableCatalogEntry &table);
+// A DELETE binds only the checks.
+void RequireStoredExpressions(Session &session, Binder &parent, TableCatalogEntry &table, bool only_deletes);
+// For a scalar macro that is found as a statement runs, when nothing would watch its subquery being bound.
+void RefuseSubqueryIn(CatalogEntry &macro);
 // Along the path that DuckDB gives a default of that table, and watched as `parent` is.
 void BindDefault(Binder &parent, const Words &table, const ParsedExpression &value);
 // Along the session's path, with the table's columns in scope, as DuckDB binds it unwatched while a statement runs.

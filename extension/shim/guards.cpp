@@ -12,6 +12,7 @@
 #include "duckdb/planner/binder.hpp"
 #include "duckdb/planner/expression/bound_constant_expression.hpp"
 #include "duckdb/planner/extension_callback.hpp"
+#include "duckdb/transaction/meta_transaction.hpp"
 #include "gates.hpp"
 #include "trampolines.hpp"
 
@@ -270,6 +271,11 @@ void Guard(ScalarFunction &function, const Answer &) {
 		auto watched = Binder::CreateBinder(input.binder.context, &input.binder);
 		watched->SetCatalogLookupCallback([&](CatalogEntry &entry) {
 			session->Require(entry, QOD_WRITE);
+			// A commit of a change that DuckDB did not expect would invalidate the database.
+			if (session->draws_unwatched && entry.type == CatalogType::SEQUENCE_ENTRY && bound.get_modified_databases) {
+				MetaTransaction::Get(session->context)
+				    .ModifyDatabase(entry.ParentCatalog().GetAttached(), DatabaseModificationType::SEQUENCE);
+			}
 			if (theirs) {
 				theirs(entry);
 			}

@@ -270,7 +270,7 @@ private:
 			RequireRemoteWrite(session, op.table, protection->handle, op);
 		}
 		if (!op.table.temporary && op.type != LogicalOperatorType::LOGICAL_DELETE) {
-			RequireStoredExpressions(session, binder, op.table);
+			RequireStoredExpressions(session, binder, op.table, false);
 		}
 		if (op.type == LogicalOperatorType::LOGICAL_INSERT || op.type == LogicalOperatorType::LOGICAL_MERGE_INTO) {
 			inserted_into = op.table;

@@ -37,7 +37,8 @@ typedef enum {
 	QOD_OBJECT,       /* its catalog, schema and name; answered with five words for each policy that must not read it */
 	QOD_POLICY_INPUT, /* the same, if one of them does */
 	/* A DuckLake, its oid and version, a schema or "*", a name. Answered with four words for each thing that had the
-	 * name: its schema, a query that reads it, how many parameters it took, and "view", "scalar" or "table" for code. */
+	 * name: its schema, a query that reads it, how many parameters it took, and "view", "scalar" or "table" for code.
+	 * With QOD_READ, also for all that could be put in its place. */
 	QOD_FORMER_CODE,
 	QOD_FORMER_COLUMNS, /* table, lake; answered with each column that a table of that name is known to have had */
 	QOD_CAPTURED_NAME, /* a view or a macro, and another that the caller's search path finds for a name in it */

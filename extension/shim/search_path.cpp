@@ -209,7 +209,8 @@ void RefuseCapture(Session &session, CatalogEntry &found, bool is_along_path, co
 		}
 	}
 	for (auto &code : WithCallers(seen, NamingAny(seen, found.type))) {
-		if ((could_have_searched(code) || lacks_catalog(code)) && !IsMeant(session, code, found)) {
+		auto lacks_schema = Spells(SqlOf(code), name[0] + ".." + name[2]);
+		if ((could_have_searched(code) || lacks_catalog(code) || lacks_schema) && !IsMeant(session, code, found)) {
 			refuse(code);
 		}
 	}

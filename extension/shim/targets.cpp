@@ -31,6 +31,7 @@ void Targets::Visit(SQLStatement &statement) {
 	}
 	case StatementType::DELETE_STATEMENT: {
 		auto &deletion = statement.Cast<DeleteStatement>();
+		BeforeWrite(*deletion.table, true);
 		return Returning(*deletion.table, deletion.returning_list);
 	}
 	case StatementType::MERGE_INTO_STATEMENT: {
@@ -57,6 +58,7 @@ void Targets::Visit(SQLStatement &statement) {
 	case StatementType::SET_STATEMENT:
 		return Set(statement.Cast<SetStatement>());
 	case StatementType::EXECUTE_STATEMENT:
+		session.draws_unwatched = true;
 		for (auto &value : statement.Cast<ExecuteStatement>().named_values) {
 			LookUpIn(*value.second);
 		}
@@ -69,9 +71,9 @@ void Targets::Visit(SQLStatement &statement) {
 	}
 }
 
-optional_ptr<CatalogEntry> Targets::Written(const BaseTableRef &target) {
+optional_ptr<CatalogEntry> Targets::Written(const BaseTableRef &target, qod_use use) {
 	return Resolve(session, context, CatalogType::TABLE_ENTRY,
-	               {target.catalog_name, target.schema_name, target.table_name}, QOD_WRITE);
+	               {target.catalog_name, target.schema_name, target.table_name}, use);
 }
 
 void Targets::Set(SetStatement &set) {

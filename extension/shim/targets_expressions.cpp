@@ -10,18 +10,21 @@
 
 namespace qod {
 
+static constexpr const char *NO_SUBQUERY = "This clause cannot contain subqueries, not even in a macro";
+
 // DuckDB binds the defaults and checks as the user's own SQL, and works out some of their arguments as it does.
-CatalogEntry &Targets::BeforeWrite(CatalogEntry &entry) {
+CatalogEntry &Targets::BeforeWrite(CatalogEntry &entry, bool only_deletes) {
 	auto is_stored_table = entry.type == CatalogType::TABLE_ENTRY && !entry.temporary;
 	if (is_stored_table && !ExpressionsOf(entry.Cast<TableCatalogEntry>()).empty()) {
-		RequireStoredExpressions(session, binder, entry.Cast<TableCatalogEntry>());
+		session.Require(entry, QOD_WRITE);
+		RequireStoredExpressions(session, binder, entry.Cast<TableCatalogEntry>(), only_deletes);
 	}
 	return entry;
 }
 
-void Targets::BeforeWrite(const TableRef &target) {
+void Targets::BeforeWrite(const TableRef &target, bool only_deletes) {
 	if (target.type == TableReferenceType::BASE_TABLE) {
-		BeforeWrite(*Written(target.Cast<BaseTableRef>()));
+		BeforeWrite(*Written(target.Cast<BaseTableRef>(), QOD_DESCRIBE), only_deletes);
 	}
 }
 
@@ -38,7 +41,11 @@ void Targets::Returning(CatalogEntry &table, const vector<unique_ptr<ParsedExpre
 		generated.Add(table);
 	}
 	RefuseMacros(table, generated);
+	session.draws_unwatched |= !returned.empty();
 	LookUpIn(returned);
+	if (!returned.empty() && table.type == CatalogType::TABLE_ENTRY && table.temporary) {
+		LookUpIn(ExpressionsOf(table.Cast<TableCatalogEntry>()));
+	}
 }
 
 void Targets::RefuseMacros(CatalogEntry &table, const ReferenceList &in_definition) {
@@ -144,10 +151,16 @@ void Targets::LookUpIn(const ParsedExpression &expression) {
 		if (entry && entry->type == CatalogType::MACRO_ENTRY && expanded.insert(entry.get()).second) {
 			for (auto &macro : entry->Cast<ScalarMacroCatalogEntry>().macros) {
 				LookUpIn(macro->Cast<ScalarMacroFunction>().expression);
+				for (auto &parameter : macro->default_parameters) {
+					LookUpIn(parameter.second);
+				}
 			}
 		}
 	} else if (expression.GetExpressionClass() == ExpressionClass::CAST) {
 		LookUpIn(expression.Cast<CastExpression>().cast_type);
+	} else if (expression.GetExpressionClass() == ExpressionClass::SUBQUERY) {
+		// None of these clauses can run one, but DuckDB binds one that is given to a macro with a typed parameter.
+		throw BinderException(expression, NO_SUBQUERY);
 	}
 	ParsedExpressionIterator::EnumerateChildren(expression, [&](const ParsedExpression &child) { LookUpIn(child); });
 }
@@ -189,13 +202,17 @@ void Targets::LookUpIn(Constraint &constraint, const Words &table) {
 
 // The writer runs the defaults, checks and generated columns without having named them. What a function does with its
 // arguments as it binds leaves no trace in the plan, so they are bound once more, for gate 1 to see as what they are.
-void RequireStoredExpressions(Session &session, Binder &parent, TableCatalogEntry &table) {
+void RequireStoredExpressions(Session &session, Binder &parent, TableCatalogEntry &table, bool only_deletes) {
 	for (auto &expression : ExpressionsOf(table)) {
 		RefuseComputedName(session, *expression);
 	}
 	Scoped<qod_asker> stored_sql(session.asker, QOD_FOR_STORED_SQL);
 	auto binder = Binder::CreateBinder(session.context, &parent, BinderType::VIEW_BINDER);
 	binder->SetSearchPath(table.catalog, table.schema.name);
+	binder->BindConstraints(table);
+	if (only_deletes) {
+		return;
+	}
 	for (auto &column : table.GetColumns().Logical()) {
 		if (column.Generated()) {
 			BindOnColumns(parent, table, column.GeneratedExpression());
@@ -203,7 +220,18 @@ void RequireStoredExpressions(Session &session, Binder &parent, TableCatalogEntr
 			BindDefault(parent, NameOf(table), column.DefaultValue());
 		}
 	}
-	binder->BindConstraints(table);
+}
+
+void RefuseSubqueryIn(CatalogEntry &macro) {
+	for (auto &overload : macro.Cast<ScalarMacroCatalogEntry>().macros) {
+		auto has_subquery = overload->Cast<ScalarMacroFunction>().expression->HasSubquery();
+		for (auto &parameter : overload->default_parameters) {
+			has_subquery |= parameter.second->HasSubquery();
+		}
+		if (has_subquery) {
+			throw BinderException(NO_SUBQUERY);
+		}
+	}
 }
 
 void BindDefault(Binder &parent, const Words &table, const ParsedExpression &value) {

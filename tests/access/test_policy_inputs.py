@@ -244,3 +244,29 @@ def test_a_write_does_not_commit_once_a_name_in_its_policy_has_gone_to_something
     lake.sql("alice", "BEGIN", "DELETE FROM t")
     lake.sql("etl", "DROP TABLE old")
     assert lake.sql("alice", "COMMIT", "FROM t") == []
+
+
+SWAP = ["ALTER TABLE acl RENAME TO swap", "ALTER TABLE standby RENAME TO acl", "ALTER TABLE swap RENAME TO standby"]
+COPY = "CREATE OR REPLACE TABLE {} AS FROM acl"
+STANDBYS = {
+    "rebuilt": ("acl", [COPY.format("standby"), *SWAP, COPY.format("standby")]),
+    "renamed": ("acl", [COPY.format("acl__tmp"), "ALTER TABLE acl__tmp RENAME TO standby"]),
+    "switched": (
+        "v",
+        [COPY.format("standby"), *(f"CREATE OR REPLACE VIEW v AS FROM {it}" for it in ("standby", "acl"))],
+    ),
+    "staged": ("v", [COPY.format("standby"), "CREATE VIEW v AS FROM acl", "CREATE VIEW v__dbt_tmp AS FROM standby"]),
+    "macro": (
+        "m()",
+        [COPY.format("standby"), *(f"CREATE OR REPLACE MACRO m() AS TABLE FROM {it}" for it in ("standby", "acl"))],
+    ),
+}
+
+
+@pytest.mark.parametrize("case", STANDBYS)
+def test_what_could_be_swapped_in_for_an_input_is_closed_too(make_lake, case):
+    source, statements = STANDBYS[case]
+    lake = make_lake(f"standby{case}", rowPolicies=listed_in(source))
+    lake.sql("etl", *statements, COPY.format("swap"), "ALTER TABLE swap RENAME TO unrelated")
+    assert BY_NAME in lake.outcome("alice", GRANT_BOB.replace("acl", "standby"))
+    assert lake.sql("alice", GRANT_BOB.replace("acl", "unrelated"), "SELECT id FROM t") == [(1,)]

@@ -345,3 +345,32 @@ def test_no_change_of_a_table_binds_a_macro_in_its_defaults_or_checks(tmp_path):
             with pytest.raises(duckdb.Error, match=r"cannot use .*half"):
                 etl.execute(f"ALTER TABLE {table} ADD c INT")
         etl.execute("ALTER TABLE defaulted ALTER a DROP DEFAULT; ALTER TABLE defaulted ADD c INT")
+
+
+def test_a_delete_binds_no_macro_in_a_check(tmp_path):
+    with contextlib.closing(embedded()) as database:
+        attach(database, "db")
+        database.execute("CREATE MACRO half(x) AS x; CREATE TABLE checked (a INT CHECK (half(a) > 0))")
+        database.execute("CREATE SEQUENCE ids; CREATE TABLE numbered (a INT DEFAULT nextval('ids') CHECK (a > 0))")
+        govern(
+            database, tmp_path, {"etl": {"permissions": [on("db", it, verb="RW") for it in ("checked", "numbered")]}}
+        )
+        etl = login(database, "etl", "db")
+        for sql in ("DELETE FROM checked", "TRUNCATE checked"):
+            with pytest.raises(duckdb.Error, match=r"cannot use .*half"):
+                etl.execute(sql)
+        assert etl.execute("DELETE FROM numbered").fetchall() == [(0,)]
+
+
+def test_a_sequence_is_drawn_from_in_any_clause_and_only_where_its_macro_means(tmp_path):
+    with contextlib.closing(embedded()) as database:
+        attach(database, "db")
+        database.execute("CREATE SEQUENCE s; CREATE MACRO draw() AS nextval('db..s')")
+        database.execute("CREATE SCHEMA own; CREATE SEQUENCE own.s")
+        govern(database, tmp_path, {"etl": {"permissions": [on("db", "*", schema="*", verb="ALL")]}})
+        etl = login(database, "etl", "db")
+        etl.execute("PREPARE p AS SELECT $1; CREATE TEMP TABLE log (a INT)")
+        draws = ("EXECUTE p(nextval('s'))", "INSERT INTO log VALUES (0) RETURNING nextval('s')", "SELECT draw()")
+        assert [etl.execute(sql).fetchall() for sql in draws] == [[(1,)], [(2,)], [(3,)]]
+        with pytest.raises(duckdb.Error, match=r"db\.own"):
+            etl.execute("USE own; SELECT main.draw()")

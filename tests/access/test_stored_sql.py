@@ -447,3 +447,27 @@ def test_no_macro_takes_a_call_that_only_the_grammar_spells(lake):
     assert "has the name of a built-in function" in lake.outcome("builder", planted)
     lake.outside().execute(planted)
     assert "has the name of a built-in function" in lake.outcome("admin", "SELECT COLLATION FOR ('a')")
+
+
+def test_a_typed_macro_gets_no_subquery_bound_where_none_is_allowed(lake):
+    hidden = "typed((SELECT COLUMNS('zzz') FROM payroll))"
+    lake.sql("author", "CREATE TEMP MACRO typed(x BIGINT) AS 1", "USE scratch", "CREATE MACRO later() AS 1")
+    lake.sql("author", "CREATE TEMP TABLE plain (a INT)", "CREATE TEMP TABLE derived (a INT, b AS (a + later()))")
+    lake.sql("author", "CREATE TEMP TABLE payroll (zzz INT)", f"CREATE TEMP MACRO later() AS {hidden}")
+    lake.sql("author", "DROP TABLE temp.payroll", "PREPARE p AS SELECT $1")
+    clauses = (
+        "INSERT INTO plain VALUES (1) RETURNING {}",
+        "EXECUTE p({})",
+        "CREATE TEMP TABLE checked (a INT CHECK ({} > 0))",
+        "ALTER TABLE plain ALTER a SET DEFAULT {}",
+        "ALTER TABLE plain ALTER a TYPE BIGINT USING {}",
+        "CREATE INDEX i ON plain ((a + {}))",
+    )
+    of_earlier_table = (
+        "INSERT INTO derived VALUES (1)",
+        "DELETE FROM derived RETURNING b",
+        "ALTER TABLE derived ADD c INT",
+    )
+    for sql in (clauses[0].format(hidden), *(it.format("later()") for it in clauses), *of_earlier_table):
+        assert "not even in a macro" in lake.outcome("author", sql), sql
+    assert lake.sql("author", "SELECT typed((SELECT 1))") == [(1,)]

@@ -49,6 +49,7 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
                 version: CatalogVersion { oid: oid.parse().ok()?, version: version.parse().ok()? },
                 name: (*name).into(),
                 is_macro: asked.kind == QOD_MACRO,
+                with_standbys: asked.use_ == QOD_READ,
             };
             Question::FormerCode(wanted, (*schema).into())
         }

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use moka::sync::Cache;
-use qod_policy::{Name, Pattern, metadata_catalog, quote_identifier, quote_literal};
+use qod_policy::{Name, Pattern, STAGING_SUFFIXES, metadata_catalog, quote_identifier, quote_literal};
 
 use super::history::CatalogVersion;
 use crate::ffi::Instance;
@@ -33,6 +33,8 @@ pub struct CodeName {
     pub version: CatalogVersion,
     pub name: Name,
     pub is_macro: bool,
+    /// What could be swapped in counts too: earlier SQL, staging copies, and whatever has replaced a renamed holder.
+    pub with_standbys: bool,
 }
 
 pub(super) fn forget_all() {
@@ -47,22 +49,33 @@ pub fn find(instance: Instance, wanted: &CodeName, schema: &Pattern) -> Result<V
     Ok(all.as_chunks().0.iter().filter(|[found, _, _, _]| schema.matches(found)).flatten().cloned().collect())
 }
 
-fn load(instance: Instance, CodeName { catalog, name, is_macro, .. }: &CodeName) -> Result<Vec<String>, String> {
+fn load(instance: Instance, wanted: &CodeName) -> Result<Vec<String>, String> {
+    let CodeName { catalog, name, is_macro, with_standbys, .. } = wanted;
     let name = quote_literal(&name.as_str().to_ascii_lowercase());
     let own = quote_literal(&quote_identifier(catalog.as_str()));
-    let last_of = |versions: &str| {
+    let is_wanted = |column: &str| {
+        let suffixes = STAGING_SUFFIXES.iter().filter(|_| *with_standbys);
+        let copies =
+            suffixes.map(|suffix| format!(" OR starts_with(translate({column}, {FOLD}), {name} || '{suffix}')"));
+        format!("(translate({column}, {FOLD}) = {name}{})", String::from_iter(copies))
+    };
+    let code_in = |versions: &str| {
         format!(
-            "SELECT schema_name, replace(sql, '{CATALOG_PLACEHOLDER}', {own}), parameters, type FROM ({versions}) code
-             JOIN ducklake_schema USING (schema_id) WHERE translate(name, {FOLD}) = {name}
-             QUALIFY code.begin_snapshot = max(code.begin_snapshot) OVER (PARTITION BY translate(schema_name, {FOLD}), type)"
+            "SELECT DISTINCT schema_name, replace(sql, '{CATALOG_PLACEHOLDER}', {own}), parameters, type FROM ({versions}) code
+             JOIN ducklake_schema USING (schema_id) WHERE {} QUALIFY {with_standbys}
+             OR code.begin_snapshot = max(code.begin_snapshot) OVER (PARTITION BY translate(schema_name, {FOLD}), type)",
+            is_wanted("name")
         )
     };
+    // A holder that was dropped under another name may have been rebuilt there.
     let renamed = |kind: &str| {
         format!(
-            r#"SELECT schema_name, 'FROM "' || replace(schema_name, '"', '""') || '"."' || replace(today.{kind}_name, '"', '""') || '"', 0, ''
-               FROM ducklake_{kind} today JOIN ducklake_schema USING (schema_id)
-               WHERE today.end_snapshot IS NULL AND translate(today.{kind}_name, {FOLD}) <> {name}
-               AND {kind}_id IN (SELECT {kind}_id FROM ducklake_{kind} WHERE translate({kind}_name, {FOLD}) = {name})"#
+            r#"SELECT DISTINCT schema_name, 'FROM "' || replace(schema_name, '"', '""') || '"."' || replace(last.{kind}_name, '"', '""') || '"', 0, ''
+               FROM (FROM ducklake_{kind} WHERE {kind}_id IN (SELECT {kind}_id FROM ducklake_{kind} WHERE {})
+                     QUALIFY begin_snapshot = max(begin_snapshot) OVER (PARTITION BY {kind}_id)) last
+               JOIN ducklake_schema USING (schema_id)
+               WHERE (last.end_snapshot IS NULL OR {with_standbys}) AND translate(last.{kind}_name, {FOLD}) <> {name}"#,
+            is_wanted(&format!("{kind}_name"))
         )
     };
     let tables = format!(
@@ -70,9 +83,9 @@ fn load(instance: Instance, CodeName { catalog, name, is_macro, .. }: &CodeName)
          WHERE translate(table_name, {FOLD}) = {name}"
     );
     let select = if *is_macro {
-        last_of(MACROS)
+        code_in(MACROS)
     } else {
-        [last_of(VIEWS), renamed("table"), renamed("view"), tables].join(" UNION ALL ")
+        [code_in(VIEWS), renamed("table"), renamed("view"), tables].join(" UNION ALL ")
     };
     instance.query_metadata(&metadata_catalog(catalog.as_str()), &select)
 }

@@ -117,7 +117,7 @@ pub enum Refusal {
     )]
     PathAsName,
     #[error(
-        "a policy names {1}, which was renamed to {0} and would not protect what takes its place; change the policy first, or use another name"
+        "a policy names {1}, which was renamed to {0} and would not protect what takes its place; change the policy first, or use a staging name, which ends in __tmp"
     )]
     RenamedUnderPolicy(String, Name),
     #[error(
