@@ -548,3 +548,12 @@ def test_a_filter_that_repeats_a_wildcards_holds_up_no_swap_in_one_transaction(l
     lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "BEGIN", "CREATE TABLE t_new AS FROM t", "DROP TABLE t")
     lake.sql("etl", "ALTER TABLE t_new RENAME TO t", "COMMIT")
     assert lake.sql("alice", "SELECT id FROM t") == [(1,)]
+
+
+def test_a_filter_reads_the_column_that_got_its_name_in_the_transaction_that_made_the_table(lake):
+    lake.set_policies(rowPolicies=[on("t", predicateSql="owner = ${user}")])
+    rows = "FROM (VALUES (1, 'alice', 'bob'), (2, 'bob', 'alice')) v(id, owner, assignee)"
+    lake.sql("etl", "BEGIN", f"CREATE TABLE t_new AS {rows}")
+    alter(lake, "t_new RENAME owner TO creator", "t_new RENAME assignee TO owner")
+    lake.sql("etl", "COMMIT", "ALTER TABLE t_new RENAME TO t")
+    assert lake.sql("alice", "SELECT id FROM t") == [(2,)]

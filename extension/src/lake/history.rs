@@ -106,7 +106,12 @@ impl History {
 
     pub fn new(loaded: Instant, rows: &[[String; 9]]) -> Self {
         let mut rows: Vec<_> = rows.iter().collect();
-        rows.sort_by_cached_key(|[.., since, _]| Reverse(since.parse::<u64>().ok()));
+        let snapshots = |since: &str, ended: &str| since.parse().unwrap_or(0)..ended.parse().unwrap_or(u64::MAX);
+        // What is changed in the transaction that creates its table leaves a row that ends in the snapshot in which it begins.
+        rows.sort_by_cached_key(|[.., since, ended]| {
+            let Range { start, end } = snapshots(since, ended);
+            Reverse((start, end))
+        });
         let of_kind = |wanted: &'static str| rows.iter().filter(move |[kind, ..]| kind == wanted);
         let add = |names: &mut Vec<Name>, name: &str| {
             // A name that comes back is listed again, so that each rename keeps its order.
@@ -119,7 +124,6 @@ impl History {
         let uuids: HashMap<_, _> = of_kind("table").map(|[_, place, id, _, uuid, ..]| ((place, id), uuid)).collect();
 
         let mut history = Self { loaded, tables: HashMap::new(), holders: HashMap::new() };
-        let snapshots = |since: &str, ended: &str| since.parse().unwrap_or(0)..ended.parse().unwrap_or(u64::MAX);
         for [_, place, _, schema, uuid, name, _, since, ended] in of_kind("table") {
             let table = history.tables.entry(uuid.clone()).or_default();
             table.schema = schemas.get(&(place, schema)).map_or("", |name| name.as_str()).into();
@@ -291,6 +295,14 @@ mod tests {
         assert_eq!(earlier(&format!("2 s old  {renamed}"), ""), ["old".into()]);
         assert_eq!(earlier(renamed, "1"), []);
         assert_eq!(earlier("1 s later  1 s new  2 elsewhere new  2 elsewhere old", ""), []);
+    }
+
+    #[test]
+    fn a_name_that_never_saw_a_commit_is_the_earlier_one() {
+        let (first, last) = (["1", "1", "first", "0"], ["1", "1", "last", "-1"]);
+        for rows in [[first, last], [last, first]] {
+            assert_eq!(of_tables("1 s t", &rows).table("1").unwrap().columns[&1], ["last".into(), "first".into()]);
+        }
     }
 
     #[test]
