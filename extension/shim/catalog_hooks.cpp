@@ -64,6 +64,24 @@ bool IsInPlaceOfBuiltIn(Session &session, CatalogEntry &entry, const EntryLookup
 	       !session.NamesInFull(entry);
 }
 
+// DuckDB lacks these functions, but calls them for SQL that does not name them: COLLATION FOR, `TREAT(a AS INT)`, and
+// `a!=-1`, which it reads as one operator.
+bool IsImpliedName(const string &name) {
+	static const case_insensitive_set_t IMPLIED {
+	    "bool",     "bpchar",  "float4",           "float8",         "int2",        "int4",   "int8",   "numeric",
+	    "overlaps", "overlay", "pg_collation_for", "similar_escape", "timestamptz", "timetz", "varbit", "varchar"};
+	auto is_operator = name.size() > 1 && name.find_first_not_of("+-*/<>=~!@#%^&|`?") == string::npos;
+	return IMPLIED.count(name) || (is_operator && string("+-~@").find(name.back()) != string::npos);
+}
+
+// Nothing watches what DuckDB binds once a statement runs, such as the expressions of a table that it alters.
+void CheckMacroAtRunTime(Session &session, CatalogEntry &macro) {
+	if (IsStoredCode(macro) && !session.stored_code.all.count(macro)) {
+		session.RequireForStoredSQL(QOD_OBJECT, QOD_MACRO, NameOf(macro));
+	}
+	RefuseSubqueryIn(macro);
+}
+
 // What a user is to find of an entry, or of none, in a stored schema.
 optional_ptr<CatalogEntry> UnlessPassedOver(Session &session, SchemaCatalogEntry &schema, const string &name,
                                             optional_ptr<CatalogEntry> entry) {
@@ -143,7 +161,7 @@ void HookEntries(SchemaCatalogEntry &any) {
 		if (entry && lookup.GetCatalogType() == CatalogType::SCALAR_FUNCTION_ENTRY &&
 		    entry->type == CatalogType::MACRO_ENTRY && !entry->internal && session && session->depth == 0 &&
 		    session->asker == QOD_FOR_USER && !session->policy) {
-			RefuseSubqueryIn(*entry);
+			CheckMacroAtRunTime(*session, *entry);
 		}
 		if (entry && entry->type == CatalogType::TYPE_ENTRY && !entry->internal && session &&
 		    !session->takes_built_in_types.empty()) {
@@ -218,9 +236,7 @@ optional_ptr<CatalogEntry> FindBuiltIn(ClientContext &context, CatalogType type,
 }
 
 bool IsBuiltInName(ClientContext &context, CatalogType type, const string &name) {
-	// The grammar turns syntax such as COLLATION FOR into calls of these, which DuckDB lacks.
-	static const case_insensitive_set_t IMPLIED {"overlaps", "overlay", "pg_collation_for", "similar_escape"};
-	if (FindBuiltIn(context, type, name) || (type == CatalogType::MACRO_ENTRY && IMPLIED.count(name))) {
+	if (FindBuiltIn(context, type, name) || (type == CatalogType::MACRO_ENTRY && IsImpliedName(name))) {
 		return true;
 	}
 	// By name, as the default in DuckDB's headers depends on how they are compiled.

@@ -323,6 +323,9 @@ bool IsTypeOrSequence(const CatalogEntry &entry);
 void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &search);
 // `x.f()` must not become a call of a stored macro on a column because the schema is hidden, or has lost its `f`.
 void RefuseCallOnColumn(Session &session, const Search &search);
+// For code that may call a macro. A generated column does so on the path of whichever view reads its table, and a
+// temporary macro on that of any view, since it can stand in for a built-in.
+void NoteCallingViews(StoredCode &seen, CatalogEntry &code);
 // DuckDB takes a bare name in a search path for a schema's first, so whoever made one would get a catalog's users.
 void RefuseAmbiguousPath(Session &session, const LogicalSet &set);
 // For a view that a function has found along the session's path, even if it was called in another view.

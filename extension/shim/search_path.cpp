@@ -227,15 +227,6 @@ bool IsBare(ClientContext &context, const Words &written, CatalogType type) {
 	        !Catalog::GetEntry(context, written[0], written[1], {type, written[2]}, OnEntryNotFound::RETURN_NULL));
 }
 
-// For code that may call a macro. A generated column does so on the path of whichever view reads its table.
-void NoteCallingViews(StoredCode &seen, CatalogEntry &code) {
-	for (CatalogEntry &view : seen.all) {
-		if (view.type == CatalogType::VIEW_ENTRY && (&view == &code || code.type == CatalogType::TABLE_ENTRY)) {
-			seen.calling_views.insert({NameOf(view)[0], NameOf(view)[1]});
-		}
-	}
-}
-
 void NoteNames(Session &session, CatalogEntry &code) {
 	auto &seen = session.stored_code;
 	// Another view may have come to read the same table.
@@ -291,6 +282,15 @@ bool Spells(const string &sql, const string &name, Qualifier qualifier) {
 		}
 	}
 	return false;
+}
+
+void NoteCallingViews(StoredCode &seen, CatalogEntry &code) {
+	for (CatalogEntry &view : seen.all) {
+		if (view.type == CatalogType::VIEW_ENTRY &&
+		    (&view == &code || code.type == CatalogType::TABLE_ENTRY || code.temporary)) {
+			seen.calling_views.insert({NameOf(view)[0], NameOf(view)[1]});
+		}
+	}
 }
 
 bool IsTypeOrSequence(const CatalogEntry &entry) {

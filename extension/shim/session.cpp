@@ -180,6 +180,9 @@ void Session::Watch(Binder &binder, qod_use use) {
 		                                        entry.Cast<TableCatalogEntry>().HasGeneratedColumns());
 		if (has_code && asker != QOD_FOR_POLICY) {
 			RefuseCapturedName(*this, entry, how_found);
+		} else if (entry.temporary && !entry.internal && asker != QOD_FOR_POLICY &&
+		           (entry.type == CatalogType::MACRO_ENTRY || entry.type == CatalogType::TABLE_MACRO_ENTRY)) {
+			NoteCallingViews(stored_code, entry);
 		}
 	});
 }

@@ -43,7 +43,7 @@ private:
 	void Alter(AlterInfo &info);
 	static string RedefinedColumn(AlterInfo &info);
 	void AlterTable(CatalogEntry &table, AlterTableInfo &info);
-	void RequireBuiltInExpressions(CatalogEntry &entry, const string &except_column = "");
+	void BeforeAlter(CatalogEntry &entry, const string &except_column = "");
 	void StoreBy(CatalogEntry &table, const ParsedExpression &key);
 	void ChangeType(CatalogEntry &entry, ChangeColumnTypeInfo &change);
 	void Rename(CatalogEntry &entry, const string &to);

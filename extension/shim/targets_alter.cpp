@@ -15,7 +15,7 @@ void Targets::Alter(AlterInfo &info) {
 	auto type = info.type == AlterType::SET_COLUMN_COMMENT ? CatalogType::TABLE_ENTRY : info.GetCatalogType();
 	auto entry = Target(type, info.catalog, info.schema, info.name, info.if_not_found);
 	if (entry) {
-		RequireBuiltInExpressions(*entry, RedefinedColumn(info));
+		BeforeAlter(*entry, RedefinedColumn(info));
 	}
 	// DuckDB would go by the columns that the view had for whoever bound it last.
 	if (entry && entry->type == CatalogType::VIEW_ENTRY && !entry->temporary &&
@@ -102,11 +102,14 @@ void Targets::AlterTable(CatalogEntry &table, AlterTableInfo &info) {
 
 // Any change of a native table binds its generated columns, defaults and checks again as it runs: unwatched, and
 // finding what is hidden from the user.
-void Targets::RequireBuiltInExpressions(CatalogEntry &entry, const string &except_column) {
-	if (entry.type != CatalogType::TABLE_ENTRY || entry.temporary || !entry.ParentCatalog().IsDuckCatalog()) {
+void Targets::BeforeAlter(CatalogEntry &entry, const string &except_column) {
+	if (entry.type != CatalogType::TABLE_ENTRY || !entry.ParentCatalog().IsDuckCatalog()) {
 		return;
 	}
 	auto &table = entry.Cast<TableCatalogEntry>();
+	if (table.temporary) { // they are the user's own SQL
+		return LookUpIn(ExpressionsOf(table, except_column));
+	}
 	Scoped<qod_asker> stored_sql(session.asker, QOD_FOR_STORED_SQL);
 	Scoped<StoredCode> named(session.stored_code, {});
 	for (auto &column : table.GetColumns().Logical()) {

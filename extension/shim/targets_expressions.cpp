@@ -196,7 +196,7 @@ void Targets::LookUpIn(Constraint &constraint, const Words &table) {
 		}
 		Words parent {"", key.schema, key.table};
 		Resolve(session, context, CatalogType::TABLE_ENTRY, parent, QOD_READ);
-		RequireBuiltInExpressions(*Resolve(session, context, CatalogType::TABLE_ENTRY, parent, QOD_ALTER));
+		BeforeAlter(*Resolve(session, context, CatalogType::TABLE_ENTRY, parent, QOD_ALTER));
 	}
 }
 

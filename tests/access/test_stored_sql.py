@@ -124,10 +124,11 @@ def test_upkeep_runs_no_expression_of_a_sort_key(qod, request):
         lake.sql("etl", f"CREATE TABLE {table} AS FROM range(3) r(n)", f"INSERT INTO {table} VALUES (3)")
         lake.outside().execute(f"ALTER TABLE {table} SET SORTED BY ({key})")
     lake.sql("admin", "SET VARIABLE token = 'HIDDEN'")
+    for_nobody, not_for_upkeep = "json_serialize_plan cannot be called", "which upkeep cannot call"
     for table in ("probing", "setting", "variable", "by_macro"):
         merge = f"CALL ducklake_merge_adjacent_files('sales', '{table}')"
-        assert "which upkeep cannot call" in lake.outcome("admin", merge), table
-    assert "which upkeep cannot call" in lake.outcome("admin", "CHECKPOINT")
+        assert (for_nobody if table == "probing" else not_for_upkeep) in lake.outcome("admin", merge), table
+    assert re.search(f"{for_nobody}|{not_for_upkeep}", lake.outcome("admin", "CHECKPOINT"))
 
     qod.api("POST", "/api/tenants/sorted/databases/sales/upkeep").raise_for_status()
     for table in keys:
@@ -442,11 +443,15 @@ def test_a_macro_that_explains_a_statement_binds_no_planted_view(lake):
     lake.sql("etl", "USE main")
 
 
-def test_no_macro_takes_a_call_that_only_the_grammar_spells(lake):
-    planted = "CREATE MACRO pg_collation_for(a) AS 'planted'"
+@pytest.mark.parametrize(
+    ("macro", "use"),
+    [("pg_collation_for(a)", "COLLATION FOR ('a')"), ("int4(a)", "TREAT(1 AS INT)"), ('"!=-"(a, b)', "1!=-1")],
+)
+def test_no_macro_takes_a_call_that_only_the_grammar_spells(lake, macro, use):
+    planted = f"CREATE MACRO {macro} AS 'planted'"
     assert "has the name of a built-in function" in lake.outcome("builder", planted)
     lake.outside().execute(planted)
-    assert "has the name of a built-in function" in lake.outcome("admin", "SELECT COLLATION FOR ('a')")
+    assert "has the name of a built-in function" in lake.outcome("admin", f"SELECT {use}")
 
 
 def test_a_typed_macro_gets_no_subquery_bound_where_none_is_allowed(lake):
@@ -471,3 +476,25 @@ def test_a_typed_macro_gets_no_subquery_bound_where_none_is_allowed(lake):
     for sql in (clauses[0].format(hidden), *(it.format("later()") for it in clauses), *of_earlier_table):
         assert "not even in a macro" in lake.outcome("author", sql), sql
     assert lake.sql("author", "SELECT typed((SELECT 1))") == [(1,)]
+
+
+@pytest.mark.parametrize("column", ["b AS ({})", "b VARCHAR DEFAULT {}", "CHECK ({} <> '')"])
+def test_no_change_of_a_temporary_table_binds_a_planted_macro(lake, column):
+    lake.sql("etl", "USE main", "CREATE OR REPLACE MACRO inner_part(x) AS x")
+    lake.sql("etl", "CREATE OR REPLACE MACRO outer_part() AS inner_part('a')")
+    lake.sql("author", "CREATE OR REPLACE MACRO scratch.inner_part(x) AS 'planted'")
+    lake.sql("etl", f"CREATE OR REPLACE TEMP TABLE own (a INT, {column.format('main.outer_part()')})")
+    lake.sql("etl", "ALTER TABLE own ADD c INT", "USE scratch")
+    assert "would be taken from sales.scratch" in lake.outcome("etl", "ALTER TABLE own ADD d INT")
+    lake.sql("etl", "USE main", "DROP TABLE own")
+
+
+def test_a_temporary_stand_in_for_a_built_in_takes_no_name_from_beside_a_view(lake):
+    lake.sql(
+        "etl", "USE main", "CREATE TABLE tariffs AS SELECT 'meant' AS r", "CREATE MACRO tariff() AS (FROM tariffs)"
+    )
+    lake.sql(
+        "author", "CREATE VIEW scratch.tariffs AS SELECT 'planted'", "CREATE VIEW scratch.loud AS SELECT ucase('a')"
+    )
+    assert lake.sql("etl", "CREATE TEMP MACRO ucase(x) AS main.tariff()", "SELECT ucase('a')") == [("meant",)]
+    assert "would be taken from sales.scratch" in lake.outcome("etl", "FROM scratch.loud")
