@@ -167,6 +167,9 @@ void HookEntries(SchemaCatalogEntry &any) {
 		    !session->takes_built_in_types.empty()) {
 			session->Ask(QOD_COMPUTED_NAME, {session->takes_built_in_types});
 		}
+		if (entry && IsTypeOrSequence(*entry) && !entry->internal) {
+			RefuseUnnamedObject(*transaction.context, session.get(), *entry);
+		}
 		if (session && (session->depth > 0 || session->policy)) {
 			NoteStep(*session, *schema, lookup, entry);
 		}

@@ -136,6 +136,8 @@ public:
 	bool stores_expression = false;
 	// It has a clause whose binder does not tell the statement's that `nextval` writes.
 	bool draws_unwatched = false;
+	// Only a DuckLake's tables have sort keys.
+	bool writes_to_lake = false, defines_sort_key = false;
 	// The function in such an expression whose literals are being bound, and may name no other types.
 	string takes_built_in_types;
 	string text;
@@ -277,6 +279,8 @@ Words WeakParameters(CatalogEntry &macro);
 // guards.cpp
 // For each stored macro that is looked up to be called. A write or upkeep must not run one that only a table names.
 void RefuseUnnamedMacro(ClientContext &context, const Session *session, CatalogEntry &macro);
+// A sort key would find it with the rights and the search path of whoever writes to the table.
+void RefuseUnnamedObject(ClientContext &context, const Session *session, CatalogEntry &type_or_sequence);
 
 // identity.cpp
 // Two words that tell which state of a DuckLake the transaction sees. They are empty for another catalog.

@@ -341,6 +341,13 @@ struct GuardLateComers : ExtensionCallback {
 
 } // namespace
 
+void RefuseUnnamedObject(ClientContext &context, const Session *session, CatalogEntry &type_or_sequence) {
+	RefuseInSortKey(context, type_or_sequence.name);
+	if (session && (session->defines_sort_key || (session->BindsForWrite() && session->writes_to_lake))) {
+		session->Ask(QOD_CODE_IN_SORT_KEY, {type_or_sequence.name});
+	}
+}
+
 void RefuseUnnamedMacro(ClientContext &context, const Session *session, CatalogEntry &macro) {
 	RefuseInSortKey(context, macro.name);
 	if (session && session->BindsForWrite()) {

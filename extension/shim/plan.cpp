@@ -266,6 +266,7 @@ private:
 		auto protection = RequireTable(session, NameOf(op.table), Identify(session, op.table));
 		RequireBoundIndexes(session, op.table);
 		session.writes = true;
+		session.writes_to_lake |= IsDuckLake(op.table.catalog);
 		if (IsRemote(op.table.catalog)) {
 			RequireRemoteWrite(session, op.table, protection->handle, op);
 		}

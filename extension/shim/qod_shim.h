@@ -45,6 +45,7 @@ typedef enum {
 	QOD_AMBIGUOUS_CALL, /* a macro in a call `x.f()` that has one meaning if x is a schema, and another if a column */
 	QOD_AMBIGUOUS_SCHEMA, /* a name in a new search path that both a catalog and a schema have */
 	QOD_CODE_IN_INDEX, /* a table with an index that names a stored macro or type */
+	QOD_CODE_IN_SORT_KEY, /* a type that is not built in, a sequence, or a function that names one */
 	QOD_COMPUTED_NAME, /* a function that a table's definition gives a name that is not a literal */
 	QOD_CODE_IN_GENERATED_COLUMN, /* one that names a stored macro or type, in a table that is being defined */
 	QOD_SHADOW,       /* a stored object that has, or is to get, a built-in's name */

@@ -51,11 +51,15 @@ void RequireBuiltInTypes(Session &session, const FunctionExpression &call) {
 
 } // namespace
 
+bool NamesSequence(const FunctionExpression &call) {
+	return NAMING_SEQUENCES.count(call.function_name);
+}
+
 bool ComputesName(const FunctionExpression &call, CatalogType of) {
 	auto &name = call.function_name;
 	auto ends_in_literal = !call.children.empty() && IsLiteral(call.children.back());
 	if (of == CatalogType::SEQUENCE_ENTRY) {
-		return NAMING_SEQUENCES.count(name) && (!ends_in_literal || HasEmptyPart(*call.children.back()));
+		return NamesSequence(call) && (!ends_in_literal || HasEmptyPart(*call.children.back()));
 	}
 	auto has_only_literals = call.schema.empty() && std::all_of(call.children.begin(), call.children.end(), IsLiteral);
 	return NAMING_TYPES.count(name)

@@ -21,6 +21,7 @@ struct Reference {
 	}
 };
 
+bool NamesSequence(const FunctionExpression &call);
 // Whether a call takes the name of a sequence, or of a type, from something other than a literal.
 bool ComputesName(const FunctionExpression &call, CatalogType of);
 // Copies of its defaults, generated columns and checks.

@@ -133,7 +133,7 @@ BoundStatement BindThroughGates(Session &session, Binder &parent, SQLStatement &
 		session.view_columns.clear();
 		session.stored_code = session.callers_code;
 		session.search = session.last_search = {};
-		session.hides_defaults = session.sets_search_path = session.draws_unwatched = false;
+		session.hides_defaults = session.sets_search_path = session.draws_unwatched = session.writes_to_lake = false;
 		session.missing_name.clear();
 		session.last_schema.clear();
 		HookAttachedCatalogs(parent.context);

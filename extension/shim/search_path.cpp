@@ -3,6 +3,7 @@
 #include "duckdb/catalog/catalog_entry/scalar_macro_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/table_catalog_entry.hpp"
+#include "duckdb/catalog/catalog_entry/view_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_search_path.hpp"
 #include "duckdb/main/client_data.hpp"
 #include "duckdb/main/database_manager.hpp"
@@ -127,6 +128,9 @@ bool IsMeant(Session &session, CatalogEntry &code, CatalogEntry &found) {
 }
 
 string SqlOf(CatalogEntry &code) {
+	if (code.type == CatalogType::VIEW_ENTRY) { // not every view has the text that made it
+		return code.Cast<ViewCatalogEntry>().GetQuery().ToString();
+	}
 	if (code.type != CatalogType::TABLE_ENTRY) {
 		return IsTypeOrSequence(code) ? "" : code.ToSQL();
 	}
@@ -303,8 +307,8 @@ void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &sea
 	auto name = NameOf(found);
 	auto searched = search.missed;
 	searched.push_back({name[0], name[1]});
-	// Some types in a view are looked up along the session's path.
-	auto tells_start = is_known && !IsTypeOrSequence(found);
+	// Some types in a view are looked up along the session's path, and so is all that it asks to have explained.
+	auto tells_start = is_known && !IsTypeOrSequence(found) && session.callers_code.all.empty();
 	RefuseCapture(session, found, !is_known || search.WasAlongPath(), tells_start ? searched : vector<Words>());
 	// A search for a name with a schema begins there, unless that is `main`.
 	auto is_bare = is_known && search.WasAlongPath() && !search.is_irregular && name[1] != DEFAULT_SCHEMA;

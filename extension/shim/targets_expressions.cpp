@@ -101,6 +101,12 @@ void Targets::SortKey(const ParsedExpression &key) {
 	    key.GetExpressionClass() == ExpressionClass::WINDOW) {
 		Unusual("SORTED BY with a macro, a window or a subquery");
 	}
+	if (key.GetExpressionClass() == ExpressionClass::FUNCTION && NamesSequence(key.Cast<FunctionExpression>())) {
+		session.Ask(QOD_CODE_IN_SORT_KEY, {key.Cast<FunctionExpression>().function_name});
+	} else if (key.GetExpressionClass() == ExpressionClass::CAST) {
+		Scoped<bool> defining(session.defines_sort_key, true);
+		LookUpIn(key.Cast<CastExpression>().cast_type);
+	}
 	ParsedExpressionIterator::EnumerateChildren(key, [&](const ParsedExpression &child) { SortKey(child); });
 }
 

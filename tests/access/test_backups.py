@@ -557,3 +557,31 @@ def test_a_filter_reads_the_column_that_got_its_name_in_the_transaction_that_mad
     alter(lake, "t_new RENAME owner TO creator", "t_new RENAME assignee TO owner")
     lake.sql("etl", "COMMIT", "ALTER TABLE t_new RENAME TO t")
     assert lake.sql("alice", "SELECT id FROM t") == [(2,)]
+
+
+def test_a_transaction_filters_on_no_dropped_namesake_once_the_table_has_been_rebuilt(lake):
+    lake.sql("etl", "CREATE TABLE t AS SELECT 1 AS id, 'alice' AS owner")
+    before = snapshot(lake)
+    alter(lake, "t DROP owner", "t ADD owner VARCHAR")
+    lake.set_policies(rowPolicies=[on("t", predicateSql="owner = ${user}")])
+    assert lake.sql("alice", "BEGIN", "FROM t") == []
+    lake.sql("etl", "CREATE OR REPLACE TABLE t AS FROM t")
+    # The history of each version pushes an earlier one out of the cache.
+    lake.sql("etl", *(f"CREATE OR REPLACE TABLE other AS SELECT {n}; FROM other" for n in range(12)))
+    assert "cannot be applied" in lake.outcome("alice", f"FROM t AT (VERSION => {before})")
+
+
+def test_the_holder_of_a_policy_does_not_alter_a_table_whose_past_it_covers(lake):
+    lake.set_policies(columnPolicies=[deny("*", "phone")])
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "ALTER TABLE t DROP phone")
+    assert "under a policy" in lake.outcome("alice", "ALTER TABLE t RENAME owner TO consent")
+
+
+def test_tables_take_turns_in_one_transaction_under_a_wildcard_and_other_filters(lake):
+    filters = [on(table, predicateSql="id = 2") for table in ("t", "next")]
+    lake.set_policies(rowPolicies=[on("*", predicateSql="false"), *filters])
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE next AS FROM t", "BEGIN")
+    alter(lake, "t RENAME TO swap", "next RENAME TO t", "swap RENAME TO next")
+    lake.sql("etl", "COMMIT", "BEGIN", "CREATE TABLE t_new AS FROM t", "DROP TABLE t")
+    assert "commit first" in lake.outcome("etl", "ALTER TABLE t_new RENAME TO t")
+    assert lake.sql("alice", "SELECT t.id, next.id FROM t, next") == [(2, 2)]

@@ -432,14 +432,15 @@ def test_a_macro_in_a_default_is_refused_before_any_of_it_is_worked_out(lake):
         assert re.search("cannot use .*filler", lake.outcome("etl", sql)), sql
 
 
-def test_a_macro_that_explains_a_statement_binds_no_planted_view(lake):
+def test_code_that_explains_a_statement_binds_no_planted_view(lake):
     lake.sql("etl", "USE main", "CREATE TABLE duties AS SELECT 1")
     lake.sql("etl", "CREATE MACRO explained() AS TABLE FROM qod_explain_access('FROM duties')")
     planted = "CASE WHEN current_user = 'author' THEN 'SELECT 1' ELSE error('PLANTED') END"
     lake.sql("author", f"CREATE VIEW scratch.duties AS FROM query({planted})")
     assert "sales.main.duties" in str(lake.sql("etl", "FROM explained()"))
-    lake.sql("etl", "USE scratch")
-    assert "would be taken from sales.scratch" in str(lake.outcome("etl", "FROM main.explained()"))
+    lake.sql("etl", "CREATE VIEW explaining AS FROM qod_explain_access('FROM duties')", "USE scratch")
+    for source in ("main.explained()", "main.explaining"):
+        assert "would be taken from sales.scratch" in str(lake.outcome("etl", f"FROM {source}")), source
     lake.sql("etl", "USE main")
 
 
@@ -498,3 +499,15 @@ def test_a_temporary_stand_in_for_a_built_in_takes_no_name_from_beside_a_view(la
     )
     assert lake.sql("etl", "CREATE TEMP MACRO ucase(x) AS main.tariff()", "SELECT ucase('a')") == [("meant",)]
     assert "would be taken from sales.scratch" in lake.outcome("etl", "FROM scratch.loud")
+
+
+def test_a_sort_key_finds_no_sequence_or_type_of_the_writers(lake):
+    lake.sql("author", "CREATE TABLE scratch.ordered (a VARCHAR)")
+    lake.sql("etl", "CREATE TEMP SEQUENCE drawn", "CREATE TEMP TYPE labels AS ENUM ('a', 'b')")
+    sort, insert = "ALTER TABLE scratch.ordered SET SORTED BY ({})", "INSERT INTO scratch.ordered VALUES ('a'), ('b')"
+    assert "a sort key can use no sequence" in lake.outcome("author", sort.format("currval('drawn')"))
+    for key in ("nextval('drawn')", "a::labels", """from_json('null', '"labels"')"""):
+        lake.outside().execute(sort.format(key))
+        assert "a sort key can use no sequence" in lake.outcome("etl", insert), key
+    lake.sql("author", sort.format("a::JSON, a::VARCHAR"))
+    assert lake.sql("etl", "INSERT INTO scratch.ordered SELECT nextval('drawn') WHERE 'a'::labels = 'a'") == []

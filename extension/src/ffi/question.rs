@@ -62,6 +62,7 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
         (QOD_AMBIGUOUS_CALL, [_, _, _]) => Question::Refuse(Refusal::AmbiguousCall(table()?)),
         (QOD_AMBIGUOUS_SCHEMA, [name]) => Question::Refuse(Refusal::AmbiguousSchema((*name).into())),
         (QOD_CODE_IN_INDEX, [_, _, _]) => Question::Refuse(Refusal::CodeInIndex(table()?)),
+        (QOD_CODE_IN_SORT_KEY, [name]) => Question::Refuse(Refusal::CodeInSortKey((*name).into())),
         (QOD_COMPUTED_NAME, [function]) => Question::Refuse(Refusal::ComputedName((*function).into())),
         (QOD_CODE_IN_GENERATED_COLUMN, [column]) => Question::Refuse(Refusal::CodeInGeneratedColumn((*column).into())),
         (QOD_SHADOW, [_, _, _]) => Question::May(Request::Shadow(object()?)),

@@ -80,7 +80,8 @@ pub fn check_type_change(from: &str, to: &str) -> Result<(), String> {
     let change = if from == "USING" { "with USING".to_owned() } else { format!("from {from} to {to}") };
     is_widening.then_some(()).ok_or(format!(
         "DuckLake can only widen a column's type, and cannot change it {change}; add a column of the new type, fill it \
-         with UPDATE, and drop the old one"
+         with UPDATE, drop the old one and give the new one its name. Call it <name>__dbt_alter meanwhile, so that policies \
+         cover it"
     ))
 }
 

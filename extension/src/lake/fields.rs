@@ -50,6 +50,12 @@ impl Fields {
         self.columns().filter(|it| it.snapshots.end == self.end).map(|it| (it.id, &it.name)).collect()
     }
 
+    /// The last column to have had a name.
+    pub fn last_named(&self, name: &Name) -> Option<u64> {
+        let named = self.columns().filter(|it| it.name == *name);
+        named.max_by_key(|it| (it.snapshots.end, it.snapshots.start)).map(|it| it.id)
+    }
+
     /// The column that dbt copied a dropped one to, and that has since taken its name.
     pub fn copy_of(&self, dropped: u64) -> Option<u64> {
         let original = self.versions.get(&dropped)?.first()?;

@@ -241,14 +241,16 @@ impl TableHistory {
         names.map(|names| with_later_names(names.clone(), &self.renamed_columns())).unwrap_or_default()
     }
 
-    /// The names of a column that another has now. dbt's copy of a column is that column.
+    /// The names of a column that another has had after it, even one that has been dropped: an open transaction may still see
+    /// that. dbt's copy of a column is that column.
     pub fn lost_names(&self, field: u64) -> Vec<Name> {
-        let (names, copies) = (self.column_names(field), self.copies(field));
-        let is_taken = |name: &Name| {
-            let mut others = self.live_columns.iter().filter(|other| **other != field && !copies.contains(other));
-            others.any(|other| self.columns[other][0] == *name)
-        };
-        names.into_iter().skip(usize::from(self.live_columns.contains(&field))).filter(is_taken).collect()
+        let mut names = self.column_names(field);
+        if names.len() == 1 && self.live_columns.contains(&field) {
+            return Vec::new();
+        }
+        let copies = self.copies(field);
+        names.retain(|name| self.fields.last_named(name).is_some_and(|last| last != field && !copies.contains(&last)));
+        names
     }
 
     pub fn renamed_columns(&self) -> Vec<&[Name]> {
@@ -302,6 +304,17 @@ mod tests {
         let (first, last) = (["1", "1", "first", "0"], ["1", "1", "last", "-1"]);
         for rows in [[first, last], [last, first]] {
             assert_eq!(of_tables("1 s t", &rows).table("1").unwrap().columns[&1], ["last".into(), "first".into()]);
+        }
+    }
+
+    #[test]
+    fn a_name_stays_lost_when_the_column_that_took_it_is_dropped() {
+        for end in ["9", "-1"] {
+            let history = of_tables("1 s t", &[["1", "1", "owner", "3"], ["1", "2", "owner", end]]);
+            assert_eq!(
+                [1, 2].map(|field| history.table("1").unwrap().lost_names(field)),
+                [vec!["owner".into()], vec![]]
+            );
         }
     }
 

@@ -113,7 +113,14 @@ impl Verdict {
                 return Err(Refusal::RenamedUnderPolicy(format!("{}.{column}", table.name), earlier.clone()));
             }
             TableUse::Rename(to) if self.rename_escapes_policy(table, to) => {
-                return Err(Refusal::NamedByPolicy(table.name.to_string()));
+                let is_wildcard =
+                    table.has_id && table.originals().next().is_none() && !self.is_named_or_read(&table.name);
+                let name = table.name.clone();
+                return Err(if is_wildcard {
+                    Refusal::UncommittedName(name)
+                } else {
+                    Refusal::NamedByPolicy(name.to_string())
+                });
             }
             TableUse::AddColumn(column) => (column, self.new_column_changes_policy(table, column)),
             TableUse::RenameColumn(column)
@@ -156,10 +163,13 @@ impl Verdict {
             let mut rivals = self.mentions.iter().filter(is_rival);
             rivals.any(|rival| with_originals(to).any(|it| rival.tables().matches(&name.sibling(it))))
         };
-        let is_loosened = self.mentions.iter().any(|it| it.tables().matches(name) && covers(it) && gives_way(it));
+        // A table that has been committed keeps what its earlier names bring.
+        let is_new = table.other_names.is_empty() || table.originals().next().is_some();
+        let is_loosened =
+            is_new && self.mentions.iter().any(|it| it.tables().matches(name) && covers(it) && gives_way(it));
         let escapes = original.as_ref() != Some(&new)
             && ((original.is_some() && table.originals().any(|it| is_covered(&name.sibling(it)))) || is_loosened);
-        escapes || self.is_mentioned(name) || self.mentions.iter().any(|mention| mention.queries(name))
+        escapes || self.is_named_or_read(name)
     }
 
     fn new_column_changes_policy(&self, table: &Table, column: &Name) -> bool {
@@ -222,8 +232,8 @@ impl Verdict {
         policy.tables().matches(on) && rules((on, policy.column.as_ref())) == rules(other)
     }
 
-    fn is_mentioned(&self, table: &TableName) -> bool {
-        self.mentions.iter().any(|mention| !mention.table.is_any() && mention.tables().matches(table))
+    fn is_named_or_read(&self, table: &TableName) -> bool {
+        self.mentions.iter().any(|it| !it.table.is_any() && it.tables().matches(table) || it.queries(table))
     }
 
     /// A change that could alter what a policy shows is only for those who may read all of the table, and could copy it

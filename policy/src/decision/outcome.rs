@@ -102,6 +102,10 @@ pub enum Refusal {
     AmbiguousCall(TableName),
     #[error("{0} is the name of a catalog and of a schema; write both parts, as in {0}.main")]
     AmbiguousSchema(Name),
+    #[error(
+        "a sort key can use no sequence, and only types that are built in, so not {0}; change the table's SORTED BY"
+    )]
+    CodeInSortKey(Name),
     #[error("an index of {0} can use only functions and types that are built in and loaded; drop any that uses others")]
     CodeInIndex(TableName),
     #[error("the generated column {0} can use only functions and types that are built in; use a view for others")]
@@ -124,6 +128,10 @@ pub enum Refusal {
         "{0} may be an earlier name of {1}, which a policy covers; give it that name in the new table too, or change the policy"
     )]
     UndoneRename(String, Name),
+    #[error(
+        "a policy on the new name could override the wildcard one on {0}, which was made in this transaction; commit first, or use a staging name, which ends in __tmp"
+    )]
+    UncommittedName(TableName),
     #[error("your policies and the tables of {0} have both changed since this transaction began; start it again")]
     StaleTransaction(Name),
     #[error("you see {0} under a policy of your own, so you cannot preview what others see of it")]
