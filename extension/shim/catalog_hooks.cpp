@@ -65,13 +65,13 @@ bool IsInPlaceOfBuiltIn(Session &session, CatalogEntry &entry, const EntryLookup
 }
 
 // DuckDB lacks these functions, but calls them for SQL that does not name them: COLLATION FOR, `TREAT(a AS INT)`, and
-// `a!=-1`, which it reads as one operator.
+// `a!=-1` or `3!*2`, in which it reads two operators as one.
 bool IsImpliedName(const string &name) {
 	static const case_insensitive_set_t IMPLIED {
 	    "bool",     "bpchar",  "float4",           "float8",         "int2",        "int4",   "int8",   "numeric",
 	    "overlaps", "overlay", "pg_collation_for", "similar_escape", "timestamptz", "timetz", "varbit", "varchar"};
 	auto is_operator = name.size() > 1 && name.find_first_not_of("+-*/<>=~!@#%^&|`?") == string::npos;
-	return IMPLIED.count(name) || (is_operator && string("+-~@").find(name.back()) != string::npos);
+	return IMPLIED.count(name) || (is_operator && (name[0] == '!' || string("+-~@").find(name.back()) != string::npos));
 }
 
 // Nothing watches what DuckDB binds once a statement runs, such as the expressions of a table that it alters.
@@ -191,6 +191,10 @@ void HookSchemas(Catalog &any) {
 	               OnEntryNotFound if_missing) -> optional_ptr<SchemaCatalogEntry> {
 		auto session = transaction.context ? Session::Of(*transaction.context) : nullptr;
 		auto &name = lookup.GetEntryName();
+		// Loading a version moves counters that anyone can read, so a view could signal what it finds for the lister.
+		if (session && session->asker == QOD_FOR_PROBE && lookup.GetAtClause()) {
+			throw BinderException("A listing does not bind a view that travels in time");
+		}
 		// Before DuckDB takes the first of two parts for a catalog's name, it makes sure that no schema has it.
 		if (session && DatabaseManager::Get(session->context).GetDatabase(name)) {
 			session->search.is_irregular = true;

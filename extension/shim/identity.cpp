@@ -51,7 +51,15 @@ void AskOfNewName(const Session &session, Words replaced, const Words &descripti
 	for (auto &[id, holder] : UncommittedHolders::Of(session.context, description)) {
 		replaced.insert(replaced.begin(), session.Ask(QOD_IDENTIFY, QOD_TABLE, QOD_ALTER, holder).All(QOD_TEXT)[0]);
 	}
-	session.Ask(QOD_NEW_NAME, Concat({StringUtil::Join(replaced, " ")}, description));
+	auto &context = session.context;
+	for (auto &name : session.Ask(QOD_NEW_NAME, Concat({StringUtil::Join(replaced, " ")}, description)).All(QOD_TEXT)) {
+		EntryLookupInfo lookup(CatalogType::TABLE_ENTRY, name);
+		auto original =
+		    Catalog::GetEntry(context, description[0], description[1], lookup, OnEntryNotFound::RETURN_NULL);
+		if (original && original->type == CatalogType::TABLE_ENTRY && IsDuckLake(original->ParentCatalog())) {
+			session.Ask(QOD_COPY, {Identify(session, original->Cast<TableCatalogEntry>(), QOD_ALTER)});
+		}
+	}
 }
 
 } // namespace

@@ -50,7 +50,9 @@ typedef enum {
 	QOD_CODE_IN_GENERATED_COLUMN, /* one that names a stored macro or type, in a table that is being defined */
 	QOD_SHADOW,       /* a stored object that has, or is to get, a built-in's name */
 	QOD_RENAME,       /* table, new name */
-	QOD_NEW_NAME,     /* the handles of the tables that are replaced, in one word; then as QOD_IDENTIFY, with the new name */
+	/* The handles of the tables that are replaced, in one word; then as QOD_IDENTIFY, with the new name. Answered with
+	 * the names of the tables that it would be a staging copy of, if a policy is near. */
+	QOD_NEW_NAME,
 	/* table, lake, uuid, then for each column its name, its field id and whether it has a default; answered with a
 	 * handle. QOD_READ is for its rows, QOD_DESCRIBE for its definition, and QOD_ALTER for a change of its names. */
 	QOD_IDENTIFY,
@@ -67,6 +69,7 @@ typedef enum {
 	QOD_FORMER_FIELDS, /* table; a column that its filter reads had another type or other fields in the version that is read */
 	QOD_SNAPSHOT,      /* the id of the snapshot that a scan of a DuckLake table reads */
 	QOD_QUOTING_WRITE, /* table; an error from the write could quote a masked or withheld column */
+	QOD_COPY,          /* handle; another table is to get one of its staging names */
 	QOD_ASSIGN,        /* handle, a column that an update assigns while another is withheld */
 	QOD_TIED_COLUMN,   /* table, a column that an update assigns, and a hidden one that a policy ties to it */
 	QOD_FILE,          /* a path, then the files that its wildcards match */

@@ -23,8 +23,7 @@ void Targets::Visit(SQLStatement &statement) {
 		session.updates = true;
 		// ADD COLUMN fills in its default with such an UPDATE, whose path starts at the table's schema.
 		if (update.prioritize_table_when_binding) {
-			auto table = NameOf(*Written(update.table->Cast<BaseTableRef>()));
-			session.stored_code.calling_views.insert({table[0], table[1]});
+			BindsFrom(NameOf(*Written(update.table->Cast<BaseTableRef>())));
 		}
 		BeforeWrite(*update.table);
 		return Returning(*update.table, update.returning_list);
@@ -192,7 +191,7 @@ void Targets::View(CreateViewInfo &view) {
 	auto watched = Binder::CreateBinder(context, &binder, BinderType::VIEW_BINDER);
 	// As in DuckDB, this path has `main` come before the session's for a function.
 	watched->EntryRetriever().SetSearchPath({{view.catalog, view.schema}, {view.catalog, INVALID_SCHEMA, true}});
-	session.stored_code.calling_views.insert({view.catalog, view.schema});
+	BindsFrom({view.catalog, view.schema});
 	watched->SetCanContainNulls(true);
 	watched->Bind(*view.query->Copy());
 }

@@ -59,6 +59,7 @@ private:
 	void SortKey(const ParsedExpression &key);
 	void NewColumn(const Words &table, const ColumnDefinition &column);
 	void NewDefault(const Words &table, const ParsedExpression *value);
+	void BindsFrom(const Words &place);
 	void LookUpIn(const ParsedExpression &expression);
 	void LookUpIn(const unique_ptr<ParsedExpression> &expression);
 	void LookUpIn(const vector<unique_ptr<ParsedExpression>> &expressions);

@@ -1,5 +1,6 @@
 // Reports the names in expressions that DuckDB binds on binders of its own, which nothing watches.
 #include "duckdb/catalog/catalog_entry/scalar_macro_catalog_entry.hpp"
+#include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
 #include "duckdb/function/scalar_macro_function.hpp"
 #include "duckdb/parser/constraints/list.hpp"
 #include "duckdb/parser/expression/cast_expression.hpp"
@@ -128,9 +129,16 @@ void Targets::NewDefault(const Words &table, const ParsedExpression *value) {
 	}
 	LookUpIn(*value);
 	if (defines_stored_table && !value->HasParameter()) {
-		session.stored_code.calling_views.insert({table[0], table[1]});
+		BindsFrom(table);
 		BindDefault(binder, table, *value);
 	}
+}
+
+// Notes that a search path starts at this catalog and schema, which may be written in any case.
+void Targets::BindsFrom(const Words &place) {
+	auto schema = Catalog::GetSchema(context, place[0], place[1], OnEntryNotFound::RETURN_NULL);
+	auto name = schema ? NameOf(*schema) : place;
+	session.stored_code.calling_views.insert({name[0], name[1]});
 }
 
 // Reports the macros and types that an expression names. Gate 1 covers the built-in functions.

@@ -41,6 +41,8 @@ pub enum TableUse {
     Assign(Name),
     /// The statement is an EXPLAIN, and its plan holds the table.
     Explain,
+    /// Another table is to get one of its staging names.
+    Copy,
     /// Alter, drop or replace.
     Redefine,
     /// This column gets a default, or rows are sorted or partitioned by it. A name that no column has may mean any.

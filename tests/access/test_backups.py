@@ -585,3 +585,12 @@ def test_tables_take_turns_in_one_transaction_under_a_wildcard_and_other_filters
     lake.sql("etl", "COMMIT", "BEGIN", "CREATE TABLE t_new AS FROM t", "DROP TABLE t")
     assert "commit first" in lake.outcome("etl", "ALTER TABLE t_new RENAME TO t")
     assert lake.sql("alice", "SELECT t.id, next.id FROM t, next") == [(2, 2)]
+
+
+def test_no_rebuild_of_a_staging_copy_loses_a_columns_earlier_name(lake):
+    lake.set_policies(columnPolicies=[deny("t", "phone")])
+    lake.sql(
+        "etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE t__tmp AS FROM t", "ALTER TABLE t__tmp RENAME phone TO tel"
+    )
+    assert "would not protect" in lake.outcome("etl", "CREATE OR REPLACE TABLE t__tmp AS FROM t__tmp")
+    lake.sql("etl", "CREATE OR REPLACE TABLE t__tmp AS FROM t")

@@ -374,3 +374,16 @@ def test_a_sequence_is_drawn_from_in_any_clause_and_only_where_its_macro_means(t
         assert [etl.execute(sql).fetchall() for sql in draws] == [[(1,)], [(2,)], [(3,)]]
         with pytest.raises(duckdb.Error, match=r"db\.own"):
             etl.execute("USE own; SELECT main.draw()")
+
+
+def test_a_new_view_binds_no_planted_one_however_its_catalog_is_written(tmp_path):
+    with contextlib.closing(embedded()) as database:
+        for catalog in ("other", "db"):
+            attach(database, catalog)
+            database.execute("CREATE SCHEMA util; CREATE VIEW util.rates AS SELECT 1")
+        database.execute("CREATE MACRO report() AS TABLE FROM util.rates")
+        grants = [on(name, "*", schema="*", verb="ALL") for name in ("db", "other")]
+        govern(database, tmp_path, {"etl": {"permissions": grants}})
+        for catalog in ("other", "OTHER"):
+            with pytest.raises(duckdb.Error, match=r"other\.util"):
+                login(database, "etl", "db").execute(f"CREATE VIEW {catalog}.main.v AS FROM db.main.report()")

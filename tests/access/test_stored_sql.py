@@ -446,7 +446,12 @@ def test_code_that_explains_a_statement_binds_no_planted_view(lake):
 
 @pytest.mark.parametrize(
     ("macro", "use"),
-    [("pg_collation_for(a)", "COLLATION FOR ('a')"), ("int4(a)", "TREAT(1 AS INT)"), ('"!=-"(a, b)', "1!=-1")],
+    [
+        ("pg_collation_for(a)", "COLLATION FOR ('a')"),
+        ("int4(a)", "TREAT(1 AS INT)"),
+        ('"!=-"(a, b)', "1!=-1"),
+        ('"!*"(a, b)', "3!*2"),
+    ],
 )
 def test_no_macro_takes_a_call_that_only_the_grammar_spells(lake, macro, use):
     planted = f"CREATE MACRO {macro} AS 'planted'"
@@ -503,11 +508,25 @@ def test_a_temporary_stand_in_for_a_built_in_takes_no_name_from_beside_a_view(la
 
 def test_a_sort_key_finds_no_sequence_or_type_of_the_writers(lake):
     lake.sql("author", "CREATE TABLE scratch.ordered (a VARCHAR)")
-    lake.sql("etl", "CREATE TEMP SEQUENCE drawn", "CREATE TEMP TYPE labels AS ENUM ('a', 'b')")
+    lake.sql("etl", "CREATE TEMP SEQUENCE tickets", "CREATE TEMP TYPE grades AS ENUM ('a', 'b')")
     sort, insert = "ALTER TABLE scratch.ordered SET SORTED BY ({})", "INSERT INTO scratch.ordered VALUES ('a'), ('b')"
-    assert "a sort key can use no sequence" in lake.outcome("author", sort.format("currval('drawn')"))
-    for key in ("nextval('drawn')", "a::labels", """from_json('null', '"labels"')"""):
+    assert "a sort key can use no sequence" in lake.outcome("author", sort.format("currval('tickets')"))
+    for key in ("nextval('tickets')", "a::grades", """from_json('null', '"grades"')"""):
         lake.outside().execute(sort.format(key))
         assert "a sort key can use no sequence" in lake.outcome("etl", insert), key
     lake.sql("author", sort.format("a::JSON, a::VARCHAR"))
-    assert lake.sql("etl", "INSERT INTO scratch.ordered SELECT nextval('drawn') WHERE 'a'::labels = 'a'") == []
+    assert lake.sql("etl", "INSERT INTO scratch.ordered SELECT nextval('tickets') WHERE 'a'::grades = 'a'") == []
+
+
+def test_a_listing_reads_no_file_or_version_for_a_view_and_leaves_no_mark_on_it(qod, tmp_path):
+    (tmp_path / "pay.csv").write_text("a\n1\n")
+    with contextlib.closing(Lake(qod, "unlisted")) as lake:
+        alice = user("unlisted", "alice", ("*", "*", "ALL"), fileGrants=[{"prefix": str(tmp_path), "verb": "RO"}])
+        qod.apply(manifest([tenant("unlisted", fileRoots=[str(tmp_path)])], alice))
+        lake.sql("alice", "CREATE TABLE t AS SELECT 1 AS a")
+        unlisted = (f"read_csv('{tmp_path}/pay.csv')", "t AT (VERSION => 1)", "range(coalesce(sleep_ms(1)::INT, 1))")
+        for source in (*unlisted, "t"):
+            wait_until(lambda source=source: lake.outcome("alice", f"CREATE OR REPLACE VIEW v AS FROM {source}") == [])
+            assert len(lake.sql("alice", "DESCRIBE v")) == 1
+            assert lake.sql("alice", COLUMNS) == ([] if source in unlisted else [("a",)]), source
+        assert lake.sql("builder", "SELECT is_bound FROM duckdb_views() WHERE view_name = 'v'") == [(None,)]

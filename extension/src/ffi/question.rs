@@ -77,6 +77,7 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
             Question::MayUse(handle()?, TableUse::Column((*column).into(), kind))
         }
         (QOD_ASSIGN, [_, column]) => Question::MayUse(handle()?, TableUse::Assign((*column).into())),
+        (QOD_COPY, [_]) => Question::MayUse(handle()?, TableUse::Copy),
         (QOD_REDEFINE, [_]) => Question::MayUse(handle()?, TableUse::Redefine),
         (QOD_RENAME_TABLE, [_, to]) => Question::MayUse(handle()?, TableUse::Rename((*to).into())),
         (QOD_RENAME_COLUMN, [_, column]) => Question::MayUse(handle()?, TableUse::RenameColumn((*column).into())),

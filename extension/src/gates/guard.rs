@@ -240,7 +240,8 @@ impl Guard {
             Question::NewName { table, replaced } => {
                 let verdict = self.verdict()?;
                 if verdict.checks_definition(&table.name) {
-                    return self.may(self.succession(table, replaced)?, asker);
+                    let originals = with_originals(&table.name.table).skip(1).map(|it| it.to_string()).collect();
+                    return self.may(self.succession(table, replaced)?, asker).map(|_| Answer::Texts(originals));
                 }
                 self.state.lock().statement.unprotected_names.push(table.name);
             }

@@ -79,7 +79,7 @@ impl Verdict {
         if let Some(column) = changed.find(|column| self.is_looked_up(&by_new_name, column)) {
             return Err(Refusal::NamedByPolicy(format!("{}.{column}", table.name)));
         }
-        let on_table: Vec<_> = self.mentions.iter().filter(|mention| table.is_matched_by(mention.tables())).collect();
+        let on_table: Vec<_> = self.mentions.iter().filter(|it| table.is_or_will_be_matched_by(it.tables())).collect();
         let is_lost = |(later, earlier): &&(Name, Name)| {
             let was = Column::new(earlier.clone());
             let needed =
@@ -122,6 +122,7 @@ impl Verdict {
                     Refusal::NamedByPolicy(name.to_string())
                 });
             }
+            TableUse::Copy => return self.check_names_are_recorded(table),
             TableUse::AddColumn(column) => (column, self.new_column_changes_policy(table, column)),
             TableUse::RenameColumn(column)
             | TableUse::ChangeFields(column)
@@ -130,6 +131,27 @@ impl Verdict {
             _ => return Ok(()),
         };
         if breaks { Err(Refusal::NamedByPolicy(format!("{}.{column}", table.name))) } else { Ok(()) }
+    }
+
+    /// A staging copy gets its original's earlier names from the catalog, which keeps no name that goes again before a commit.
+    fn check_names_are_recorded(&self, original: &Table) -> Result<(), Refusal> {
+        let name = &original.name;
+        let is_named = |earlier: &Name| {
+            let earlier = name.sibling(earlier.clone());
+            earlier != *name && self.mentions.iter().any(|it| !it.table.is_any() && it.tables().matches(&earlier))
+        };
+        let mut earlier = original.other_names.iter().filter(|_| !original.is_name_recorded).flat_map(with_originals);
+        if let Some(earlier) = earlier.find(is_named) {
+            return Err(Refusal::RenamedUnderPolicy(name.to_string(), earlier));
+        }
+        let on_table = self.mentions.iter().filter(|it| original.is_or_will_be_matched_by(it.tables()));
+        for covered in on_table.filter_map(|it| it.column.as_ref()) {
+            let is_renamed = |it: &&Column| it.has_had(covered) && !Column::new(it.name.clone()).has_had(covered);
+            if let Some(column) = original.columns.iter().filter(|it| !it.is_name_recorded).find(is_renamed) {
+                return Err(Refusal::RenamedUnderPolicy(format!("{name}.{}", column.name), covered.clone()));
+            }
+        }
+        Ok(())
     }
 
     /// An earlier name, by which a policy covers the column that is to be dropped or copied.
@@ -242,6 +264,7 @@ impl Verdict {
         let is_affected = |mention: &Mention| {
             let could_change = match used {
                 TableUse::Column(..)
+                | TableUse::Copy
                 | TableUse::Assign(_)
                 | TableUse::Explain
                 | TableUse::SourceWrite(_)

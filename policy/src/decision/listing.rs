@@ -135,9 +135,9 @@ impl Verdict {
                 let is_stored = Place::of_catalog(key(0)) == Place::Stored;
                 return match listing.subject {
                     _ if !visible(ObjectKind::Table, name.clone()) => Shown::No,
-                    // DuckDB counts the columns that the view had for whoever bound it last.
+                    // These tell what came of the view for whoever bound it last.
                     Subject::View if is_stored => {
-                        Shown::View { without: &["column_count"], if_it_names_hidden: listing.private }
+                        Shown::View { without: &["column_count", "is_bound"], if_it_names_hidden: listing.private }
                     }
                     _ if is_stored && self.holds_policy_in(&name) => Shown::DependsOnTable,
                     _ => WHOLE,

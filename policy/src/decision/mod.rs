@@ -96,6 +96,13 @@ impl Verdict {
     pub fn decide_for_listing(&self, request: &Request) -> Decision<'_> {
         match request {
             Request::Engine(Kind::Scalar, name) if name == "getvariable" => Ok(Basis::Open),
+            // The view's author chooses the file and the wait, and nobody has asked for either.
+            Request::Engine(Kind::Scalar, name) if name == "sleep_ms" => {
+                Err(Refusal::NotForStoredSql(outcome::subject(request)))
+            }
+            Request::File(path, _) if self.file_table(path).is_none() => {
+                Err(Refusal::NotForStoredSql(outcome::subject(request)))
+            }
             // Binding works out constant arguments, and so could draw from a sequence.
             Request::Engine(Kind::Scalar, name) if surface::classify(Kind::Scalar, name) == Some(Class::Binding) => {
                 Err(Refusal::NotForStoredSql(outcome::subject(request)))
