@@ -15,36 +15,34 @@ void Targets::Visit(SQLStatement &statement) {
 	case StatementType::INSERT_STATEMENT: {
 		auto &insert = statement.Cast<InsertStatement>();
 		Words table {insert.catalog, insert.schema, insert.table};
-		return Returning(BeforeWrite(*Resolve(session, context, CatalogType::TABLE_ENTRY, table, QOD_WRITE)),
-		                 insert.returning_list);
+		return BeforeWrite(Resolve(session, context, CatalogType::TABLE_ENTRY, table, QOD_WRITE),
+		                   insert.returning_list);
 	}
 	case StatementType::UPDATE_STATEMENT: {
 		auto &update = statement.Cast<UpdateStatement>();
 		session.updates = true;
+		auto table = Written(*update.table);
 		// ADD COLUMN fills in its default with such an UPDATE, whose path starts at the table's schema.
-		if (update.prioritize_table_when_binding) {
-			BindsFrom(NameOf(*Written(update.table->Cast<BaseTableRef>())));
+		if (table && update.prioritize_table_when_binding) {
+			BindsFrom(NameOf(*table));
 		}
-		BeforeWrite(*update.table);
-		return Returning(*update.table, update.returning_list);
+		return BeforeWrite(table, update.returning_list);
 	}
 	case StatementType::DELETE_STATEMENT: {
 		auto &deletion = statement.Cast<DeleteStatement>();
-		BeforeWrite(*deletion.table, true);
-		return Returning(*deletion.table, deletion.returning_list);
+		return BeforeWrite(Written(*deletion.table), deletion.returning_list, true);
 	}
 	case StatementType::MERGE_INTO_STATEMENT: {
 		auto &merge = statement.Cast<MergeIntoStatement>();
 		session.updates = true;
-		BeforeWrite(*merge.target);
 		OmitDefaults(merge);
-		return Returning(*merge.target, merge.returning_list);
+		return BeforeWrite(Written(*merge.target), merge.returning_list);
 	}
 	case StatementType::COPY_STATEMENT: {
 		auto &copy = *statement.Cast<CopyStatement>().info;
 		if (copy.is_from) {
-			BeforeWrite(*Resolve(session, context, CatalogType::TABLE_ENTRY, {copy.catalog, copy.schema, copy.table},
-			                     QOD_WRITE));
+			Words table {copy.catalog, copy.schema, copy.table};
+			BeforeWrite(Resolve(session, context, CatalogType::TABLE_ENTRY, table, QOD_WRITE), {});
 		}
 		return;
 	}
@@ -70,9 +68,14 @@ void Targets::Visit(SQLStatement &statement) {
 	}
 }
 
-optional_ptr<CatalogEntry> Targets::Written(const BaseTableRef &target, qod_use use) {
+// The plan tells that it is written. A superuser gets none for a missing table, and then DuckDB's own error.
+optional_ptr<CatalogEntry> Targets::Written(const TableRef &target) {
+	if (target.type != TableReferenceType::BASE_TABLE) {
+		return nullptr;
+	}
+	auto &table = target.Cast<BaseTableRef>();
 	return Resolve(session, context, CatalogType::TABLE_ENTRY,
-	               {target.catalog_name, target.schema_name, target.table_name}, use);
+	               {table.catalog_name, table.schema_name, table.table_name}, QOD_DESCRIBE);
 }
 
 void Targets::Set(SetStatement &set) {

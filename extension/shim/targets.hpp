@@ -23,7 +23,7 @@ public:
 
 private:
 	// targets.cpp
-	optional_ptr<CatalogEntry> Written(const BaseTableRef &target, qod_use use = QOD_WRITE);
+	optional_ptr<CatalogEntry> Written(const TableRef &target);
 	void Set(SetStatement &set);
 	void Create(CreateInfo &info);
 	void Index(CreateIndexInfo &index);
@@ -50,10 +50,8 @@ private:
 	void AskOfColumn(qod_topic topic, CatalogEntry &table, const string &column);
 
 	// targets_expressions.cpp
-	CatalogEntry &BeforeWrite(CatalogEntry &entry, bool only_deletes = false);
-	void BeforeWrite(const TableRef &target, bool only_deletes = false);
-	void Returning(const TableRef &target, const vector<unique_ptr<ParsedExpression>> &returned);
-	void Returning(CatalogEntry &table, const vector<unique_ptr<ParsedExpression>> &returned);
+	void BeforeWrite(optional_ptr<CatalogEntry> target, const vector<unique_ptr<ParsedExpression>> &returned,
+	                 bool only_deletes = false);
 	void RefuseMacros(CatalogEntry &table, const ReferenceList &in_definition);
 	void OmitDefaults(MergeIntoStatement &merge);
 	void SortKey(const ParsedExpression &key);

@@ -13,40 +13,27 @@ namespace qod {
 
 static constexpr const char *NO_SUBQUERY = "This clause cannot contain subqueries, not even in a macro";
 
-// DuckDB binds the defaults and checks as the user's own SQL, and works out some of their arguments as it does.
-CatalogEntry &Targets::BeforeWrite(CatalogEntry &entry, bool only_deletes) {
-	auto is_stored_table = entry.type == CatalogType::TABLE_ENTRY && !entry.temporary;
-	if (is_stored_table && !ExpressionsOf(entry.Cast<TableCatalogEntry>()).empty()) {
-		session.Require(entry, QOD_WRITE);
-		RequireStoredExpressions(session, binder, entry.Cast<TableCatalogEntry>(), only_deletes);
+// DuckDB binds the defaults and checks as the user's own SQL, and works out some of their arguments as it does. It
+// binds the `returned` list unwatched, and the generated columns in it too.
+void Targets::BeforeWrite(optional_ptr<CatalogEntry> target, const vector<unique_ptr<ParsedExpression>> &returned,
+                          bool only_deletes) {
+	auto table = target && target->type == CatalogType::TABLE_ENTRY ? &target->Cast<TableCatalogEntry>() : nullptr;
+	if (table && !table->temporary && !ExpressionsOf(*table).empty()) {
+		session.Require(*table, QOD_WRITE);
+		RequireStoredExpressions(session, binder, *table, only_deletes);
 	}
-	return entry;
-}
-
-void Targets::BeforeWrite(const TableRef &target, bool only_deletes) {
-	if (target.type == TableReferenceType::BASE_TABLE) {
-		BeforeWrite(*Written(target.Cast<BaseTableRef>(), QOD_DESCRIBE), only_deletes);
+	if (returned.empty()) {
+		return;
 	}
-}
-
-void Targets::Returning(const TableRef &target, const vector<unique_ptr<ParsedExpression>> &returned) {
-	if (!returned.empty() && target.type == TableReferenceType::BASE_TABLE) {
-		Returning(*Written(target.Cast<BaseTableRef>()), returned);
+	session.draws_unwatched = true;
+	if (table && table->temporary) {
+		LookUpIn(ExpressionsOf(*table));
+	} else if (table) {
+		ReferenceList generated;
+		generated.Add(*table);
+		RefuseMacros(*table, generated);
 	}
-}
-
-// DuckDB binds the list unwatched, and the generated columns in it too.
-void Targets::Returning(CatalogEntry &table, const vector<unique_ptr<ParsedExpression>> &returned) {
-	ReferenceList generated;
-	if (!returned.empty() && table.type == CatalogType::TABLE_ENTRY && !table.temporary) {
-		generated.Add(table);
-	}
-	RefuseMacros(table, generated);
-	session.draws_unwatched |= !returned.empty();
 	LookUpIn(returned);
-	if (!returned.empty() && table.type == CatalogType::TABLE_ENTRY && table.temporary) {
-		LookUpIn(ExpressionsOf(table.Cast<TableCatalogEntry>()));
-	}
 }
 
 void Targets::RefuseMacros(CatalogEntry &table, const ReferenceList &in_definition) {
@@ -65,12 +52,11 @@ void Targets::OmitDefaults(MergeIntoStatement &merge) {
 		for (auto &action : condition.second) {
 			auto &names = action->insert_columns;
 			auto &values = action->expressions;
-			if (std::none_of(values.begin(), values.end(), is_default) ||
-			    merge.target->type != TableReferenceType::BASE_TABLE) {
+			if (std::none_of(values.begin(), values.end(), is_default)) {
 				continue;
 			}
-			auto table = Written(merge.target->Cast<BaseTableRef>());
-			if (table->type != CatalogType::TABLE_ENTRY) {
+			auto table = Written(*merge.target);
+			if (!table || table->type != CatalogType::TABLE_ENTRY) {
 				return;
 			}
 			auto &columns = table->Cast<TableCatalogEntry>().GetColumns();
@@ -210,7 +196,9 @@ void Targets::LookUpIn(Constraint &constraint, const Words &table) {
 		}
 		Words parent {"", key.schema, key.table};
 		Resolve(session, context, CatalogType::TABLE_ENTRY, parent, QOD_READ);
-		BeforeAlter(*Resolve(session, context, CatalogType::TABLE_ENTRY, parent, QOD_ALTER));
+		if (auto found = Resolve(session, context, CatalogType::TABLE_ENTRY, parent, QOD_ALTER)) {
+			BeforeAlter(*found);
+		}
 	}
 }
 

@@ -530,3 +530,11 @@ def test_a_listing_reads_no_file_or_version_for_a_view_and_leaves_no_mark_on_it(
             assert len(lake.sql("alice", "DESCRIBE v")) == 1
             assert lake.sql("alice", COLUMNS) == ([] if source in unlisted else [("a",)]), source
         assert lake.sql("builder", "SELECT is_bound FROM duckdb_views() WHERE view_name = 'v'") == [(None,)]
+
+
+def test_a_write_to_a_missing_table_gets_duckdbs_own_error(lake):
+    merge = "MERGE INTO absent USING (SELECT 1 AS a) USING (a) WHEN NOT MATCHED THEN INSERT VALUES (DEFAULT)"
+    writes = ("INSERT INTO absent VALUES (1)", "UPDATE absent SET a = 1", "DELETE FROM absent", merge)
+    others = ("ALTER TABLE absent ADD b INT DEFAULT random()", "CREATE TEMP TABLE child (a INT REFERENCES absent (a))")
+    for username, sql in product(("etl", "admin"), (*writes, *(f"{it} RETURNING 1" for it in writes), *others)):
+        assert "absent does not exist" in lake.outcome(username, sql), sql

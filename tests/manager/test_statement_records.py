@@ -427,7 +427,8 @@ def test_a_call_that_no_rollback_undoes_is_not_recorded_as_rolled_back(tenants, 
 
         def ended(call=call):
             entries = tenant.root.items("/api/history", tenant=tenant.name, search=call)
-            return [entry["outcome"] for entry in entries if entry["outcome"] != "uncommitted"]
+            # A write to a source is `unknown` from just before it runs until its transaction ends.
+            return [entry["outcome"] for entry in entries if entry["outcome"] not in ("uncommitted", "unknown")]
 
         assert wait_until(ended) == [outcome], call
     with pytest.raises(Exception, match="would undo only part"):
