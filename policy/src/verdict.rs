@@ -109,6 +109,11 @@ impl Mention {
         }
     }
 
+    /// Whether it is on this table by name, and not by a wildcard.
+    pub fn names(&self, table: &TableName) -> bool {
+        !self.table.is_any() && self.tables().matches(table)
+    }
+
     /// Whether its SQL may read a table of this name.
     pub fn queries(&self, table: &TableName) -> bool {
         self.words.contains(&table.table) && !self.qualifiers.contains(&table.table) && self.queries_in(table)

@@ -64,7 +64,7 @@ impl Verdict {
         let is_lost = |earlier: &Name| {
             let is_kept = table.names().cloned().chain(table.originals()).any(|name| name == *earlier);
             let earlier = table.name.sibling(earlier.clone());
-            let mut named = self.mentions.iter().filter(|it| !it.table.is_any() && it.tables().matches(&earlier));
+            let mut named = self.mentions.iter().filter(|it| it.names(&earlier));
             !is_kept && named.any(|policy| !self.is_repeated(policy, &earlier, (&table.name, policy.column.as_ref())))
         };
         let mut earlier = (predecessors.table_names.iter()).flat_map(with_originals);
@@ -138,7 +138,7 @@ impl Verdict {
         let name = &original.name;
         let is_named = |earlier: &Name| {
             let earlier = name.sibling(earlier.clone());
-            earlier != *name && self.mentions.iter().any(|it| !it.table.is_any() && it.tables().matches(&earlier))
+            earlier != *name && self.mentions.iter().any(|it| it.names(&earlier))
         };
         let mut earlier = original.other_names.iter().filter(|_| !original.is_name_recorded).flat_map(with_originals);
         if let Some(earlier) = earlier.find(is_named) {
@@ -255,7 +255,7 @@ impl Verdict {
     }
 
     fn is_named_or_read(&self, table: &TableName) -> bool {
-        self.mentions.iter().any(|it| !it.table.is_any() && it.tables().matches(table) || it.queries(table))
+        self.mentions.iter().any(|it| it.names(table) || it.queries(table))
     }
 
     /// A change that could alter what a policy shows is only for those who may read all of the table, and could copy it
