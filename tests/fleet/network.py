@@ -9,18 +9,21 @@ import psutil
 
 from harness import free_port
 
+LOOKUPS = 5
+
 
 class Network:
     def __init__(self):
         self.hosts, self.cut_off, self.sockets = [], set(), []
         self.changed = threading.Condition()
 
-    def relay(self, *addresses, to=None):
-        """A port that passes each connection to the next of `addresses`. `to` is the host that is there."""
-        listener = socket.create_server(("127.0.0.1", free_port()))
-        self.sockets.append(listener)
-        threading.Thread(target=self._accept, args=(listener, itertools.cycle(addresses), to), daemon=True).start()
-        return listener.getsockname()[1]
+    def relay(self, address, to=None):
+        """A port through which hosts reach `address`. `to` is the host that is there."""
+        return self._listen([address], lambda near: {self._caller(near), to})
+
+    def balancer(self, *addresses):
+        """A port that passes each client to the next of `addresses`."""
+        return self._listen(addresses, lambda _: set())
 
     @contextlib.contextmanager
     def without(self, host):
@@ -39,23 +42,33 @@ class Network:
                 each.shutdown(socket.SHUT_RDWR)
             each.close()
 
-    def _accept(self, listener, addresses, to):
-        with contextlib.suppress(OSError):
-            while True:
-                near, (_, port) = listener.accept()
-                threading.Thread(target=self._carry, args=(near, port, next(addresses), to), daemon=True).start()
+    def _listen(self, addresses, find_ends):
+        listener = socket.create_server(("127.0.0.1", free_port()))
+        self.sockets.append(listener)
+        threading.Thread(target=self._accept, args=(listener, addresses, find_ends), daemon=True).start()
+        return listener.getsockname()[1]
 
-    def _caller(self, port):
-        for host in self.hosts:
+    def _accept(self, listener, addresses, find_ends):
+        with contextlib.suppress(OSError):
+            for address in itertools.cycle(addresses):
+                near, _ = listener.accept()
+                threading.Thread(target=self._carry, args=(near, address, find_ends), daemon=True).start()
+
+    def _caller(self, near):
+        """The host that has dialled. A connection of unknown origin is closed, since it would survive a cut."""
+        addresses = (near.getpeername(), near.getsockname())
+        # Linux can skip a socket while its list of them changes.
+        for host in self.hosts * LOOKUPS:
             # One that is yet to start has no process.
             with contextlib.suppress(psutil.Error, AttributeError):
-                if any(it.laddr.port == port for it in psutil.Process(host.process.pid).net_connections("tcp4")):
+                sockets = psutil.Process(host.process.pid).net_connections("tcp4")
+                if any((it.laddr, it.raddr) == addresses for it in sockets):
                     return host
-        return None
+        raise ConnectionAbortedError
 
-    def _carry(self, near, port, address, to):
-        ends = {self._caller(port), to}
+    def _carry(self, near, address, find_ends):
         with near, contextlib.suppress(OSError), socket.create_connection(address) as far:
+            ends = find_ends(near)
             back = threading.Thread(target=self._pump, args=(far, near, ends), daemon=True)
             back.start()
             self._pump(near, far, ends)

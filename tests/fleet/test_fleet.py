@@ -158,7 +158,7 @@ def test_each_call_of_a_flight_session_may_reach_another_sidecar(fleet):
 
 
 def test_duckdb_works_through_a_load_balancer_with_no_stickiness(fleet):
-    port = fleet.network.relay(*[("127.0.0.1", sidecar.quack_port) for sidecar in fleet.sidecars])
+    port = fleet.network.balancer(*[("127.0.0.1", sidecar.quack_port) for sidecar in fleet.sidecars])
     fleet.sql(fleet.a, "CREATE TABLE balanced (n BIGINT)")
     attach = fleet.a.attach(tenant=fleet.tenant, pool="bi", user="admin", password=ADMIN_PASSWORD, superuser="true")
     script = f"""
