@@ -14,10 +14,20 @@ def send(processes, sent):
             process.send_signal(sent)
 
 
+def has_stopped(process):
+    """A signal reaches one thread, and the others run on until that one gets a turn."""
+    try:
+        states = {psutil.Process(thread.id).status() for thread in process.threads()}
+    except psutil.NoSuchProcess:
+        return not process.is_running()
+    return states <= {psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE}
+
+
 @contextlib.contextmanager
 def paused(*processes):
     send(processes, signal.SIGSTOP)
     try:
+        wait_until(lambda: all(map(has_stopped, processes)), "them to stop")
         yield
     finally:
         send(reversed(processes), signal.SIGCONT)

@@ -53,12 +53,18 @@ def threads():
 @contextlib.contextmanager
 def frozen_holding(keeper, database, lock, start, *processes):
     """Calls `start`, which comes to need `lock`, and freezes the processes at the moment when they get it."""
+
+    def is_waiting():
+        # Upkeep, or another replica, may come to wait first.
+        ports = [it.laddr.port for process in processes for it in process.net_connections("tcp")]
+        blocked = "SELECT FROM pg_stat_activity WHERE %s = ANY(pg_blocking_pids(pid)) AND client_port = ANY(%s::int[])"
+        return postgres.execute(blocked, [holder.info.backend_pid, ports]).fetchall()
+
     with store(keeper, dbname=database) as holder, store(keeper) as postgres, contextlib.ExitStack() as thaw:
         with holder.transaction():
             holder.execute(lock)
             started = start()
-            blocked = "SELECT FROM pg_stat_activity WHERE %s = ANY(pg_blocking_pids(pid))"
-            wait_until(lambda: postgres.execute(blocked, [holder.info.backend_pid]).fetchall(), "it to wait")
+            wait_until(is_waiting, "it to wait")
             thaw.enter_context(paused(*processes))
         yield started
 
