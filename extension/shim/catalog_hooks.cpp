@@ -1,7 +1,9 @@
 // Hooks the two virtual methods through which DuckDB finds every name, on any binder. Built-in objects then come before
 // stored ones, and a schema or type that no grant covers is not found, exactly as if it did not exist.
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
+#include "duckdb/catalog/catalog_search_path.hpp"
 #include "duckdb/main/attached_database.hpp"
+#include "duckdb/main/client_data.hpp"
 #include "duckdb/main/database_manager.hpp"
 #include "duckdb/main/extension_helper.hpp"
 #include "duckdb/parser/expression/window_expression.hpp"
@@ -16,6 +18,18 @@ namespace {
 bool IsRestricting(const Session *session) {
 	return session && session->restricted && session->asker != QOD_FOR_POLICY && !session->finds_everything &&
 	       (session->depth > 0 || session->sets_search_path);
+}
+
+// DuckDB lets a session put `information_schema` on its path, and then looks for it in the wrong catalog.
+optional_ptr<CatalogEntry> FindInInformationSchema(ClientContext &context, const string &name) {
+	auto &system = Catalog::GetSystemCatalog(context);
+	auto transaction = system.GetCatalogTransaction(context);
+	for (auto &place : ClientData::Get(context).catalog_search_path->GetSetPaths()) {
+		if (StringUtil::CIEquals(place.schema, "information_schema")) {
+			return system.GetSchema(transaction, place.schema).GetEntry(transaction, CatalogType::TABLE_ENTRY, name);
+		}
+	}
+	return nullptr;
 }
 
 // Every search path starts at the temporary schema, a view's and a default's too, so that is where built-ins are found.
@@ -44,6 +58,9 @@ optional_ptr<CatalogEntry> FindFirst(ClientContext &context, const Session *sess
 		}
 		if (auto found = FindBuiltIn(context, lookup.GetCatalogType(), lookup.GetEntryName())) {
 			return found;
+		}
+		if (lookup.GetCatalogType() == CatalogType::TABLE_ENTRY) {
+			return is_for_others ? nullptr : FindInInformationSchema(context, lookup.GetEntryName());
 		}
 		// DuckDB would load an extension for the name only if nothing stored had it.
 		return Catalog::AutoLoadExtensionByCatalogEntry(*context.db, lookup.GetCatalogType(), lookup.GetEntryName())
@@ -191,10 +208,6 @@ void HookSchemas(Catalog &any) {
 	               OnEntryNotFound if_missing) -> optional_ptr<SchemaCatalogEntry> {
 		auto session = transaction.context ? Session::Of(*transaction.context) : nullptr;
 		auto &name = lookup.GetEntryName();
-		// Loading a version moves counters that anyone can read, so a view could signal what it finds for the lister.
-		if (session && session->asker == QOD_FOR_PROBE && lookup.GetAtClause()) {
-			throw BinderException("A listing does not bind a view that travels in time");
-		}
 		// Before DuckDB takes the first of two parts for a catalog's name, it makes sure that no schema has it.
 		if (session && DatabaseManager::Get(session->context).GetDatabase(name)) {
 			session->search.is_irregular = true;

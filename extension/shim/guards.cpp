@@ -124,8 +124,10 @@ Answer AskOfRow(Session &session, const Words &words) {
 		return {{{QOD_HIDE, ""}}};
 	}
 	if (entry->type == CatalogType::TABLE_ENTRY) {
-		return session.Ask(QOD_LISTED_TABLE,
-		                   {words[0], Identify(session, entry->Cast<TableCatalogEntry>(), QOD_DESCRIBE)});
+		auto table = Identify(session, entry->Cast<TableCatalogEntry>(), QOD_DESCRIBE);
+		auto more = session.Ask(QOD_LISTED_TABLE, {words[0], table}).parts;
+		answer.parts.insert(answer.parts.end(), more.begin(), more.end());
+		return answer;
 	}
 	for (auto &column : answer.All(QOD_IF_VIEW_READS_HIDDEN)) {
 		if (NamesWhatIsHidden(session, *entry)) {
@@ -150,6 +152,12 @@ void FilterRows(Session &session, const string &function, const ListingColumns &
 		if (words != previous) {
 			answer = AskOfRow(session, words);
 			previous = std::move(words);
+		}
+		auto oid_columns = answer.All(QOD_OID_COLUMN), oids = answer.All(QOD_OID);
+		for (idx_t i = 0; i < oids.size(); i++) {
+			for (auto column : columns.PlacesOf({oid_columns[i]})) {
+				rows.SetValue(column, row, Value::BIGINT(std::stoll(oids[i])));
+			}
 		}
 		for (auto column : columns.PlacesOf(answer.All(QOD_PRIVATE_COLUMN))) {
 			FlatVector::SetNull(rows.data[column], row, true);

@@ -168,6 +168,9 @@ typedef enum {
 	QOD_ASK_OF_TABLE,
 	/* A column that is private if the view names something hidden. */
 	QOD_IF_VIEW_READS_HIDDEN,
+	/* The n-th column gets the n-th oid. */
+	QOD_OID_COLUMN,
+	QOD_OID,
 	/* To `classify`: what a function's guard has to report besides the call. */
 	QOD_NO_GUARD,
 	QOD_OPENS_FILES,

@@ -518,18 +518,52 @@ def test_a_sort_key_finds_no_sequence_or_type_of_the_writers(lake):
     assert lake.sql("etl", "INSERT INTO scratch.ordered SELECT nextval('tickets') WHERE 'a'::grades = 'a'") == []
 
 
-def test_a_listing_reads_no_file_or_version_for_a_view_and_leaves_no_mark_on_it(qod, tmp_path):
+def test_a_listing_reads_no_file_for_a_view_and_leaves_no_mark_on_it(qod, tmp_path):
     (tmp_path / "pay.csv").write_text("a\n1\n")
     with contextlib.closing(Lake(qod, "unlisted")) as lake:
         alice = user("unlisted", "alice", ("*", "*", "ALL"), fileGrants=[{"prefix": str(tmp_path), "verb": "RO"}])
         qod.apply(manifest([tenant("unlisted", fileRoots=[str(tmp_path)])], alice))
         lake.sql("alice", "CREATE TABLE t AS SELECT 1 AS a")
-        unlisted = (f"read_csv('{tmp_path}/pay.csv')", "t AT (VERSION => 1)", "range(coalesce(sleep_ms(1)::INT, 1))")
-        for source in (*unlisted, "t"):
+        unlisted = (f"read_csv('{tmp_path}/pay.csv')", "range(coalesce(sleep_ms(1)::INT, 1))")
+        for source in (*unlisted, "t AT (VERSION => 1)", "t"):
             wait_until(lambda source=source: lake.outcome("alice", f"CREATE OR REPLACE VIEW v AS FROM {source}") == [])
             assert len(lake.sql("alice", "DESCRIBE v")) == 1
             assert lake.sql("alice", COLUMNS) == ([] if source in unlisted else [("a",)]), source
-        assert lake.sql("builder", "SELECT is_bound FROM duckdb_views() WHERE view_name = 'v'") == [(None,)]
+        assert lake.sql("builder", "SELECT DISTINCT is_bound FROM duckdb_views()") == [(None,)]
+
+
+def test_a_view_has_no_counter_through_which_to_signal_from_a_listing(lake):
+    def oids(username):
+        listings = "columns constraints coordinate_systems databases functions indexes schemas sequences tables views"
+        select = "SELECT DISTINCT COLUMNS('oid$') FROM duckdb_{}()"
+        return {name: lake.outcome(username, select.format(name)) for name in [*listings.split(), "types"]}
+
+    temporary = ["TEMP SEQUENCE counted", "TEMP TYPE counted AS INT", "TEMP TABLE counted (a INT NOT NULL)"]
+    create = [f"CREATE OR REPLACE {it}" for it in (*temporary, "TEMP MACRO counted() AS 1")]
+    seen = []
+    for number in range(2):
+        lake.sql("etl", f"CREATE TABLE hidden_{number} (a INT)")
+        for username in ("author", "admin"):
+            lake.sql(username, *create, "CREATE INDEX counted_by ON counted (a)")
+        seen.append((oids("author"), oids("admin")))
+    assert all(isinstance(rows, list) and rows for rows in seen[0][0].values())
+    assert seen[0][0] == seen[1][0]
+    assert seen[0][1]["sequences"] != seen[1][1]["sequences"]
+    joined = """SELECT relkind, count(attname), count(conname) FROM pg_class c
+        JOIN duckdb_schemas() n ON n.oid = relnamespace LEFT JOIN pg_attribute ON attrelid = c.oid
+        LEFT JOIN pg_constraint ON conrelid = c.oid WHERE relname LIKE 'counted%' GROUP BY ALL ORDER BY ALL"""
+    assert lake.sql("author", joined) == lake.sql("admin", joined) == [("S", 0, 0), ("i", 0, 0), ("r", 1, 1)]
+    for counter in ("current_connection_id", "current_query_id", "current_transaction_id", "txid_current"):
+        assert "access denied" in lake.outcome("author", f"SELECT {counter}()")
+
+
+@pytest.mark.parametrize("username", ["etl", "admin"])
+def test_a_stored_view_does_not_stand_in_for_one_of_information_schema_on_the_path(lake, username):
+    lake.sql("etl", "CREATE OR REPLACE VIEW schemata AS SELECT 'planted' AS schema_name")
+    names = "SELECT DISTINCT schema_name FROM schemata WHERE schema_name IN ('planted', 'scratch')"
+    for path in ("USE information_schema", "SET search_path = 'main,information_schema'"):
+        assert lake.sql(username, path, names) == [("scratch",)]
+        assert lake.sql(username, "USE sales.main", names) == [("planted",)]
 
 
 def test_a_write_to_a_missing_table_gets_duckdbs_own_error(lake):

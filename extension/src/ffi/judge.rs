@@ -50,12 +50,20 @@ unsafe extern "C" fn ask(guard: *const c_void, asked: *const qod_question, answe
             Answer::Yes => {}
             Answer::Restricted => add(QOD_RESTRICTED, ""),
             Answer::Texts(texts) => texts.iter().for_each(|text| add(QOD_TEXT, text)),
-            Answer::Row(Shown::No) => add(QOD_HIDE, ""),
-            Answer::Row(Shown::DependsOnTable) => add(QOD_ASK_OF_TABLE, ""),
-            Answer::Row(Shown::Without(columns)) => columns.iter().for_each(|column| add(QOD_PRIVATE_COLUMN, column)),
-            Answer::Row(Shown::View { without, if_it_names_hidden }) => {
-                without.iter().for_each(|column| add(QOD_PRIVATE_COLUMN, column));
-                if_it_names_hidden.iter().for_each(|column| add(QOD_IF_VIEW_READS_HIDDEN, column));
+            Answer::Row(shown, oids) => {
+                match shown {
+                    Shown::No => add(QOD_HIDE, ""),
+                    Shown::DependsOnTable => add(QOD_ASK_OF_TABLE, ""),
+                    Shown::Without(columns) => columns.iter().for_each(|column| add(QOD_PRIVATE_COLUMN, column)),
+                    Shown::View { without, if_it_names_hidden } => {
+                        without.iter().for_each(|column| add(QOD_PRIVATE_COLUMN, column));
+                        if_it_names_hidden.iter().for_each(|column| add(QOD_IF_VIEW_READS_HIDDEN, column));
+                    }
+                }
+                for (column, oid) in oids {
+                    add(QOD_OID_COLUMN, column);
+                    add(QOD_OID, &oid.to_string());
+                }
             }
             Answer::Protection(protection) => {
                 for (group, filters) in protection.filters.iter().enumerate() {

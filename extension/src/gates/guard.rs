@@ -285,9 +285,12 @@ impl Guard {
             Question::SourceWrite(table, write, row_ids) => {
                 self.check_source_write(self.table(table)?, write, &row_ids)?
             }
-            Question::ListedRow(listing, keys) => return Ok(Answer::Row(self.verdict()?.show(listing, &keys))),
+            Question::ListedRow(listing, keys) => {
+                let verdict = self.verdict()?;
+                return Ok(Answer::Row(verdict.show(listing, &keys), verdict.oids(listing, &keys)));
+            }
             Question::ListedTable(listing, table) => {
-                return Ok(Answer::Row(self.verdict()?.show_table(listing, &*self.table(table)?)));
+                return Ok(Answer::Row(self.verdict()?.show_table(listing, &*self.table(table)?), Vec::new()));
             }
             Question::StoredText(texts) => texts.into_iter().try_for_each(definitions::check_text).map_err(invalid)?,
             Question::ColumnType(kind) => definitions::check_type(kind).map_err(invalid)?,

@@ -123,5 +123,6 @@ pub enum Answer {
     Restricted,
     Texts(Vec<String>),
     Protection(Protection),
-    Row(Shown),
+    /// With the oids that take the place of DuckDB's.
+    Row(Shown, Vec<(&'static str, u64)>),
 }

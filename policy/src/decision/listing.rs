@@ -23,6 +23,7 @@ enum Subject {
     Schema,
     /// Something with a name of its own in a schema, or a part of that.
     Named,
+    Function,
     Type,
     Table,
     Column,
@@ -58,7 +59,8 @@ const OF_TABLE: &[&str] = &["database_name", "schema_name", "table_name"];
 
 const LISTINGS: &[Listing] = &[
     Listing { function: "duckdb_columns", subject: Subject::Column, keys: OF_TABLE, private: &["column_default"] },
-    named("duckdb_indexes", OF_TABLE),
+    named("duckdb_indexes", &["database_name", "schema_name", "table_name", "index_name"]),
+    named("duckdb_coordinate_systems", &["database_name", "schema_name", "crs_name"]),
     Listing {
         function: "duckdb_views",
         subject: Subject::View,
@@ -72,7 +74,12 @@ const LISTINGS: &[Listing] = &[
         keys: &["database_name", "schema_name", "type_name", "internal", "type_oid"],
         private: &["database_name", "database_oid", "schema_name", "schema_oid"],
     },
-    named("duckdb_functions", &["database_name", "schema_name", "function_name", "internal"]),
+    Listing {
+        function: "duckdb_functions",
+        subject: Subject::Function,
+        keys: &["database_name", "schema_name", "function_name", "internal"],
+        private: &[],
+    },
     Listing { function: "duckdb_tables", subject: Subject::Table, keys: OF_TABLE, private: &[] },
     Listing {
         function: "duckdb_constraints",
@@ -124,22 +131,22 @@ impl Verdict {
             Subject::Catalog => (self.databases.contains(&name.catalog) || visible(ObjectKind::Catalog, name), false),
             Subject::Schema => (visible(ObjectKind::Schema, name), true),
             // Each catalog repeats the built-in macros.
-            Subject::Named if key(3) == "true" => (visible(ObjectKind::Schema, name), true),
+            Subject::Function if key(3) == "true" => (visible(ObjectKind::Schema, name), true),
             // Only the first catalog's copy of a built-in type has an oid, and `pg_type` lists just those.
             Subject::Type if key(3) == "true" => {
                 let whole = visible(ObjectKind::Schema, name);
                 (whole || !key(4).is_empty(), whole)
             }
-            Subject::Named | Subject::Type => (visible(ObjectKind::Table, name), true),
+            Subject::Named | Subject::Function | Subject::Type => (visible(ObjectKind::Table, name), true),
             Subject::Table | Subject::Column | Subject::View => {
-                let is_stored = Place::of_catalog(key(0)) == Place::Stored;
+                let place = Place::of_catalog(key(0));
                 return match listing.subject {
                     _ if !visible(ObjectKind::Table, name.clone()) => Shown::No,
                     // These tell what came of the view for whoever bound it last.
-                    Subject::View if is_stored => {
+                    Subject::View if place != Place::Temporary => {
                         Shown::View { without: &["column_count", "is_bound"], if_it_names_hidden: listing.private }
                     }
-                    _ if is_stored && self.holds_policy_in(&name) => Shown::DependsOnTable,
+                    _ if place == Place::Stored && self.holds_policy_in(&name) => Shown::DependsOnTable,
                     _ => WHOLE,
                 };
             }

@@ -5,6 +5,7 @@ mod definitions;
 mod files;
 mod listing;
 mod objects;
+mod oids;
 mod outcome;
 mod policy_inputs;
 mod protection;
