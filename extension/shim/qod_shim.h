@@ -62,7 +62,8 @@ typedef enum {
 	QOD_RENAME_COLUMN, /* handle, column */
 	QOD_CHANGE_TYPE, /* handle, a column that gets another type, other than one integer for another */
 	QOD_CHANGE_FIELDS, /* handle, a column of which a field is renamed or dropped */
-	QOD_ADD_COLUMN,    /* handle, the name that a new or a renamed column gets */
+	/* A handle, and the name that a new or a renamed column gets. Answered with the column that it is a copy of, if any. */
+	QOD_ADD_COLUMN,
 	QOD_DROP_COLUMN,   /* handle, column */
 	QOD_EXPLAIN,       /* handle */
 	QOD_FORMER_NAME,   /* table */

@@ -45,7 +45,9 @@ private:
 	void AlterTable(CatalogEntry &table, AlterTableInfo &info);
 	void BeforeAlter(CatalogEntry &entry, const string &except_column = "");
 	void StoreBy(CatalogEntry &table, const ParsedExpression &key);
+	void AddColumn(CatalogEntry &entry, const ColumnDefinition &column);
 	void ChangeType(CatalogEntry &entry, ChangeColumnTypeInfo &change);
+	void NewType(TableCatalogEntry &table, const string &column, const LogicalType &to);
 	void Rename(CatalogEntry &entry, const string &to);
 	void AskOfColumn(qod_topic topic, CatalogEntry &table, const string &column);
 

@@ -64,8 +64,7 @@ void Targets::AlterTable(CatalogEntry &table, AlterTableInfo &info) {
 	case AlterTableType::REMOVE_COLUMN:
 		return AskOfColumn(QOD_DROP_COLUMN, table, info.Cast<RemoveColumnInfo>().removed_column);
 	case AlterTableType::ADD_COLUMN:
-		AskOfColumn(QOD_ADD_COLUMN, table, info.Cast<AddColumnInfo>().new_column.Name());
-		return NewColumn(NameOf(table), info.Cast<AddColumnInfo>().new_column);
+		return AddColumn(table, info.Cast<AddColumnInfo>().new_column);
 	case AlterTableType::ADD_FIELD:
 		AskOfColumn(QOD_ADD_COLUMN, table, info.Cast<AddFieldInfo>().column_path[0]);
 		return NewColumn(NameOf(table), info.Cast<AddFieldInfo>().new_field);
@@ -142,21 +141,37 @@ void Targets::StoreBy(CatalogEntry &table, const ParsedExpression &key) {
 	ParsedExpressionIterator::EnumerateChildren(key, [&](const ParsedExpression &child) { StoreBy(table, child); });
 }
 
-// The new type may lack a field, or round and print values in another way.
+void Targets::AddColumn(CatalogEntry &entry, const ColumnDefinition &column) {
+	if (entry.type == CatalogType::TABLE_ENTRY) {
+		auto &table = entry.Cast<TableCatalogEntry>();
+		auto answer = session.Ask(QOD_ADD_COLUMN, {Identify(session, table, QOD_ALTER), column.Name()});
+		for (auto &original : answer.All(QOD_TEXT)) {
+			if (table.ColumnExists(original) && table.GetColumn(original).Type() != LookUpIn(column.Type())) {
+				NewType(table, original, column.Type());
+			}
+		}
+	}
+	NewColumn(NameOf(entry), column);
+}
+
 void Targets::ChangeType(CatalogEntry &entry, ChangeColumnTypeInfo &change) {
 	LookUpIn(change.expression);
 	auto table = entry.type == CatalogType::TABLE_ENTRY ? &entry.Cast<TableCatalogEntry>() : nullptr;
 	if (table && table->IsDuckTable() && change.expression && !change.expression->HasParameter()) {
 		BindOnColumns(binder, *table, *change.expression);
 	}
-	if (!table || !table->ColumnExists(change.column_name)) {
-		return;
+	if (table && table->ColumnExists(change.column_name)) {
+		NewType(*table, change.column_name, change.target_type);
 	}
-	auto &from = table->GetColumn(change.column_name).Type();
+}
+
+// The new type may lack a field, or round and print values in another way.
+void Targets::NewType(TableCatalogEntry &table, const string &column, const LogicalType &to) {
+	auto &from = table.GetColumn(column).Type();
 	if (TypeVisitor::Contains(from, LogicalTypeId::STRUCT)) {
-		AskOfColumn(QOD_CHANGE_FIELDS, entry, change.column_name);
-	} else if (!from.IsIntegral() || !LookUpIn(change.target_type).IsIntegral()) {
-		AskOfColumn(QOD_CHANGE_TYPE, entry, change.column_name);
+		AskOfColumn(QOD_CHANGE_FIELDS, table, column);
+	} else if (!from.IsIntegral() || !LookUpIn(to).IsIntegral()) {
+		AskOfColumn(QOD_CHANGE_TYPE, table, column);
 	}
 }
 

@@ -69,6 +69,8 @@ pub struct Predecessors {
     pub columns: Vec<Name>,
     /// Those that any has had.
     pub all_columns: Vec<Name>,
+    /// Each column of the last holder, with each name that its fields have given up.
+    pub former_fields: Vec<(Name, Name)>,
 }
 
 impl Predecessors {
@@ -77,6 +79,7 @@ impl Predecessors {
         self.table_names.extend(table.other_names.iter().cloned());
         self.columns = table.columns.iter().map(|column| column.name.clone()).collect();
         self.all_columns.extend(self.columns.iter().cloned());
+        self.former_fields.extend(table.columns.iter().flat_map(Column::with_former_fields));
         for column in &table.columns {
             self.renamed_columns.extend(
                 column
@@ -99,6 +102,11 @@ impl Column {
     pub fn has_had(&self, name: &Name) -> bool {
         let mut names = [&self.name].into_iter().chain(&self.history).chain(&self.inherited_names);
         names.any(|had| had == name || copied_column(had).is_some_and(|copied| name.is(copied)))
+    }
+
+    /// Its name, with each that its fields have given up.
+    pub fn with_former_fields(&self) -> impl Iterator<Item = (Name, Name)> {
+        self.former_fields.iter().map(|field| (self.name.clone(), field.clone()))
     }
 
     /// A name that the history lacks was given in the open transaction.

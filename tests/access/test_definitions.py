@@ -934,7 +934,7 @@ def test_a_wildcard_filter_takes_no_table_for_the_one_in_its_subquery(qod, reque
     assert "is a staging copy" in lake.outcome("alice", "FROM pub__tmp")
 
     lake.sql("etl", f"CREATE TABLE r AS {ROWS}", "ALTER TABLE r RENAME phone TO mobile")
-    lake.sql("builder", "ALTER TABLE r ADD phone VARCHAR")
+    lake.sql("etl", "ALTER TABLE r ADD phone VARCHAR")
     assert "needs RO" in lake.outcome("builder", "ALTER TABLE r DROP mobile")
 
 

@@ -7,7 +7,7 @@ use duckdb::ffi::duckdb_connection;
 use parking_lot::Mutex;
 use qod_policy::{
     Action, Basis, FileUse, Listing, Name, Object, ObjectKind, Place, Predecessors, Protection, Refusal, Request,
-    SourceWrite, Table, TableName, TableUse, Verdict, with_originals,
+    SourceWrite, Table, TableName, TableUse, Verdict, copied_column, with_originals,
 };
 use qod_protocol::link::Class;
 use qod_protocol::{Failure, FailureKind};
@@ -415,6 +415,9 @@ impl Guard {
         let verdict = self.verdict()?;
         let answer = match &request {
             Request::Setting(..) if !self.state.lock().is_restoring => Answer::Restricted,
+            Request::Table(_, TableUse::AddColumn(name)) => {
+                Answer::Texts(Vec::from_iter(copied_column(name).map(str::to_owned)))
+            }
             Request::Object(object, action) if asker == Asker::User => {
                 let (policies, name) = (verdict.policies_that_must_not_read(object, *action), &object.name);
                 // A staging copy is about to take its original's place.

@@ -186,6 +186,7 @@ impl History {
                 .map(|(_, name)| name.clone())
                 .collect(),
             all_columns: distinct(fields().flatten().cloned()),
+            former_fields: holders().take(1).flat_map(TableHistory::former_fields_of_last_columns).collect(),
         }
     }
 }
@@ -221,6 +222,12 @@ impl TableHistory {
         let pairs =
             last.flat_map(|(id, name)| self.inherited_names(Some(id), name).into_iter().map(|it| (name.clone(), it)));
         pairs.collect()
+    }
+
+    fn former_fields_of_last_columns(&self) -> Vec<(Name, Name)> {
+        let mut former = self.fields.former_fields();
+        let last = self.fields.last_columns().into_iter();
+        last.flat_map(|(id, name)| former.remove(&id).into_iter().flatten().map(|it| (name.clone(), it))).collect()
     }
 
     /// The columns that a dropped one has lived on in, as dbt has changed its type.

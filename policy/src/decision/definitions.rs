@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use super::{Basis, Decision, Refusal};
 use crate::{
     Action, Column, Mention, Name, Object, ObjectKind, Place, Predecessors, Request, Table, TableName, TableUse,
-    Verdict, closure, original_of, with_originals,
+    Verdict, closure, copied_column, original_of, with_originals,
 };
 
 const SYSTEM_SCHEMAS: [&str; 2] = ["information_schema", "pg_catalog"];
@@ -95,6 +95,18 @@ impl Verdict {
         if let Some((later, earlier)) = predecessors.renamed_columns.iter().find(is_lost) {
             return Err(Refusal::RenamedUnderPolicy(format!("{}.{later}", table.name), earlier.clone()));
         }
+        // Such a mask leaves its column withheld, but a copy of the column would not know of the rename.
+        let own_fields = table.columns.iter().flat_map(Column::with_former_fields);
+        let is_passed_over = |(column, field): &(Name, Name)| {
+            let covers = |mask: &Mention| {
+                mask.column.as_ref().is_some_and(|it| table.column(column).is_some_and(|column| column.has_had(it)))
+            };
+            on_table.iter().any(|mask| covers(mask) && mask.words.contains(field))
+        };
+        if let Some((column, field)) = own_fields.chain(predecessors.former_fields.iter().cloned()).find(is_passed_over)
+        {
+            return Err(Refusal::NamedByPolicy(format!("{}.{column}.{field}", table.name)));
+        }
         // A staging name's holders are no versions of each other, and a copy is checked when it takes its original's name.
         let is_staging = original_of(&table.name.table).is_some();
         let mut covered = on_table.iter().filter_map(|mention| mention.column.as_ref()).filter(|_| !is_staging);
@@ -123,6 +135,17 @@ impl Verdict {
                 });
             }
             TableUse::Copy => return self.check_names_are_recorded(table),
+            // dbt would go on to drop the original, and be left with both.
+            TableUse::AddColumn(copy)
+                if let Some(original) = copied_column(copy).and_then(|it| table.column(&it.into()))
+                    && self.policy_needs_column(
+                        table,
+                        &original.name,
+                        &TableUse::DropColumn(original.name.clone()),
+                    ) =>
+            {
+                (&original.name, true)
+            }
             TableUse::AddColumn(column) => (column, self.new_column_changes_policy(table, column)),
             TableUse::RenameColumn(column)
             | TableUse::ChangeFields(column)
@@ -216,13 +239,14 @@ impl Verdict {
         let is_recorded = table.column(column).map_or(table.has_id, |column| column.is_name_recorded);
         let needs = |mention: &Mention| {
             let is_read = table.names_for(column).any(|name| mention.words.contains(name));
+            let will_be_read = is_read || copied_column(column).is_some_and(|it| mention.words.contains(&it.into()));
             let is_covered = table.names_for(column).any(|name| mention.column.as_ref() == Some(name));
             let loses_cover = mention.column.as_ref() == Some(column) && !is_recorded;
             let breaks = match used {
                 // A covered column may go, since its values go with it.
                 TableUse::DropColumn(_) => is_read && !is_covered,
-                TableUse::ChangeType(_) => is_read,
-                TableUse::ChangeFields(_) => is_read || loses_cover,
+                TableUse::ChangeType(_) => will_be_read,
+                TableUse::ChangeFields(_) => will_be_read || loses_cover,
                 _ => mention.words.contains(column) || loses_cover,
             };
             breaks && table.is_or_will_be_matched_by(mention.tables())
@@ -261,25 +285,29 @@ impl Verdict {
     /// A change that could alter what a policy shows is only for those who may read all of the table, and could copy it
     /// anyway. Without ids, that is any change of a name.
     pub(super) fn decide_change(&self, table: &Table, used: &TableUse) -> Decision<'_> {
-        let is_affected = |mention: &Mention| {
-            let could_change = match used {
-                TableUse::Column(..)
-                | TableUse::Copy
-                | TableUse::Assign(_)
-                | TableUse::Explain
-                | TableUse::SourceWrite(_)
-                | TableUse::Redefine => false,
-                TableUse::ChangeStorage(name) => table
-                    .column(name)
-                    .is_none_or(|column| mention.column.iter().chain(&mention.words).any(|word| column.has_had(word))),
-                TableUse::AddColumn(column) if table.names_for(column).any(|name| mention.words.contains(name)) => true,
-                _ => !table.has_id,
-            };
-            could_change && table.is_or_will_be_matched_by(mention.tables())
+        let names_column = |mention: &Mention| {
+            let mut named = mention.column.iter().chain(&mention.words);
+            match used {
+                TableUse::ChangeStorage(name) => table.column(name).is_none_or(|it| named.any(|word| it.has_had(word))),
+                TableUse::AddColumn(name) => {
+                    let new = Column::new(name.clone());
+                    named.any(|word| new.has_had(word) || table.names_for(name).any(|had| had == word))
+                }
+                _ => false,
+            }
         };
+        let is_on_table = |mention: &&Mention| table.is_or_will_be_matched_by(mention.tables());
+        // The table may still lack the column that would make the user a holder.
+        if matches!(used, TableUse::AddColumn(_) | TableUse::ChangeStorage(_))
+            && Mention::all(&self.roles).iter().filter(is_on_table).any(names_column)
+        {
+            return Err(Refusal::PolicyHolder(table.name.clone()));
+        }
+        let changes_names = matches!(used, TableUse::AddColumn(_) | TableUse::ChangeType(_) | TableUse::Rename(_));
+        let is_affected = |mention: &Mention| names_column(mention) || changes_names && !table.has_id;
         // A loader that copies `*` would put the values under another name, or into the next column, of a protected table.
         if matches!(used, TableUse::RenameColumn(_) | TableUse::ChangeFields(_) | TableUse::DropColumn(_))
-            || self.mentions.iter().any(is_affected)
+            || self.mentions.iter().filter(is_on_table).any(is_affected)
         {
             self.decide_object(&Object::stored(ObjectKind::Table, table.name.clone()), Action::Read)?;
         }
@@ -289,12 +317,19 @@ impl Verdict {
     /// A loader may go on to fill the new table, whose columns, types and defaults then decide what a policy shows.
     pub(super) fn decide_succession(&self, table: &Table, predecessors: &Predecessors) -> Decision<'_> {
         let by_new_name = Table::named(table.name.clone(), []);
+        let is_staging = original_of(&table.name.table).is_some();
         let is_protected = |mention: &&Mention| {
-            let is_for_column = |column| !mention.table.is_any() || predecessors.all_columns.contains(column);
+            let is_for_column = |column| {
+                !mention.table.is_any()
+                    || predecessors.all_columns.contains(column)
+                    || is_staging && table.has_had_column(column)
+            };
             by_new_name.is_or_will_be_matched_by(mention.tables()) && mention.column.as_ref().is_none_or(is_for_column)
         };
         let is_barred = |own: &Mention| {
-            !predecessors.columns.is_empty() || own.column.as_ref().is_some_and(|column| !table.has_had_column(column))
+            is_staging
+                || !predecessors.columns.is_empty()
+                || own.column.as_ref().is_some_and(|column| !table.has_had_column(column))
         };
         if Mention::all(&self.roles).iter().filter(is_protected).any(is_barred) {
             return Err(Refusal::PolicyHolder(table.name.clone()));

@@ -59,7 +59,7 @@ impl Verdict {
             }
             Request::Table(table, TableUse::SourceWrite(write)) => self.decide_source_write(table, write),
             Request::Cascade { from, to } => self.decide_cascade(from, to),
-            Request::Table(table, TableUse::Redefine) if self.hides_files_of(table) => {
+            Request::Table(table, TableUse::Redefine | TableUse::Copy) if self.hides_files_of(table) => {
                 Err(Refusal::PolicyHolder(table.name.clone()))
             }
             Request::Table(table, used) => self.decide_change(table, used),

@@ -1,0 +1,85 @@
+"""A column's type, fields and default decide what a policy shows, so they are not its holder's to choose, nor to drift."""
+
+from itertools import count
+
+import pytest
+
+from access.lake import Lake, on
+from harness import wait_until
+
+NUMBERS = count()
+HOLDER = "is under a policy"
+
+
+@pytest.fixture
+def lake(qod):
+    lake = Lake(qod, f"types{next(NUMBERS)}")
+    yield lake
+    lake.close()
+
+
+def mask(table, column, sql):
+    return on(table, column=column, action="mask", transformSql=sql)
+
+
+@pytest.mark.parametrize(
+    "policies",
+    [
+        {"rowPolicies": [on("t", predicateSql="owner = ${user}")]},
+        {"rowPolicies": [on("*", predicateSql="owner = ${user}")]},
+        {"columnPolicies": [mask("t", "pay", "pay // 1000")]},
+        {"columnPolicies": [mask("*", "pay", "pay // 1000")]},
+    ],
+)
+def test_a_holder_cannot_leave_a_staging_table_for_a_loader_to_fill(lake, policies):
+    create = "CREATE TABLE t__tmp (pay DOUBLE, owner VARCHAR DEFAULT 'alice')"
+    lake.set_policies(**policies)
+    assert HOLDER in lake.outcome("alice", create)
+    lake.sql("etl", "CREATE TABLE t (pay INT, owner VARCHAR)")
+    assert HOLDER in lake.outcome("alice", create)
+    assert HOLDER in lake.outcome("alice", "CREATE TABLE t__tmp (a INT, b VARCHAR)")
+    assert "needs RO" in lake.outcome("builder", create)
+    lake.sql("etl", create)
+
+
+@pytest.mark.parametrize("table", ["t", "*"])
+def test_a_holder_cannot_define_the_columns_of_a_mask_before_the_loader_does(lake, table):
+    lake.set_policies(columnPolicies=[mask(table, "pay", "if(${user} IN (owner, team), pay, pay // 1000)")])
+    lake.sql("etl", "CREATE TABLE t (id INT, team VARCHAR)")
+    for change in ("ADD pay DOUBLE", "ADD pay__dbt_alter DOUBLE", "ADD owner VARCHAR", "ALTER team SET DEFAULT 'a'"):
+        assert HOLDER in lake.outcome("alice", f"ALTER TABLE t {change}"), change
+        assert "needs RO" in lake.outcome("builder", f"ALTER TABLE t {change}"), change
+    assert HOLDER in lake.outcome("alice", "ALTER TABLE t RENAME id TO pay")
+    lake.sql("alice", "ALTER TABLE t ADD other INT")
+
+
+def test_dbts_copy_of_a_column_gets_only_the_types_that_the_column_could(lake):
+    lake.sql("etl", "CREATE TABLE t AS SELECT 1 AS account, 187654 AS pay, {phone: 'HIDDEN'} AS c")
+    masks = [mask("t", "pay", "pay // 1000"), mask("t", "c", "struct_update(c, phone := '*')")]
+    lake.set_policies(rowPolicies=[on("t", predicateSql="account = 1")], columnPolicies=masks)
+    lake.sql("etl", "ALTER TABLE t ALTER account TYPE BIGINT")
+    for column, kind in (("pay", "DOUBLE"), ("c", "STRUCT(tel VARCHAR)"), ("account", "HUGEINT")):
+        refusal = lake.outcome("etl", f"ALTER TABLE t ADD {column}__dbt_alter {kind}")
+        assert f"a policy names sales.main.t.{column};" in refusal
+    lake.sql("etl", "ALTER TABLE t ADD pay__dbt_alter BIGINT", "ALTER TABLE t ADD c__dbt_alter STRUCT(phone VARCHAR)")
+    for change in ("ALTER pay__dbt_alter TYPE DOUBLE", "RENAME c__dbt_alter.phone TO tel"):
+        assert "a policy names" in lake.outcome("etl", f"ALTER TABLE t {change}")
+    for step in ("UPDATE t SET pay__dbt_alter = pay", "ALTER TABLE t DROP pay"):
+        lake.sql("etl", step)
+    lake.sql("etl", "ALTER TABLE t RENAME pay__dbt_alter TO pay")
+    assert lake.sql("alice", "SELECT pay FROM t") == [(187,)]
+
+
+def test_a_rebuild_does_not_forget_that_a_masked_field_was_renamed(lake):
+    lake.sql("etl", "CREATE TABLE t AS SELECT {phone: 'HIDDEN', n: 1} AS c", "CREATE TABLE fresh AS FROM t")
+    lake.set_policies(columnPolicies=[mask("t", "c", "struct_update(c, phone := '*')")])
+    named = "a policy names sales.main.t.c.phone"
+    lake.sql("etl", "ALTER TABLE fresh RENAME c.phone TO tel", "ALTER TABLE t RENAME TO earlier")
+    assert named in lake.outcome("etl", "ALTER TABLE fresh RENAME TO t")
+
+    lake.sql("etl", "ALTER TABLE earlier RENAME TO t")
+    lake.outside().execute("ALTER TABLE t RENAME c.phone TO tel")
+    wait_until(lambda: "tel" in str(lake.sql("etl", "FROM t")))
+    assert named in lake.outcome("etl", "CREATE OR REPLACE TABLE t AS FROM t")
+    lake.sql("etl", "CREATE TABLE t__tmp AS FROM t", "DROP TABLE t")
+    assert named in lake.outcome("etl", "ALTER TABLE t__tmp RENAME TO t")
