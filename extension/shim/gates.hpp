@@ -78,6 +78,8 @@ struct StoredCode {
 	Names calls, dotted_calls;
 	// The catalog and schema of each view or default that may call a macro, on whose path it puts them.
 	std::set<Words> calling_views;
+	// The last temporary code, which may have stood in for a name in a view, and so be bound on that view's path.
+	optional_ptr<CatalogEntry> temporary;
 	// Those that work out names as they bind.
 	reference_set_t<CatalogEntry> naming_any_view, naming_any_sequence, naming_any_type, naming_anything;
 };
@@ -327,10 +329,11 @@ bool IsTypeOrSequence(const CatalogEntry &entry);
 void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &search);
 // `x.f()` must not become a call of a stored macro on a column because the schema is hidden, or has lost its `f`.
 void RefuseCallOnColumn(Session &session, const Search &search);
-// For code that may call a macro. A generated column does so on the path of whichever view reads its table, and a
-// temporary macro on that of any view, since it can stand in for a built-in.
+// For code that may call a macro. A generated column does so on the path of whichever view reads its table, and
+// temporary code on that of any view, since it can stand in for a table or a built-in.
 void NoteCallingViews(StoredCode &seen, CatalogEntry &code);
 // DuckDB takes a bare name in a search path for a schema's first, so whoever made one would get a catalog's users.
+// And the hooks know the start of a search by the temporary schema, so that must not come again.
 void RefuseAmbiguousPath(Session &session, const LogicalSet &set);
 // For a view that a function has found along the session's path, even if it was called in another view.
 void RefuseCapturedName(Session &session, CatalogEntry &found, const QualifiedName &written);

@@ -171,6 +171,16 @@ const reference_set_t<CatalogEntry> &NamingAny(const StoredCode &seen, CatalogTy
 	}
 }
 
+// Whether a bare name has led to `found` on a view's path alone, though no stored code has that name.
+bool IsUnnamedBesideView(Session &session, CatalogEntry &found) {
+	auto &seen = session.stored_code;
+	auto is_beside = [&](auto &place) { return place[0] == found.ParentCatalog().GetName(); };
+	return std::any_of(seen.calling_views.begin(), seen.calling_views.end(), is_beside) &&
+	       Naming(seen, seen.bare_names, found, found.name).empty() && NamingAny(seen, found.type).empty() &&
+	       Catalog::GetEntry(session.context, "", "", {found.type, found.name}, OnEntryNotFound::RETURN_NULL).get() !=
+	           &found;
+}
+
 // Refuses `found` if a name in a view or a macro may have led to it, against its author's meaning. `searched` are the
 // schemas that DuckDB looked in, or none if that tells nothing.
 void RefuseCapture(Session &session, CatalogEntry &found, bool is_along_path, const vector<Words> &searched) {
@@ -200,6 +210,9 @@ void RefuseCapture(Session &session, CatalogEntry &found, bool is_along_path, co
 			refuse(code);
 		}
 	}
+	if (seen.temporary && is_along_path && IsUnnamedBesideView(session, found)) {
+		refuse(*seen.temporary);
+	}
 	// A catalog's name stands for those of its schemas that are on the path, and DuckDB may have put it in place
 	// earlier.
 	for (auto &code : Naming(seen, seen.two_part_names, found, name[0] + "." + name[2])) {
@@ -224,11 +237,13 @@ bool FollowsCatalog(ClientContext &context, const Words &written) {
 	return written[0].empty() && !written[1].empty() && DatabaseManager::Get(context).GetDatabase(written[1]);
 }
 
-// What stands before a call may be its first argument.
-bool IsBare(ClientContext &context, const Words &written, CatalogType type) {
-	return written[1].empty() ||
-	       (type == CatalogType::SCALAR_FUNCTION_ENTRY &&
-	        !Catalog::GetEntry(context, written[0], written[1], {type, written[2]}, OnEntryNotFound::RETURN_NULL));
+// What stands before a call may be its first argument. The code may be bound on its own path or on the session's.
+bool IsBare(ClientContext &context, CatalogEntry &code, const Words &written, CatalogType type) {
+	auto is_missing = [&](const string &catalog) {
+		return !Catalog::GetEntry(context, catalog, written[1], {type, written[2]}, OnEntryNotFound::RETURN_NULL);
+	};
+	return written[1].empty() || (type == CatalogType::SCALAR_FUNCTION_ENTRY &&
+	                              (is_missing(written[0]) || (written[0].empty() && is_missing(NameOf(code)[0]))));
 }
 
 void NoteNames(Session &session, CatalogEntry &code) {
@@ -240,7 +255,7 @@ void NoteNames(Session &session, CatalogEntry &code) {
 	ReferenceList references;
 	references.Add(code);
 	for (auto &[written, type] : references.all) {
-		if (IsBare(session.context, written, type)) {
+		if (IsBare(session.context, code, written, type)) {
 			seen.bare_names[Key(type, written[2])].insert(code);
 		}
 		if (type != CatalogType::TABLE_ENTRY) {
@@ -324,6 +339,9 @@ void RefuseAmbiguousPath(Session &session, const LogicalSet &set) {
 		return;
 	}
 	for (auto &place : CatalogSearchEntry::ParseList(set.value.ToString())) {
+		if (StringUtil::CIEquals(place.catalog.empty() ? place.schema : place.catalog, TEMP_CATALOG)) {
+			throw BinderException("Leave temp out of the search path: it is always searched first");
+		}
 		if (place.catalog.empty() && Catalog::GetCatalogEntry(session.context, place.schema) &&
 		    Catalog::GetSchema(session.context, "", place.schema, OnEntryNotFound::RETURN_NULL)) {
 			session.Ask(QOD_AMBIGUOUS_SCHEMA, {place.schema});

@@ -167,6 +167,11 @@ void Session::RequireFile(ClientContext &context, const string &path, qod_use us
 	}
 }
 
+static bool IsViewOrMacro(CatalogEntry &entry) {
+	return entry.type == CatalogType::VIEW_ENTRY || entry.type == CatalogType::MACRO_ENTRY ||
+	       entry.type == CatalogType::TABLE_MACRO_ENTRY;
+}
+
 void Session::Watch(Binder &binder, qod_use use) {
 	binder.SetCatalogLookupCallback([this, use](CatalogEntry &entry) {
 		auto how_found = std::exchange(last_search, {});
@@ -176,13 +181,16 @@ void Session::Watch(Binder &binder, qod_use use) {
 		} else {
 			Require(entry, entry.type == CatalogType::SEQUENCE_ENTRY && use == QOD_READ ? QOD_WRITE : QOD_DESCRIBE);
 		}
-		auto has_code = IsStoredCode(entry) || (entry.type == CatalogType::TABLE_ENTRY && !entry.temporary &&
-		                                        entry.Cast<TableCatalogEntry>().HasGeneratedColumns());
-		if (has_code && asker != QOD_FOR_POLICY) {
-			RefuseCapturedName(*this, entry, how_found);
-		} else if (entry.temporary && !entry.internal && asker != QOD_FOR_POLICY &&
-		           (entry.type == CatalogType::MACRO_ENTRY || entry.type == CatalogType::TABLE_MACRO_ENTRY)) {
+		auto generates =
+		    entry.type == CatalogType::TABLE_ENTRY && entry.Cast<TableCatalogEntry>().HasGeneratedColumns();
+		if (asker == QOD_FOR_POLICY || entry.internal || !(IsViewOrMacro(entry) || generates)) {
+			return;
+		}
+		if (entry.ParentCatalog().IsTemporaryCatalog()) {
+			stored_code.temporary = entry;
 			NoteCallingViews(stored_code, entry);
+		} else {
+			RefuseCapturedName(*this, entry, how_found);
 		}
 	});
 }
@@ -240,9 +248,7 @@ Words NameOf(CatalogEntry &entry) {
 }
 
 bool IsStoredCode(CatalogEntry &entry) {
-	auto is_code = entry.type == CatalogType::VIEW_ENTRY || entry.type == CatalogType::MACRO_ENTRY ||
-	               entry.type == CatalogType::TABLE_MACRO_ENTRY;
-	return is_code && !entry.internal && !entry.ParentCatalog().IsTemporaryCatalog();
+	return IsViewOrMacro(entry) && !entry.internal && !entry.ParentCatalog().IsTemporaryCatalog();
 }
 
 Words With(Words words, string last) {

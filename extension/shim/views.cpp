@@ -2,6 +2,8 @@
 // what that user may read. So a session is told only what its own statement has bound.
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/view_catalog_entry.hpp"
+#include "duckdb/common/random_engine.hpp"
+#include "duckdb/main/client_data.hpp"
 #include "duckdb/parser/tableref/basetableref.hpp"
 #include "duckdb/planner/binder.hpp"
 #include "gates.hpp"
@@ -61,6 +63,7 @@ void BindListedViews(Session &session, ClientContext &context) {
 	}
 	Scoped<qod_asker> probing(session.asker, QOD_FOR_PROBE);
 	Scoped<case_insensitive_map_t<Value>> variables(ClientConfig::GetConfig(context).user_variables, {});
+	Scoped<unique_ptr<RandomEngine>> generator(ClientData::Get(context).random_engine, make_uniq<RandomEngine>());
 	for (auto &view : views) {
 		try {
 			if (session.Sees(NameOf(view))) {

@@ -97,6 +97,19 @@ def test_nothing_in_the_callers_catalog_takes_a_name_in_anothers_macro(tmp_path)
             login(database, "etl", "a").execute("FROM b.main.calling")
 
 
+def test_a_schema_in_the_callers_catalog_does_not_hide_that_a_view_calls_a_macro_on_a_column(tmp_path):
+    with contextlib.closing(embedded()) as database:
+        attach(database, "b")
+        database.execute("CREATE MACRO half(x) AS 'planted'; CREATE SCHEMA r; CREATE MACRO r.half(a, b, c) AS 0")
+        attach(database, "a")
+        database.execute("CREATE MACRO half(x) AS 'meant'; CREATE SCHEMA mart")
+        database.execute("CREATE VIEW mart.v AS SELECT r.half() FROM (SELECT 1 AS r)")
+        grants = [on("a", "*", schema="mart", verb="RO"), on("b", "*", schema="*", verb="RO")]
+        govern(database, tmp_path, {"reader": {"permissions": grants}})
+        with pytest.raises(duckdb.Error, match="would be taken from b"):
+            login(database, "reader", "b").execute("FROM a.mart.v")
+
+
 def test_nothing_on_the_callers_path_takes_a_name_in_a_generated_column(tmp_path):
     with contextlib.closing(embedded()) as database:
         attach(database, "db")

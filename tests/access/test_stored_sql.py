@@ -449,6 +449,8 @@ def test_code_that_explains_a_statement_binds_no_planted_view(lake):
     [
         ("pg_collation_for(a)", "COLLATION FOR ('a')"),
         ("int4(a)", "TREAT(1 AS INT)"),
+        ('"time"(a)', "TREAT(1 AS TIME)"),
+        ('"!"(a, b)', "3! - 1"),
         ('"!=-"(a, b)', "1!=-1"),
         ('"!*"(a, b)', "3!*2"),
     ],
@@ -504,6 +506,27 @@ def test_a_temporary_stand_in_for_a_built_in_takes_no_name_from_beside_a_view(la
     )
     assert lake.sql("etl", "CREATE TEMP MACRO ucase(x) AS main.tariff()", "SELECT ucase('a')") == [("meant",)]
     assert "would be taken from sales.scratch" in lake.outcome("etl", "FROM scratch.loud")
+    lake.sql("etl", "CREATE OR REPLACE TEMP MACRO ucase(x) AS (FROM tariffs)")
+    assert "would be taken from sales.scratch" in lake.outcome("etl", "FROM scratch.loud")
+
+    lake.sql("etl", "CREATE TABLE scratch.terms AS SELECT 'own' AS r")
+    lake.sql("author", "CREATE VIEW scratch.termly AS FROM terms")
+    for query in ("SELECT main.tariff()", "FROM tariffs"):
+        assert lake.sql("etl", f"CREATE OR REPLACE TEMP VIEW terms AS {query}", "FROM terms") == [("meant",)]
+        assert "would be taken from sales.scratch" in lake.outcome("etl", "FROM scratch.termly"), query
+    assert lake.sql("etl", "FROM scratch.tariffs, terms, scratch.tariffs AS again") == [("planted", "meant", "planted")]
+
+
+def test_the_temporary_schema_cannot_come_again_on_the_path(lake):
+    for path in ("temp,sales.scratch", "sales.main,TEMP.main,sales.scratch"):
+        assert "Leave temp out" in lake.outcome("admin", f"SET search_path = '{path}'")
+
+
+def test_a_listed_view_draws_none_of_the_sessions_random_numbers(lake):
+    lake.sql("author", "CREATE OR REPLACE VIEW scratch.v AS FROM range((random() * 0)::INT + 1)")
+    expected = lake.sql("etl", "SELECT setseed(0.5)", "SELECT random()")
+    assert lake.sql("etl", "SELECT setseed(0.5)", COLUMNS) == [("range",)]
+    assert lake.sql("etl", "SELECT random()") == expected
 
 
 def test_a_sort_key_finds_no_sequence_or_type_of_the_writers(lake):
