@@ -59,7 +59,7 @@ typedef enum {
 	QOD_COLUMN,        /* handle, column */
 	QOD_REDEFINE,      /* handle */
 	QOD_RENAME_TABLE,  /* handle, new name */
-	QOD_RENAME_COLUMN, /* handle, column */
+	QOD_RENAME_COLUMN, /* handle, column, new name */
 	QOD_CHANGE_TYPE, /* handle, a column that gets another type, other than one integer for another */
 	QOD_CHANGE_FIELDS, /* handle, a column of which a field is renamed or dropped */
 	/* A handle, and the name that a new or a renamed column gets. Answered with the column that it is a copy of, if any. */

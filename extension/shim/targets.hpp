@@ -46,6 +46,8 @@ private:
 	void BeforeAlter(CatalogEntry &entry, const string &except_column = "");
 	void StoreBy(CatalogEntry &table, const ParsedExpression &key);
 	void AddColumn(CatalogEntry &entry, const ColumnDefinition &column);
+	void RenameColumn(CatalogEntry &entry, const RenameColumnInfo &info);
+	void NewColumnName(TableCatalogEntry &table, const string &name, const LogicalType &type);
 	void ChangeType(CatalogEntry &entry, ChangeColumnTypeInfo &change);
 	void NewType(TableCatalogEntry &table, const string &column, const LogicalType &to);
 	void Rename(CatalogEntry &entry, const string &to);

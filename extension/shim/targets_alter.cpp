@@ -56,8 +56,7 @@ void Targets::AlterTable(CatalogEntry &table, AlterTableInfo &info) {
 	case AlterTableType::RENAME_TABLE:
 		return Rename(table, info.Cast<RenameTableInfo>().new_table_name);
 	case AlterTableType::RENAME_COLUMN:
-		AskOfColumn(QOD_ADD_COLUMN, table, info.Cast<RenameColumnInfo>().new_name);
-		return AskOfColumn(QOD_RENAME_COLUMN, table, info.Cast<RenameColumnInfo>().old_name);
+		return RenameColumn(table, info.Cast<RenameColumnInfo>());
 	case AlterTableType::RENAME_FIELD:
 	case AlterTableType::REMOVE_FIELD:
 		return AskOfColumn(QOD_CHANGE_FIELDS, table, info.GetColumnName());
@@ -143,15 +142,27 @@ void Targets::StoreBy(CatalogEntry &table, const ParsedExpression &key) {
 
 void Targets::AddColumn(CatalogEntry &entry, const ColumnDefinition &column) {
 	if (entry.type == CatalogType::TABLE_ENTRY) {
-		auto &table = entry.Cast<TableCatalogEntry>();
-		auto answer = session.Ask(QOD_ADD_COLUMN, {Identify(session, table, QOD_ALTER), column.Name()});
-		for (auto &original : answer.All(QOD_TEXT)) {
-			if (table.ColumnExists(original) && table.GetColumn(original).Type() != LookUpIn(column.Type())) {
-				NewType(table, original, column.Type());
-			}
-		}
+		NewColumnName(entry.Cast<TableCatalogEntry>(), column.Name(), column.Type());
 	}
 	NewColumn(NameOf(entry), column);
+}
+
+void Targets::RenameColumn(CatalogEntry &entry, const RenameColumnInfo &info) {
+	if (entry.type == CatalogType::TABLE_ENTRY) {
+		auto &table = entry.Cast<TableCatalogEntry>();
+		auto type = table.ColumnExists(info.old_name) ? table.GetColumn(info.old_name).Type() : LogicalType::SQLNULL;
+		NewColumnName(table, info.new_name, type);
+		session.Ask(QOD_RENAME_COLUMN, {Identify(session, table, QOD_ALTER), info.old_name, info.new_name});
+	}
+}
+
+// dbt's copy of a column is to give that column its type.
+void Targets::NewColumnName(TableCatalogEntry &table, const string &name, const LogicalType &type) {
+	for (auto &original : session.Ask(QOD_ADD_COLUMN, {Identify(session, table, QOD_ALTER), name}).All(QOD_TEXT)) {
+		if (table.ColumnExists(original) && table.GetColumn(original).Type() != LookUpIn(type)) {
+			NewType(table, original, type);
+		}
+	}
 }
 
 void Targets::ChangeType(CatalogEntry &entry, ChangeColumnTypeInfo &change) {

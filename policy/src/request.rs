@@ -49,7 +49,8 @@ pub enum TableUse {
     ChangeStorage(Name),
     SourceWrite(SourceWrite),
     Rename(Name),
-    RenameColumn(Name),
+    /// From the first name to the second.
+    RenameColumn(Name, Name),
     /// A field of the column is renamed or dropped.
     ChangeFields(Name),
     /// The column gets another type, other than one integer for another.

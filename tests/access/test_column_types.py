@@ -1,4 +1,4 @@
-"""A column's type, fields and default decide what a policy shows, so they are not its holder's to choose, nor to drift."""
+"""A column's type, fields and default decide what a policy shows, so its holder must not choose them."""
 
 from itertools import count
 
@@ -50,6 +50,9 @@ def test_a_holder_cannot_define_the_columns_of_a_mask_before_the_loader_does(lak
         assert HOLDER in lake.outcome("alice", f"ALTER TABLE t {change}"), change
         assert "needs RO" in lake.outcome("builder", f"ALTER TABLE t {change}"), change
     assert HOLDER in lake.outcome("alice", "ALTER TABLE t RENAME id TO pay")
+    for column in ("pay DOUBLE", "owner VARCHAR"):
+        assert HOLDER in lake.outcome("alice", f"CREATE OR REPLACE TABLE t ({column})")
+        assert "needs RO" in lake.outcome("builder", f"CREATE OR REPLACE TABLE t ({column})")
     lake.sql("alice", "ALTER TABLE t ADD other INT")
 
 
@@ -61,6 +64,8 @@ def test_dbts_copy_of_a_column_gets_only_the_types_that_the_column_could(lake):
     for column, kind in (("pay", "DOUBLE"), ("c", "STRUCT(tel VARCHAR)"), ("account", "HUGEINT")):
         refusal = lake.outcome("etl", f"ALTER TABLE t ADD {column}__dbt_alter {kind}")
         assert f"a policy names sales.main.t.{column};" in refusal
+    lake.sql("etl", "ALTER TABLE t ADD spare DOUBLE")
+    assert "a policy names" in lake.outcome("etl", "ALTER TABLE t RENAME spare TO pay__dbt_alter")
     lake.sql("etl", "ALTER TABLE t ADD pay__dbt_alter BIGINT", "ALTER TABLE t ADD c__dbt_alter STRUCT(phone VARCHAR)")
     for change in ("ALTER pay__dbt_alter TYPE DOUBLE", "RENAME c__dbt_alter.phone TO tel"):
         assert "a policy names" in lake.outcome("etl", f"ALTER TABLE t {change}")
@@ -83,3 +88,23 @@ def test_a_rebuild_does_not_forget_that_a_masked_field_was_renamed(lake):
     assert named in lake.outcome("etl", "CREATE OR REPLACE TABLE t AS FROM t")
     lake.sql("etl", "CREATE TABLE t__tmp AS FROM t", "DROP TABLE t")
     assert named in lake.outcome("etl", "ALTER TABLE t__tmp RENAME TO t")
+
+
+def test_dbts_copy_of_a_column_keeps_its_cover_within_one_transaction(lake):
+    lake.sql("etl", "CREATE TABLE t AS SELECT 1 AS id, 'HIDDEN' AS phone")
+    lake.set_policies(columnPolicies=[mask("t", "phone", "'*'")])
+    copy = ["BEGIN", "ALTER TABLE t ADD phone__dbt_alter VARCHAR", "UPDATE t SET phone__dbt_alter = phone"]
+    lake.sql("etl", *copy, "ALTER TABLE t DROP phone")
+    assert "a policy names" in lake.outcome("etl", "ALTER TABLE t RENAME phone__dbt_alter TO tel")
+    lake.sql("etl", "ROLLBACK", *copy, "ALTER TABLE t DROP phone")
+    lake.sql("etl", "ALTER TABLE t RENAME phone__dbt_alter TO phone", "COMMIT")
+    assert lake.sql("alice", "FROM t") == [(1, "*")]
+
+
+def test_the_hash_of_a_snapshots_key_is_shown_only_by_its_own_mask(lake):
+    lake.sql("etl", "CREATE TABLE t AS SELECT 'HIDDEN' AS email, 'hashed' AS dbt_scd_id")
+    lake.set_policies(columnPolicies=[mask("*", "email", "'*'")])
+    assert lake.sql("alice", "FROM t") == [("*", None)]
+    assert "a hash of the key" in str(lake.sql("alice", "FROM qod_explain_access('FROM t')"))
+    lake.set_policies(columnPolicies=[mask("*", "email", "'*'"), mask("t", "dbt_scd_id", "dbt_scd_id")])
+    wait_until(lambda: lake.sql("alice", "FROM t") == [("*", "hashed")], "the second mask")

@@ -82,3 +82,4 @@ def test_every_run_passes_and_the_reader_sees_nothing_hidden(qod, tmp_path):
             summary = f"SELECT count(*), min(email), min(note) FROM analytics.{table} WHERE {current}"
             assert site.sql(summary) == [(4000, "HIDDEN0", "HIDDEN4")]
             assert site.raw("reader").rows(summary) == [(1334, "*", "run4")]
+        assert site.raw("reader").rows("SELECT count(dbt_scd_id) FROM analytics.versions") == [(0,)]

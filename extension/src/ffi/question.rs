@@ -80,7 +80,9 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
         (QOD_COPY, [_]) => Question::MayUse(handle()?, TableUse::Copy),
         (QOD_REDEFINE, [_]) => Question::MayUse(handle()?, TableUse::Redefine),
         (QOD_RENAME_TABLE, [_, to]) => Question::MayUse(handle()?, TableUse::Rename((*to).into())),
-        (QOD_RENAME_COLUMN, [_, column]) => Question::MayUse(handle()?, TableUse::RenameColumn((*column).into())),
+        (QOD_RENAME_COLUMN, [_, column, to]) => {
+            Question::MayUse(handle()?, TableUse::RenameColumn((*column).into(), (*to).into()))
+        }
         (QOD_CHANGE_TYPE, [_, column]) => Question::MayUse(handle()?, TableUse::ChangeType((*column).into())),
         (QOD_CHANGE_FIELDS, [_, column]) => Question::MayUse(handle()?, TableUse::ChangeFields((*column).into())),
         (QOD_ADD_COLUMN, [_, column]) => Question::MayUse(handle()?, TableUse::AddColumn((*column).into())),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use qod_policy::{Action, FileUse, ObjectKind, Place, Refusal, Request, TableUse, Verdict};
+use qod_policy::{Action, FileUse, KEY_HASH_MASK, ObjectKind, Place, Refusal, Request, TableUse, Verdict};
 use qod_protocol::node::NodeRole;
 
 use super::{Rows, row};
@@ -47,7 +47,11 @@ pub fn access(caller: Context<'_>, verdict: Arc<Verdict>, sql: &str, nodes: &[No
             }
             (Request::Table(table, TableUse::Column(column, _)), _) => match verdict.mask(table, column) {
                 Ok(Some((role, policy))) if decision.is_ok() => {
-                    let reason = format!("role {role}: column policy on {}", policy.tables());
+                    let reason = if *policy == *KEY_HASH_MASK {
+                        format!("role {role}: a hash of the key, which a column policy may hide")
+                    } else {
+                        format!("role {role}: column policy on {}", policy.tables())
+                    };
                     add("column", &format!("{}.{column}", table.name), "mask", Some(reason));
                 }
                 _ if decision.is_err() => add("column", &format!("{}.{column}", table.name), "use", None),
@@ -63,7 +67,7 @@ pub fn access(caller: Context<'_>, verdict: Arc<Verdict>, sql: &str, nodes: &[No
             (Request::Table(table, used), _) => {
                 let column = |column| format!("{}.{column}", table.name);
                 match used {
-                    TableUse::RenameColumn(name) | TableUse::ChangeFields(name) => {
+                    TableUse::RenameColumn(name, _) | TableUse::ChangeFields(name) => {
                         add("column", &column(name), "rename", None)
                     }
                     TableUse::AddColumn(name) => add("column", &column(name), "add", None),

@@ -219,7 +219,11 @@ impl Lake {
         fields.remove(at);
         self.alter(table, fields.clone(), vec![TableUse::DropColumn(name.into())])?;
         name.clone_into(&mut fields.last_mut()?.name);
-        self.alter(table, fields, vec![TableUse::AddColumn(name.into()), TableUse::RenameColumn(copy.into())])
+        self.alter(
+            table,
+            fields,
+            vec![TableUse::AddColumn(name.into()), TableUse::RenameColumn(copy.into(), name.into())],
+        )
     }
 
     fn rebuild(&mut self, name: Word, change: Option<Change>) -> Option<()> {
@@ -281,7 +285,7 @@ impl Lake {
                     Change::Add(name) => vec![TableUse::AddColumn(name.into())],
                     Change::Drop(name) => vec![TableUse::DropColumn(name.into())],
                     Change::Rename(from, to) => {
-                        vec![TableUse::AddColumn(to.into()), TableUse::RenameColumn(from.into())]
+                        vec![TableUse::AddColumn(to.into()), TableUse::RenameColumn(from.into(), to.into())]
                     }
                     Change::Retype(name) => return self.retype(table, name),
                 };

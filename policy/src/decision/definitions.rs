@@ -147,7 +147,7 @@ impl Verdict {
                 (&original.name, true)
             }
             TableUse::AddColumn(column) => (column, self.new_column_changes_policy(table, column)),
-            TableUse::RenameColumn(column)
+            TableUse::RenameColumn(column, _)
             | TableUse::ChangeFields(column)
             | TableUse::ChangeType(column)
             | TableUse::DropColumn(column) => (column, self.policy_needs_column(table, column, used)),
@@ -247,7 +247,12 @@ impl Verdict {
                 TableUse::DropColumn(_) => is_read && !is_covered,
                 TableUse::ChangeType(_) => will_be_read,
                 TableUse::ChangeFields(_) => will_be_read || loses_cover,
-                _ => mention.words.contains(column) || loses_cover,
+                TableUse::RenameColumn(_, to) => {
+                    let covers =
+                        |name: &Name| mention.column.as_ref().is_some_and(|it| Column::new(name.clone()).has_had(it));
+                    mention.words.contains(column) || loses_cover || !is_recorded && covers(column) && !covers(to)
+                }
+                _ => false,
             };
             breaks && table.is_or_will_be_matched_by(mention.tables())
         };
@@ -306,7 +311,7 @@ impl Verdict {
         let changes_names = matches!(used, TableUse::AddColumn(_) | TableUse::ChangeType(_) | TableUse::Rename(_));
         let is_affected = |mention: &Mention| names_column(mention) || changes_names && !table.has_id;
         // A loader that copies `*` would put the values under another name, or into the next column, of a protected table.
-        if matches!(used, TableUse::RenameColumn(_) | TableUse::ChangeFields(_) | TableUse::DropColumn(_))
+        if matches!(used, TableUse::RenameColumn(..) | TableUse::ChangeFields(_) | TableUse::DropColumn(_))
             || self.mentions.iter().filter(is_on_table).any(is_affected)
         {
             self.decide_object(&Object::stored(ObjectKind::Table, table.name.clone()), Action::Read)?;
@@ -319,11 +324,12 @@ impl Verdict {
         let by_new_name = Table::named(table.name.clone(), []);
         let is_staging = original_of(&table.name.table).is_some();
         let is_protected = |mention: &&Mention| {
-            let is_for_column = |column| {
-                !mention.table.is_any()
-                    || predecessors.all_columns.contains(column)
-                    || is_staging && table.has_had_column(column)
-            };
+            // As for `ADD COLUMN`, if the table is another's, or stands in for it.
+            let mut named = mention.column.iter().chain(&mention.words);
+            let brings_column =
+                (is_staging || !predecessors.columns.is_empty()) && named.any(|it| table.has_had_column(it));
+            let is_for_column =
+                |column| !mention.table.is_any() || predecessors.all_columns.contains(column) || brings_column;
             by_new_name.is_or_will_be_matched_by(mention.tables()) && mention.column.as_ref().is_none_or(is_for_column)
         };
         let is_barred = |own: &Mention| {

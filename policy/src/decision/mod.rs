@@ -17,7 +17,7 @@ pub use files::within;
 pub use listing::{Listing, Shown};
 pub use outcome::{Basis, Refusal};
 pub use policy_inputs::PolicySql;
-pub use protection::{ColumnRule, PolicyExpression, Protection};
+pub use protection::{ColumnRule, KEY_HASH_MASK, PolicyExpression, Protection};
 
 use crate::surface::{self, Class, Kind};
 use crate::{Action, FileUse, Object, ObjectKind, Place, Request, SettingUse, TableUse, Verdict};

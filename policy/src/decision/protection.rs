@@ -3,6 +3,7 @@
 //! A policy applies to whatever has its name, and to whatever has had it.
 
 use std::collections::HashSet;
+use std::sync::LazyLock;
 
 use super::{Basis, Decision, Refusal};
 use crate::{
@@ -49,6 +50,16 @@ const VALUE_FUNCTIONS: [&str; 8] = [
 ];
 /// dbt's snapshots copy a model's key, which may be masked, into columns whose names start like this.
 const COPIED_KEY: &str = "dbt_unique_key";
+/// A snapshot's `dbt_scd_id` is an unsalted hash of that key, by which a guess could be tested. Nothing says which column
+/// is the key, so any column policy on the table brings this one, unless there is another on the hash.
+pub static KEY_HASH_MASK: LazyLock<ColumnPolicy> = LazyLock::new(|| ColumnPolicy {
+    catalog: Pattern::any(),
+    schema: Pattern::any(),
+    table: Pattern::any(),
+    column: "dbt_scd_id".into(),
+    action: ColumnAction::Mask,
+    transform_sql: Some("NULL".into()),
+});
 
 /// A policy with the role that it belongs to.
 type Held<'a, Policy> = (&'a str, &'a Policy);
@@ -292,7 +303,10 @@ fn mask_among<'a>(
         };
         best.extend(under().filter(|(_, policy)| !under().any(|(_, rival)| beats(rival, policy))));
     }
-    let Some(&(role, mask)) = best.pop() else { return Ok(None) };
+    let Some(&(role, mask)) = best.pop() else {
+        let role = on_table.first().filter(|_| column.has_had(&KEY_HASH_MASK.column));
+        return Ok(role.map(|(role, _)| (*role, &*KEY_HASH_MASK)));
+    };
     if best.iter().any(|(_, rival)| rival.transform_sql != mask.transform_sql) {
         return Err(Refusal::RivalMasks(table.name.clone(), column.name.clone()));
     }
