@@ -1,9 +1,7 @@
 // Hooks the two virtual methods through which DuckDB finds every name, on any binder. Built-in objects then come before
 // stored ones, and a schema or type that no grant covers is not found, exactly as if it did not exist.
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
-#include "duckdb/catalog/catalog_search_path.hpp"
 #include "duckdb/main/attached_database.hpp"
-#include "duckdb/main/client_data.hpp"
 #include "duckdb/main/database_manager.hpp"
 #include "duckdb/main/extension_helper.hpp"
 #include "duckdb/parser/expression/window_expression.hpp"
@@ -18,18 +16,6 @@ namespace {
 bool IsRestricting(const Session *session) {
 	return session && session->restricted && session->asker != QOD_FOR_POLICY && !session->finds_everything &&
 	       (session->depth > 0 || session->sets_search_path);
-}
-
-// DuckDB lets a session put `information_schema` on its path, and then looks for it in the wrong catalog.
-optional_ptr<CatalogEntry> FindInInformationSchema(ClientContext &context, const string &name) {
-	auto &system = Catalog::GetSystemCatalog(context);
-	auto transaction = system.GetCatalogTransaction(context);
-	for (auto &place : ClientData::Get(context).catalog_search_path->GetSetPaths()) {
-		if (StringUtil::CIEquals(place.schema, "information_schema")) {
-			return system.GetSchema(transaction, place.schema).GetEntry(transaction, CatalogType::TABLE_ENTRY, name);
-		}
-	}
-	return nullptr;
 }
 
 // Every search path starts at the temporary schema, a view's and a default's too, so that is where built-ins are found.
@@ -58,9 +44,6 @@ optional_ptr<CatalogEntry> FindFirst(ClientContext &context, const Session *sess
 		}
 		if (auto found = FindBuiltIn(context, lookup.GetCatalogType(), lookup.GetEntryName())) {
 			return found;
-		}
-		if (lookup.GetCatalogType() == CatalogType::TABLE_ENTRY) {
-			return is_for_others ? nullptr : FindInInformationSchema(context, lookup.GetEntryName());
 		}
 		// DuckDB would load an extension for the name only if nothing stored had it.
 		return Catalog::AutoLoadExtensionByCatalogEntry(*context.db, lookup.GetCatalogType(), lookup.GetEntryName())
@@ -121,6 +104,10 @@ optional_ptr<CatalogEntry> UnlessPassedOver(Session &session, SchemaCatalogEntry
 void NoteStep(Session &session, SchemaCatalogEntry &schema, const EntryLookupInfo &lookup,
               optional_ptr<CatalogEntry> found) {
 	auto &search = session.search;
+	// A search that has failed leaves its steps behind.
+	if (!search.name.empty() && search.type != lookup.GetCatalogType() && !schema.catalog.IsTemporaryCatalog()) {
+		search.name.clear();
+	}
 	if (found) {
 		auto ended = std::exchange(search, {});
 		ended.found = found;
@@ -139,6 +126,7 @@ void NoteStep(Session &session, SchemaCatalogEntry &schema, const EntryLookupInf
 	} else if (schema.catalog.IsTemporaryCatalog()) {
 		auto failed = std::exchange(search, {});
 		search.name = lookup.GetEntryName();
+		search.type = lookup.GetCatalogType();
 		if (failed.location == lookup.GetErrorContext().query_location) {
 			search.asked_in_vain = std::move(failed.asked);
 		}

@@ -50,6 +50,7 @@ struct PolicyScope {
 struct Search {
 	// What it looks for from the start of the search path, as it does for a name with no schema, or with `main`.
 	string name;
+	CatalogType type = CatalogType::INVALID;
 	// It may be going along the path in another order: in time travel, or with a catalog's name in the schema's place.
 	bool is_irregular = false;
 	// The catalogs and stored schemas that lacked the name, in order.
@@ -333,7 +334,8 @@ void RefuseCallOnColumn(Session &session, const Search &search);
 // temporary code on that of any view, since it can stand in for a table or a built-in.
 void NoteCallingViews(StoredCode &seen, CatalogEntry &code);
 // DuckDB takes a bare name in a search path for a schema's first, so whoever made one would get a catalog's users.
-// And the hooks know the start of a search by the temporary schema, so that must not come again.
+// And the hooks know the start of a search by the temporary schema, so that must not come again. DuckDB would look for
+// `information_schema` in the wrong catalog, and go on to whatever is stored under the name of one of its views.
 void RefuseAmbiguousPath(Session &session, const LogicalSet &set);
 // For a view that a function has found along the session's path, even if it was called in another view.
 void RefuseCapturedName(Session &session, CatalogEntry &found, const QualifiedName &written);

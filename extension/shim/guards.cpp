@@ -74,6 +74,11 @@ void RequireCall(ClientContext &context, TableFunctionBindInput &input) {
 			if (session->depth > MOST_NESTED_VIEWS) {
 				throw BinderException("View %s describes itself", entry->name);
 			}
+			// The grammar makes a name of SHOW TIME ZONE and its kin.
+			if (name == "pragma_show" && IsStoredCode(*entry) && !Spells(session->text, entry->name) &&
+			    (table.name == "timezone" || table.name == "transaction_isolation")) {
+				throw CatalogException::MissingEntry(CatalogType::TABLE_ENTRY, table.name, "");
+			}
 			if (IsStoredCode(*entry)) {
 				RefuseCapturedName(*session, *entry, table);
 			}

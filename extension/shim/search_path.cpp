@@ -342,6 +342,10 @@ void RefuseAmbiguousPath(Session &session, const LogicalSet &set) {
 		if (StringUtil::CIEquals(place.catalog.empty() ? place.schema : place.catalog, TEMP_CATALOG)) {
 			throw BinderException("Leave temp out of the search path: it is always searched first");
 		}
+		if (StringUtil::CIEquals(place.schema, "information_schema") &&
+		    (place.catalog.empty() || StringUtil::CIEquals(place.catalog, SYSTEM_CATALOG))) {
+			throw BinderException("Leave information_schema out of the search path: write it before a view's name");
+		}
 		if (place.catalog.empty() && Catalog::GetCatalogEntry(session.context, place.schema) &&
 		    Catalog::GetSchema(session.context, "", place.schema, OnEntryNotFound::RETURN_NULL)) {
 			session.Ask(QOD_AMBIGUOUS_SCHEMA, {place.schema});

@@ -23,7 +23,12 @@ void Targets::Visit(SQLStatement &statement) {
 		session.updates = true;
 		auto table = Written(*update.table);
 		// ADD COLUMN fills in its default with such an UPDATE, whose path starts at the table's schema.
-		if (table && update.prioritize_table_when_binding) {
+		if (table && update.prioritize_table_when_binding && !table->temporary) {
+			auto &value = *update.set_info->expressions[0];
+			LookUpIn(value);
+			ReferenceList references;
+			references.Add(value);
+			RefuseMacros(*table, references);
 			BindsFrom(NameOf(*table));
 		}
 		return BeforeWrite(table, update.returning_list);

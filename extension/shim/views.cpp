@@ -41,6 +41,7 @@ void BindView(Session &session, ClientContext &context, CatalogEntry &view) {
 	auto name = NameOf(view);
 	BaseTableRef reference(TableDescription(name[0], name[1], name[2]));
 	Scoped<StoredCode> by_itself(session.stored_code, {});
+	Scoped<Search> apart(session.search, {}), after(session.last_search, {});
 	auto binder = Binder::CreateBinder(context);
 	session.Watch(*binder, QOD_DESCRIBE);
 	auto bound = binder->Bind(static_cast<TableRef &>(reference));

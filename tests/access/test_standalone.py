@@ -342,8 +342,9 @@ def test_a_new_columns_default_runs_nothing_from_beside_its_table(tmp_path):
         database.execute("CREATE SEQUENCE own.calls; CREATE MACRO own.half(x) AS nextval('own.calls')")
         database.execute("CREATE TABLE own.t AS SELECT 1 AS id")
         govern(database, tmp_path, {"etl": {"permissions": [on("db", "*", schema="*", verb="ALL")]}})
-        with pytest.raises(duckdb.Error, match=r"db\.own"):
-            login(database, "etl", "db").execute("ALTER TABLE own.t ADD b BIGINT DEFAULT main.outer_half(1)")
+        for call in ("main.outer_half(1)", "half(1)"):
+            with pytest.raises(duckdb.Error, match=r"cannot use .*half"):
+                login(database, "etl", "db").execute(f"ALTER TABLE own.t ADD b BIGINT DEFAULT {call}")
         assert database.execute("SELECT nextval('own.calls')").fetchall() == [(1,)]
 
 

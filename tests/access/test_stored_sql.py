@@ -517,9 +517,11 @@ def test_a_temporary_stand_in_for_a_built_in_takes_no_name_from_beside_a_view(la
     assert lake.sql("etl", "FROM scratch.tariffs, terms, scratch.tariffs AS again") == [("planted", "meant", "planted")]
 
 
-def test_the_temporary_schema_cannot_come_again_on_the_path(lake):
-    for path in ("temp,sales.scratch", "sales.main,TEMP.main,sales.scratch"):
-        assert "Leave temp out" in lake.outcome("admin", f"SET search_path = '{path}'")
+@pytest.mark.parametrize("username", ["etl", "admin"])
+def test_a_path_cannot_hold_temp_or_information_schema(lake, username):
+    for path in ("temp,sales.scratch", "sales.main,TEMP.main", "main,system.information_schema"):
+        assert "out of the search path" in lake.outcome(username, f"SET search_path = '{path}'")
+    assert "out of the search path" in lake.outcome(username, "USE information_schema")
 
 
 def test_a_listed_view_draws_none_of_the_sessions_random_numbers(lake):
@@ -580,13 +582,20 @@ def test_a_view_has_no_counter_through_which_to_signal_from_a_listing(lake):
         assert "access denied" in lake.outcome("author", f"SELECT {counter}()")
 
 
-@pytest.mark.parametrize("username", ["etl", "admin"])
-def test_a_stored_view_does_not_stand_in_for_one_of_information_schema_on_the_path(lake, username):
-    lake.sql("etl", "CREATE OR REPLACE VIEW schemata AS SELECT 'planted' AS schema_name")
-    names = "SELECT DISTINCT schema_name FROM schemata WHERE schema_name IN ('planted', 'scratch')"
-    for path in ("USE information_schema", "SET search_path = 'main,information_schema'"):
-        assert lake.sql(username, path, names) == [("scratch",)]
-        assert lake.sql(username, "USE sales.main", names) == [("planted",)]
+def test_show_describes_no_view_that_only_the_grammar_names(lake):
+    for view, words in (("timezone", "TIME ZONE"), ("transaction_isolation", "TRANSACTION ISOLATION LEVEL")):
+        lake.sql("builder", f"CREATE VIEW main.{view} AS SELECT 1 AS planted")
+        assert "does not exist" in lake.outcome("etl", f"SHOW {words}")
+        assert lake.sql("etl", f"SHOW {view}")[0][0] == "planted"
+
+
+def test_a_view_that_fails_in_a_listing_does_not_vouch_for_the_next_call(lake):
+    lake.sql("etl", "CREATE MACRO main.trimmed(x) AS lower(x)")
+    failing = "FROM query(if(current_user = 'builder', 'SELECT 1', 'FROM trimmed()'))"
+    lake.sql("builder", "CREATE SCHEMA zz", "CREATE MACRO zz.trimmed() AS 'planted'", f"CREATE VIEW zz.z AS {failing}")
+    for username in ("etl", "admin"):
+        joined = "FROM (SELECT 'a' AS zz) JOIN duckdb_columns() ON zz.trimmed() = column_name"
+        assert "could also mean another macro" in lake.outcome(username, joined)
 
 
 def test_a_write_to_a_missing_table_gets_duckdbs_own_error(lake):
