@@ -68,9 +68,9 @@ bool IsInPlaceOfBuiltIn(Session &session, CatalogEntry &entry, const EntryLookup
 // `a!=-1` or `3!*2`, in which it reads two operators as one.
 bool IsImpliedName(const string &name) {
 	static const case_insensitive_set_t IMPLIED {
-	    "!",         "bit",         "bool",    "bpchar",   "float4",  "float8",           "int2",           "int4",
-	    "int8",      "interval",    "numeric", "overlaps", "overlay", "pg_collation_for", "similar_escape", "time",
-	    "timestamp", "timestamptz", "timetz",  "varbit",   "varchar"};
+	    "!",     "bit",      "bool",      "bpchar",      "float4",  "float8",           "int2",           "int4",
+	    "int8",  "interval", "numeric",   "overlaps",    "overlay", "pg_collation_for", "similar_escape", "struct",
+	    "union", "time",     "timestamp", "timestamptz", "timetz",  "varbit",           "varchar"};
 	auto is_operator = name.size() > 1 && name.find_first_not_of("+-*/<>=~!@#%^&|`?") == string::npos;
 	return IMPLIED.count(name) || (is_operator && (name[0] == '!' || string("+-~@").find(name.back()) != string::npos));
 }

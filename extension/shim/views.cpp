@@ -15,22 +15,52 @@ thread_local const Session *describing_for = nullptr;
 
 namespace {
 
+shared_ptr<ViewColumnInfo> ColumnsOf(Binder &binder, const Words &view) {
+	BaseTableRef reference(TableDescription(view[0], view[1], view[2]));
+	auto bound = binder.Bind(static_cast<TableRef &>(reference));
+	return make_shared_ptr<ViewColumnInfo>(ViewColumnInfo {bound.types, bound.names});
+}
+
+// A temporary macro can stand in for the function beneath a system view, so these are bound on a connection that has
+// none.
+shared_ptr<ViewColumnInfo> ColumnsOfSystemView(DatabaseInstance &instance, const Words &name) {
+	static mutex lock;
+	static std::map<Words, shared_ptr<ViewColumnInfo>> known;
+	lock_guard<mutex> guard(lock);
+	auto &columns = known[{name[1], name[2]}];
+	if (!columns) {
+		Scoped<const Session *> for_nobody(describing_for, nullptr);
+		Connection own(instance);
+		own.context->RunFunctionInTransaction([&] {
+			try {
+				columns = ColumnsOf(*Binder::CreateBinder(*own.context), {SYSTEM_CATALOG, name[1], name[2]});
+			} catch (const std::exception &) { // DuckDB lists such a view with no columns too
+			}
+		});
+	}
+	return columns;
+}
+
 void HookColumns(ViewCatalogEntry &any) {
 	InterceptVirtual(any, &ViewCatalogEntry::BindView,
 	                 [](auto bind, ViewCatalogEntry *view, ClientContext &context, BindViewAction action) {
-		                 if (!describing_for || view->internal) {
+		                 if (!describing_for) {
 			                 bind(view, context, action);
-		                 } else if (!describing_for->view_columns.count(NameOf(*view))) {
+		                 } else if (!view->GetColumnInfo()) {
 			                 throw BinderException("View %s cannot be described", view->name);
 		                 }
 	                 });
 	InterceptVirtual(any, &ViewCatalogEntry::GetColumnInfo,
 	                 [](auto get, const ViewCatalogEntry *view) -> shared_ptr<ViewColumnInfo> {
-		                 if (!describing_for || view->internal) {
+		                 if (!describing_for) {
 			                 return get(view);
 		                 }
-		                 auto found = describing_for->view_columns.find(NameOf(const_cast<ViewCatalogEntry &>(*view)));
-		                 return found == describing_for->view_columns.end() ? nullptr : found->second;
+		                 auto name = NameOf(const_cast<ViewCatalogEntry &>(*view));
+		                 auto found = describing_for->view_columns.find(name);
+		                 if (found != describing_for->view_columns.end()) {
+			                 return found->second;
+		                 }
+		                 return view->internal ? ColumnsOfSystemView(*describing_for->context.db, name) : nullptr;
 	                 });
 }
 
@@ -38,14 +68,12 @@ void HookColumns(ViewCatalogEntry &any) {
 
 void BindView(Session &session, ClientContext &context, CatalogEntry &view) {
 	HookColumns(view.Cast<ViewCatalogEntry>());
-	auto name = NameOf(view);
-	BaseTableRef reference(TableDescription(name[0], name[1], name[2]));
 	Scoped<StoredCode> by_itself(session.stored_code, {});
 	Scoped<Search> apart(session.search, {}), after(session.last_search, {});
 	auto binder = Binder::CreateBinder(context);
 	session.Watch(*binder, QOD_DESCRIBE);
-	auto bound = binder->Bind(static_cast<TableRef &>(reference));
-	session.view_columns[name] = make_shared_ptr<ViewColumnInfo>(ViewColumnInfo {bound.types, bound.names});
+	auto columns = ColumnsOf(*binder, NameOf(view));
+	session.view_columns[NameOf(view)] = columns;
 }
 
 void BindListedViews(Session &session, ClientContext &context) {
@@ -56,7 +84,7 @@ void BindListedViews(Session &session, ClientContext &context) {
 	vector<reference<CatalogEntry>> views;
 	for (auto &schema : Catalog::GetAllSchemas(context)) {
 		schema.get().Scan(context, CatalogType::VIEW_ENTRY, [&](CatalogEntry &entry) {
-			if (entry.type == CatalogType::VIEW_ENTRY && !entry.internal) {
+			if (entry.type == CatalogType::VIEW_ENTRY) {
 				HookColumns(entry.Cast<ViewCatalogEntry>());
 				views.push_back(entry);
 			}
@@ -67,7 +95,7 @@ void BindListedViews(Session &session, ClientContext &context) {
 	Scoped<unique_ptr<RandomEngine>> generator(ClientData::Get(context).random_engine, make_uniq<RandomEngine>());
 	for (auto &view : views) {
 		try {
-			if (session.Sees(NameOf(view))) {
+			if (!view.get().internal && session.Sees(NameOf(view))) {
 				BindView(session, context, view);
 			}
 		} catch (const std::exception &) {

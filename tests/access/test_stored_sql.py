@@ -450,6 +450,7 @@ def test_code_that_explains_a_statement_binds_no_planted_view(lake):
         ("pg_collation_for(a)", "COLLATION FOR ('a')"),
         ("int4(a)", "TREAT(1 AS INT)"),
         ('"time"(a)', "TREAT(1 AS TIME)"),
+        ('"struct"(a)', "TREAT(1 AS ROW(a INT))"),
         ('"!"(a, b)', "3! - 1"),
         ('"!=-"(a, b)', "1!=-1"),
         ('"!*"(a, b)', "3!*2"),
@@ -580,6 +581,20 @@ def test_a_view_has_no_counter_through_which_to_signal_from_a_listing(lake):
     assert lake.sql("author", joined) == lake.sql("admin", joined) == [("S", 0, 0), ("i", 0, 0), ("r", 1, 1)]
     for counter in ("current_connection_id", "current_query_id", "current_transaction_id", "txid_current"):
         assert "access denied" in lake.outcome("author", f"SELECT {counter}()")
+
+
+def test_a_temporary_macro_does_not_change_the_listed_columns_of_a_system_view(qod):
+    listed = "SELECT column_name FROM duckdb_columns() WHERE (database_name, table_name) = ('system', 'duckdb_indexes')"
+    # The first listing on a node is the one that binds the system views.
+    with contextlib.closing(Lake(qod, "systemviews")) as lake:
+        qod.apply(manifest([tenant("systemviews")], user("systemviews", "author", ("scratch", "*", "ALL"))))
+        lake.sql("etl", "CREATE TABLE payroll AS SELECT 1 AS hidden")
+        stand_in = "CREATE OR REPLACE TEMP MACRO duckdb_indexes() AS TABLE SELECT *, false AS internal FROM payroll"
+        lake.sql("author", "CREATE TEMP TABLE payroll (a INT)", stand_in, "DROP TABLE temp.payroll")
+        real = lake.sql("author", listed)
+        assert real == lake.sql("admin", "SELECT column_name FROM (DESCRIBE duckdb_indexes)")
+        assert lake.sql("etl", stand_in, "SELECT hidden FROM duckdb_indexes") == [(1,)]
+        assert lake.sql("author", listed) == lake.sql("admin", listed) == real
 
 
 def test_show_describes_no_view_that_only_the_grammar_names(lake):
