@@ -69,9 +69,10 @@ def test_dbts_copy_of_a_column_gets_only_the_types_that_the_column_could(lake):
     lake.sql("etl", "ALTER TABLE t ADD pay__dbt_alter BIGINT", "ALTER TABLE t ADD c__dbt_alter STRUCT(phone VARCHAR)")
     for change in ("ALTER pay__dbt_alter TYPE DOUBLE", "RENAME c__dbt_alter.phone TO tel"):
         assert "a policy names" in lake.outcome("etl", f"ALTER TABLE t {change}")
-    for step in ("UPDATE t SET pay__dbt_alter = pay", "ALTER TABLE t DROP pay"):
-        lake.sql("etl", step)
-    lake.sql("etl", "ALTER TABLE t RENAME pay__dbt_alter TO pay")
+    lake.sql("etl", "UPDATE t SET pay__dbt_alter = pay", "ALTER TABLE t DROP pay")
+    lake.sql("etl", "ALTER TABLE t RENAME pay__dbt_alter TO detour")
+    assert "a policy names" in lake.outcome("etl", "ALTER TABLE t ALTER detour TYPE DOUBLE")
+    lake.sql("etl", "ALTER TABLE t RENAME detour TO pay")
     assert lake.sql("alice", "SELECT pay FROM t") == [(187,)]
 
 
@@ -86,6 +87,7 @@ def test_a_rebuild_does_not_forget_that_a_masked_field_was_renamed(lake):
     lake.outside().execute("ALTER TABLE t RENAME c.phone TO tel")
     wait_until(lambda: "tel" in str(lake.sql("etl", "FROM t")))
     assert named in lake.outcome("etl", "CREATE OR REPLACE TABLE t AS FROM t")
+    assert named in lake.outcome("etl", "ALTER TABLE t ADD c__dbt_alter STRUCT(tel VARCHAR, n INTEGER)")
     lake.sql("etl", "CREATE TABLE t__tmp AS FROM t", "DROP TABLE t")
     assert named in lake.outcome("etl", "ALTER TABLE t__tmp RENAME TO t")
 
@@ -106,5 +108,18 @@ def test_the_hash_of_a_snapshots_key_is_shown_only_by_its_own_mask(lake):
     lake.set_policies(columnPolicies=[mask("*", "email", "'*'")])
     assert lake.sql("alice", "FROM t") == [("*", None)]
     assert "a hash of the key" in str(lake.sql("alice", "FROM qod_explain_access('FROM t')"))
+    lake.sql("etl", "ALTER TABLE t DROP email")
+    assert lake.sql("alice", "FROM t") == [(None,)]
     lake.set_policies(columnPolicies=[mask("*", "email", "'*'"), mask("t", "dbt_scd_id", "dbt_scd_id")])
-    wait_until(lambda: lake.sql("alice", "FROM t") == [("*", "hashed")], "the second mask")
+    wait_until(lambda: lake.sql("alice", "FROM t") == [("hashed",)], "the second mask")
+
+
+@pytest.mark.parametrize("removal", ["DROP TABLE s.t", "CREATE OR REPLACE TABLE s.t (id INT)", "DROP SCHEMA s CASCADE"])
+@pytest.mark.parametrize("change", ["ADD phone VARCHAR", "RENAME tel TO phone"])
+def test_a_table_is_not_dropped_by_one_who_has_meanwhile_come_to_hold_a_policy_on_it(lake, removal, change):
+    lake.set_policies(columnPolicies=[on("*", schema="s", column="phone", action="deny")])
+    lake.sql("etl", "CREATE SCHEMA s", "CREATE TABLE s.t AS SELECT 1 AS id, 'a' AS tel")
+    lake.sql("alice", "BEGIN", removal)
+    lake.sql("etl", f"ALTER TABLE s.t {change}")
+    assert "conflict" in lake.outcome("alice", "COMMIT")
+    assert lake.sql("etl", "SELECT id FROM s.t") == [(1,)]

@@ -51,7 +51,9 @@ impl Expectations {
         sql.extend(self.followed_names.iter().map(|(schema, name)| fail_if_code_is_new(schema, name, read)));
         sql += batch;
         sql.extend(["table", "view"].map(|kind| fail_if_renamed(kind, read, new)));
-        sql.extend((!self.defined.is_empty()).then(|| fail_if_rebuild_is_stale(read, new)));
+        if !self.defined.is_empty() {
+            sql.extend([fail_if_copy_is_stale(read, new), fail_if_drop_is_stale(read, new)]);
+        }
         sql
     }
 }
@@ -62,7 +64,7 @@ pub(super) fn explain(error: &str) -> Option<&'static str> {
         (ROWS_ADDED, "another transaction added rows to a table that this one read and wrote"),
         (POLICY_INPUT_CHANGED, "something that a policy reads has changed"),
         (RENAMED, "another transaction renamed what this one changes"),
-        (COLUMNS_CHANGED, "another transaction changed the columns of a table that this one replaces or copies"),
+        (COLUMNS_CHANGED, "another transaction changed the columns of a table that this one drops, replaces or copies"),
         (HISTORY_EXPIRED, "snapshots expired while this transaction was open"),
     ];
     causes.into_iter().find_map(|(code, cause)| error.contains(code).then_some(cause))
@@ -120,16 +122,27 @@ fn fail_if_renamed(kind: &str, read: u64, new: u64) -> String {
     )
 }
 
-/// A rebuild, or a staging copy, was made from its predecessor's columns as they were in the snapshot that was `read`.
-fn fail_if_rebuild_is_stale(read: u64, new: u64) -> String {
+/// A staging copy was made from its original's columns as they were in the snapshot that was `read`.
+fn fail_if_copy_is_stale(read: u64, new: u64) -> String {
     format!(
         "DO $$BEGIN IF EXISTS (SELECT FROM public.ducklake_table made, \
          public.ducklake_table old JOIN public.ducklake_column c USING (table_id) \
          WHERE made.begin_snapshot = {new} AND c.end_snapshot > {read} AND c.end_snapshot < {new} \
-         AND (old.end_snapshot = {new} OR (old.schema_id = made.schema_id AND coalesce(old.end_snapshot, {new}) > {read} \
-         AND substring(lower(made.table_name) FROM '^(.*)(?:{})') = lower(old.table_name)))) \
+         AND old.schema_id = made.schema_id AND coalesce(old.end_snapshot, {new}) > {read} \
+         AND substring(lower(made.table_name) FROM '^(.*)(?:{})') = lower(old.table_name)) \
          THEN RAISE '{COLUMNS_CHANGED}'; END IF; END$$;",
         STAGING_SUFFIXES.join("|")
+    )
+}
+
+/// A change of a table's columns since the snapshot that was `read` may have put it under a policy of whoever drops it,
+/// and is missing from what takes its place.
+fn fail_if_drop_is_stale(read: u64, new: u64) -> String {
+    format!(
+        "DO $$BEGIN IF EXISTS (SELECT FROM public.ducklake_table dropped JOIN public.ducklake_column c USING (table_id) \
+         WHERE dropped.end_snapshot = {new} AND (c.begin_snapshot BETWEEN {read} + 1 AND {new} - 1 \
+         OR c.end_snapshot BETWEEN {read} + 1 AND {new} - 1)) \
+         THEN RAISE '{COLUMNS_CHANGED}'; END IF; END$$;"
     )
 }
 

@@ -95,23 +95,30 @@ impl Verdict {
         if let Some((later, earlier)) = predecessors.renamed_columns.iter().find(is_lost) {
             return Err(Refusal::RenamedUnderPolicy(format!("{}.{later}", table.name), earlier.clone()));
         }
-        // Such a mask leaves its column withheld, but a copy of the column would not know of the rename.
         let own_fields = table.columns.iter().flat_map(Column::with_former_fields);
-        let is_passed_over = |(column, field): &(Name, Name)| {
-            let covers = |mask: &Mention| {
-                mask.column.as_ref().is_some_and(|it| table.column(column).is_some_and(|column| column.has_had(it)))
-            };
-            on_table.iter().any(|mask| covers(mask) && mask.words.contains(field))
-        };
-        if let Some((column, field)) = own_fields.chain(predecessors.former_fields.iter().cloned()).find(is_passed_over)
-        {
-            return Err(Refusal::NamedByPolicy(format!("{}.{column}.{field}", table.name)));
-        }
+        self.check_masked_fields(table, own_fields.chain(predecessors.former_fields.iter().cloned()))?;
         // A staging name's holders are no versions of each other, and a copy is checked when it takes its original's name.
         let is_staging = original_of(&table.name.table).is_some();
         let mut covered = on_table.iter().filter_map(|mention| mention.column.as_ref()).filter(|_| !is_staging);
         covered.try_for_each(|column| check_rename_stands(table, predecessors, column))?;
         if self.is_outdated_for_its_name(table) { Err(Refusal::OutdatedName(table.name.clone())) } else { Ok(()) }
+    }
+
+    /// A mask that has a field's former name leaves its column withheld, but a copy of the column would not know of the rename.
+    fn check_masked_fields(
+        &self,
+        table: &Table,
+        mut former: impl Iterator<Item = (Name, Name)>,
+    ) -> Result<(), Refusal> {
+        let is_passed_over = |(column, field): &(Name, Name)| {
+            let covers = |name: &Name| table.column(column).is_some_and(|column| column.has_had(name));
+            let mut on_table = self.mentions.iter().filter(|it| table.is_or_will_be_matched_by(it.tables()));
+            on_table.any(|mask| mask.column.as_ref().is_some_and(covers) && mask.words.contains(field))
+        };
+        match former.find(is_passed_over) {
+            Some((column, field)) => Err(Refusal::NamedByPolicy(format!("{}.{column}.{field}", table.name))),
+            None => Ok(()),
+        }
     }
 
     /// Policies follow a table or a column that has an id. What their SQL reads is found by name, and anyone could add
@@ -135,16 +142,13 @@ impl Verdict {
                 });
             }
             TableUse::Copy => return self.check_names_are_recorded(table),
-            // dbt would go on to drop the original, and be left with both.
             TableUse::AddColumn(copy)
-                if let Some(original) = copied_column(copy).and_then(|it| table.column(&it.into()))
-                    && self.policy_needs_column(
-                        table,
-                        &original.name,
-                        &TableUse::DropColumn(original.name.clone()),
-                    ) =>
+                if let Some(original) = copied_column(copy).and_then(|it| table.column(&it.into())) =>
             {
-                (&original.name, true)
+                self.check_masked_fields(table, original.with_former_fields())?;
+                // dbt would go on to drop the original, and be left with both.
+                self.check_policies_survive(table, &TableUse::DropColumn(original.name.clone()))?;
+                (copy, self.new_column_changes_policy(table, copy))
             }
             TableUse::AddColumn(column) => (column, self.new_column_changes_policy(table, column)),
             TableUse::RenameColumn(column, _)
@@ -239,7 +243,8 @@ impl Verdict {
         let is_recorded = table.column(column).map_or(table.has_id, |column| column.is_name_recorded);
         let needs = |mention: &Mention| {
             let is_read = table.names_for(column).any(|name| mention.words.contains(name));
-            let will_be_read = is_read || copied_column(column).is_some_and(|it| mention.words.contains(&it.into()));
+            let will_be_read =
+                is_read || table.column(column).is_some_and(|it| mention.words.iter().any(|word| it.has_had(word)));
             let is_covered = table.names_for(column).any(|name| mention.column.as_ref() == Some(name));
             let loses_cover = mention.column.as_ref() == Some(column) && !is_recorded;
             let breaks = match used {

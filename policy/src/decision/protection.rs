@@ -145,7 +145,18 @@ impl Verdict {
     pub(super) fn column_policies<'a>(&'a self, table: &Table) -> impl Iterator<Item = Held<'a, ColumnPolicy>> {
         let roles = self.roles.iter();
         let all = roles.flat_map(|role| role.column_policies.iter().map(|policy| (role.name.as_str(), policy)));
-        all.filter(move |(_, policy)| policy.applies_to(table))
+        let on_table = all.filter(move |(_, policy)| table.is_matched_by(policy.tables()));
+        // The hash stays when the key is dropped.
+        let may_hide_key = |(_, policy): &Held<ColumnPolicy>| {
+            !policy.table.is_any()
+                || table.has_had_column(&policy.column)
+                || table.absent_columns.contains(&policy.column)
+        };
+        let hash = &KEY_HASH_MASK.column;
+        let is_uncovered = table.has_had_column(hash) && on_table.clone().all(|(_, policy)| policy.column != *hash);
+        let implied = is_uncovered.then(|| on_table.clone().find(may_hide_key)).flatten();
+        let applying = on_table.filter(move |(_, policy)| table.has_had_column(&policy.column));
+        applying.chain(implied.map(|(role, _)| (role, &*KEY_HASH_MASK)))
     }
 
     /// A file's name can hold the value of a masked partition column, even one that has been dropped.
@@ -303,10 +314,7 @@ fn mask_among<'a>(
         };
         best.extend(under().filter(|(_, policy)| !under().any(|(_, rival)| beats(rival, policy))));
     }
-    let Some(&(role, mask)) = best.pop() else {
-        let role = on_table.first().filter(|_| column.has_had(&KEY_HASH_MASK.column));
-        return Ok(role.map(|(role, _)| (*role, &*KEY_HASH_MASK)));
-    };
+    let Some(&(role, mask)) = best.pop() else { return Ok(None) };
     if best.iter().any(|(_, rival)| rival.transform_sql != mask.transform_sql) {
         return Err(Refusal::RivalMasks(table.name.clone(), column.name.clone()));
     }
