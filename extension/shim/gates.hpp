@@ -325,8 +325,10 @@ optional_ptr<CatalogEntry> FindRemoteTable(ClientContext &context, SchemaCatalog
 enum class Qualifier { ANY, NONE };
 // Whether SQL has a name as a whole, in a string too.
 bool Spells(const string &sql, const string &name, Qualifier qualifier = Qualifier::ANY);
+// A view, a macro, or a table with generated columns.
+bool HasCode(CatalogEntry &entry);
 bool IsTypeOrSequence(const CatalogEntry &entry);
-// For each stored view, macro, type, sequence and table with generated columns that a statement finds.
+// For each stored view, macro, type, sequence and table that a statement finds.
 void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &search);
 // `x.f()` must not become a call of a stored macro on a column because the schema is hidden, or has lost its `f`.
 void RefuseCallOnColumn(Session &session, const Search &search);

@@ -20,6 +20,10 @@ const case_insensitive_set_t TAKING_SQL {"query", "qod_explain_access", "qod_exp
 const case_insensitive_set_t NAMING_TABLES {"query_table", "histogram", "histogram_values", "pragma_show",
                                             "pragma_table_info"};
 
+bool IsPlainTable(CatalogEntry &entry) {
+	return entry.type == CatalogType::TABLE_ENTRY && !HasCode(entry);
+}
+
 // Views, scalar macros and table macros each have names of their own.
 string Key(CatalogType type, const string &name) {
 	auto is_view = type == CatalogType::TABLE_ENTRY || type == CatalogType::VIEW_ENTRY;
@@ -141,6 +145,29 @@ string SqlOf(CatalogEntry &code) {
 	return sql;
 }
 
+// A plain table is no code, so the path may choose it for a name that means nothing else to the code's author.
+bool DisplacesTable(Session &session, CatalogEntry &code, CatalogEntry &table) {
+	auto name = NameOf(table);
+	auto path = ClientData::Get(session.context).catalog_search_path->Get();
+	auto is_on_path =
+	    session.stored_code.calling_views.count({name[0], name[1]}) ||
+	    std::any_of(path.begin(), path.end(), [&](auto &place) { return StringUtil::CIEquals(place.schema, name[1]); });
+	if (!is_on_path || !Spells(SqlOf(code), name[2])) {
+		return false;
+	}
+	Scoped<bool> unrestricted(session.finds_everything, true);
+	auto &catalog = code.ParentCatalog();
+	for (auto &schema : Words {code.ParentSchema().name, DEFAULT_SCHEMA, name[1]}) {
+		auto other = Catalog::GetEntry(session.context, catalog.GetName(), schema, {table.type, name[2]},
+		                               OnEntryNotFound::RETURN_NULL);
+		if (other ? NameOf(*other) != name
+		          : !FormerDefinitions(session, catalog, schema, table.type, name[2]).empty()) {
+			return true;
+		}
+	}
+	return false;
+}
+
 // The code that may have `name` for `found`, going by `names`. That of a type or a sequence may be in a string.
 reference_set_t<CatalogEntry> Naming(StoredCode &seen, StoredCode::Names &names, CatalogEntry &found,
                                      const string &name) {
@@ -187,8 +214,10 @@ void RefuseCapture(Session &session, CatalogEntry &found, bool is_along_path, co
 	auto &seen = session.stored_code;
 	auto name = NameOf(found);
 	auto refuse = [&](CatalogEntry &code) {
-		auto own = NameOf(code);
-		session.Ask(QOD_CAPTURED_NAME, {own[0], own[1], own[2], name[0], name[1], name[2]});
+		if (!IsPlainTable(found) || DisplacesTable(session, code, found)) {
+			auto own = NameOf(code);
+			session.Ask(QOD_CAPTURED_NAME, {own[0], own[1], own[2], name[0], name[1], name[2]});
+		}
 	};
 	// A view's path starts at its own schema. A macro's starts at the session's, unless a view calls it.
 	auto &home = ClientData::Get(session.context).catalog_search_path->GetDefault();
@@ -312,6 +341,12 @@ void NoteCallingViews(StoredCode &seen, CatalogEntry &code) {
 	}
 }
 
+bool HasCode(CatalogEntry &entry) {
+	return entry.type == CatalogType::VIEW_ENTRY || entry.type == CatalogType::MACRO_ENTRY ||
+	       entry.type == CatalogType::TABLE_MACRO_ENTRY ||
+	       (entry.type == CatalogType::TABLE_ENTRY && entry.Cast<TableCatalogEntry>().HasGeneratedColumns());
+}
+
 bool IsTypeOrSequence(const CatalogEntry &entry) {
 	return entry.type == CatalogType::TYPE_ENTRY || entry.type == CatalogType::SEQUENCE_ENTRY;
 }
@@ -330,7 +365,9 @@ void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &sea
 	if (found.type == CatalogType::MACRO_ENTRY && !is_bare) {
 		RefuseAmbiguousCall(session, found);
 	}
-	NoteNames(session, found);
+	if (!IsPlainTable(found)) {
+		NoteNames(session, found);
+	}
 }
 
 void RefuseAmbiguousPath(Session &session, const LogicalSet &set) {

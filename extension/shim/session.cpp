@@ -167,11 +167,6 @@ void Session::RequireFile(ClientContext &context, const string &path, qod_use us
 	}
 }
 
-static bool IsViewOrMacro(CatalogEntry &entry) {
-	return entry.type == CatalogType::VIEW_ENTRY || entry.type == CatalogType::MACRO_ENTRY ||
-	       entry.type == CatalogType::TABLE_MACRO_ENTRY;
-}
-
 void Session::Watch(Binder &binder, qod_use use) {
 	binder.SetCatalogLookupCallback([this, use](CatalogEntry &entry) {
 		auto how_found = std::exchange(last_search, {});
@@ -181,16 +176,15 @@ void Session::Watch(Binder &binder, qod_use use) {
 		} else {
 			Require(entry, entry.type == CatalogType::SEQUENCE_ENTRY && use == QOD_READ ? QOD_WRITE : QOD_DESCRIBE);
 		}
-		auto generates =
-		    entry.type == CatalogType::TABLE_ENTRY && entry.Cast<TableCatalogEntry>().HasGeneratedColumns();
-		if (asker == QOD_FOR_POLICY || entry.internal || !(IsViewOrMacro(entry) || generates)) {
+		auto may_be_captured = HasCode(entry) || (entry.type == CatalogType::TABLE_ENTRY && !stored_code.all.empty());
+		if (asker == QOD_FOR_POLICY || entry.internal || !may_be_captured) {
 			return;
 		}
-		if (entry.ParentCatalog().IsTemporaryCatalog()) {
+		if (!entry.ParentCatalog().IsTemporaryCatalog()) {
+			RefuseCapturedName(*this, entry, how_found);
+		} else if (HasCode(entry)) {
 			stored_code.temporary = entry;
 			NoteCallingViews(stored_code, entry);
-		} else {
-			RefuseCapturedName(*this, entry, how_found);
 		}
 	});
 }
@@ -248,7 +242,8 @@ Words NameOf(CatalogEntry &entry) {
 }
 
 bool IsStoredCode(CatalogEntry &entry) {
-	return IsViewOrMacro(entry) && !entry.internal && !entry.ParentCatalog().IsTemporaryCatalog();
+	return entry.type != CatalogType::TABLE_ENTRY && HasCode(entry) && !entry.internal &&
+	       !entry.ParentCatalog().IsTemporaryCatalog();
 }
 
 Words With(Words words, string last) {

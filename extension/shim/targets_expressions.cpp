@@ -13,6 +13,14 @@ namespace qod {
 
 static constexpr const char *NO_SUBQUERY = "This clause cannot contain subqueries, not even in a macro";
 
+// For a check or a generated column, whose author could read the row's values from what it has drawn.
+static void RefuseSequences(const ParsedExpression &on_row) {
+	if (on_row.GetExpressionClass() == ExpressionClass::FUNCTION && NamesSequence(on_row.Cast<FunctionExpression>())) {
+		throw BinderException("A check or a generated column cannot use a sequence: draw from it in a default");
+	}
+	ParsedExpressionIterator::EnumerateChildren(on_row, RefuseSequences);
+}
+
 // DuckDB binds the defaults and checks as the user's own SQL, and works out some of their arguments as it does. It
 // binds the `returned` list unwatched, and the generated columns in it too.
 void Targets::BeforeWrite(optional_ptr<CatalogEntry> target, const vector<unique_ptr<ParsedExpression>> &returned,
@@ -103,9 +111,13 @@ void Targets::NewColumn(const Words &table, const ColumnDefinition &column) {
 	}
 	Scoped<StoredCode> named(session.stored_code, {});
 	LookUpIn(column.GeneratedExpression());
-	if (defines_stored_table && !session.stored_code.all.empty()) {
+	if (!defines_stored_table) {
+		return;
+	}
+	if (!session.stored_code.all.empty()) {
 		session.Ask(QOD_CODE_IN_GENERATED_COLUMN, {column.Name()});
 	}
+	RefuseSequences(column.GeneratedExpression());
 }
 
 // DuckDB binds it unwatched, and for an ALTER only as that runs, when it also finds what is hidden from the user.
@@ -188,6 +200,9 @@ LogicalType Targets::LookUpIn(LogicalType type) {
 void Targets::LookUpIn(Constraint &constraint, const Words &table) {
 	if (constraint.type == ConstraintType::CHECK) {
 		LookUpIn(constraint.Cast<CheckConstraint>().expression);
+		if (defines_stored_table) {
+			RefuseSequences(*constraint.Cast<CheckConstraint>().expression);
+		}
 	} else if (constraint.type == ConstraintType::FOREIGN_KEY) {
 		// A key probes the rows of the table that it refers to, and holds them in place.
 		auto &key = constraint.Cast<ForeignKeyConstraint>().info;
@@ -212,12 +227,18 @@ void RequireStoredExpressions(Session &session, Binder &parent, TableCatalogEntr
 	auto binder = Binder::CreateBinder(session.context, &parent, BinderType::VIEW_BINDER);
 	binder->SetSearchPath(table.catalog, table.schema.name);
 	binder->BindConstraints(table);
+	for (auto &constraint : table.GetConstraints()) {
+		if (constraint->type == ConstraintType::CHECK) {
+			RefuseSequences(*constraint->Cast<CheckConstraint>().expression);
+		}
+	}
 	if (only_deletes) {
 		return;
 	}
 	for (auto &column : table.GetColumns().Logical()) {
 		if (column.Generated()) {
 			BindOnColumns(parent, table, column.GeneratedExpression());
+			RefuseSequences(column.GeneratedExpression());
 		} else if (HasDefault(column)) {
 			BindDefault(parent, NameOf(table), column.DefaultValue());
 		}

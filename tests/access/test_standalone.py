@@ -69,7 +69,7 @@ def test_a_tables_definition_gets_nothing_that_is_hidden_from_its_author(tmp_pat
             forms = [f"CREATE TABLE {{}} (a VARCHAR {it})" for it in (f"DEFAULT {value}", f"CHECK ({value} NOTNULL)")]
             changes = [f"ALTER TABLE own.t {it} DEFAULT {value}" for it in ("ALTER a SET", "ADD s.b VARCHAR")]
             for sql in (*(form.format("own.u") for form in forms), *changes):
-                with pytest.raises(duckdb.Error, match=r"access denied|does not exist"):
+                with pytest.raises(duckdb.Error, match=r"access denied|does not exist|cannot use a sequence"):
                     author.execute(sql)
             author.execute(forms[0].format("temp.u").replace("TABLE", "OR REPLACE TEMP TABLE"))
 
@@ -346,6 +346,20 @@ def test_a_new_columns_default_runs_nothing_from_beside_its_table(tmp_path):
             with pytest.raises(duckdb.Error, match=r"cannot use .*half"):
                 login(database, "etl", "db").execute(f"ALTER TABLE own.t ADD b BIGINT DEFAULT {call}")
         assert database.execute("SELECT nextval('own.calls')").fetchall() == [(1,)]
+
+
+@pytest.mark.parametrize(
+    "on_row", ["CHECK (pay > 0 AND nextval('bits') > 0)", "g AS (if(pay > 0, nextval('bits'), 0))"]
+)
+def test_what_sees_a_new_row_draws_from_no_sequence(tmp_path, on_row):
+    with contextlib.closing(embedded()) as database:
+        attach(database, "db")
+        database.execute(f"CREATE SEQUENCE bits; CREATE TABLE stored (pay INT, {on_row})")
+        govern(database, tmp_path, {"etl": {"permissions": [on("db", "*", verb="ALL")]}})
+        for sql in (f"CREATE TABLE t (pay INT, {on_row})", "INSERT INTO stored VALUES (1)"):
+            with pytest.raises(duckdb.Error, match="cannot use a sequence"):
+                login(database, "etl", "db").execute(sql)
+        assert database.execute("SELECT nextval('bits')").fetchall() == [(1,)]
 
 
 def test_no_change_of_a_table_binds_a_macro_in_its_defaults_or_checks(tmp_path):

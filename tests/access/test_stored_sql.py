@@ -597,6 +597,24 @@ def test_a_temporary_macro_does_not_change_the_listed_columns_of_a_system_view(q
         assert lake.sql("author", listed) == lake.sql("admin", listed) == real
 
 
+def test_a_table_on_the_callers_path_does_not_displace_the_one_that_a_view_means(qod):
+    with contextlib.closing(Lake(qod, "displaced")) as lake:
+        schemas = [f"CREATE SCHEMA {schema}" for schema in ("mart", "scratch")]
+        lake.sql("etl", *schemas, "CREATE TABLE consented AS SELECT 1 AS id")
+        lake.sql(
+            "etl", "CREATE VIEW mart.v AS FROM consented", "CREATE MACRO m() AS TABLE FROM query('FROM consented')"
+        )
+        lake.sql("etl", "CREATE MACRO any_table(name) AS TABLE FROM query_table(name)")
+        lake.sql(
+            "etl", "CREATE TABLE scratch.consented AS SELECT 2 AS id", "CREATE TABLE scratch.own AS SELECT 3 AS id"
+        )
+        assert lake.sql("etl", "FROM mart.v, scratch.consented") == [(1, 2)]
+        lake.sql("etl", "USE scratch", "CREATE MACRO main.callers() AS TABLE FROM own")
+        for source in ("mart.v", "m()"):
+            assert "would be taken from sales.scratch" in lake.outcome("etl", f"FROM {source}")
+        assert lake.sql("etl", "FROM any_table('consented'), callers()") == [(2, 3)]
+
+
 def test_show_describes_no_view_that_only_the_grammar_names(lake):
     for view, words in (("timezone", "TIME ZONE"), ("transaction_isolation", "TRANSACTION ISOLATION LEVEL")):
         lake.sql("builder", f"CREATE VIEW main.{view} AS SELECT 1 AS planted")
