@@ -67,6 +67,8 @@ pub struct Predecessors {
     pub renamed_columns: Vec<(Name, Name)>,
     /// Those that the last holder had in the end.
     pub columns: Vec<Name>,
+    /// The same for each holder.
+    pub column_sets: Vec<Vec<Name>>,
     /// Those that any has had.
     pub all_columns: Vec<Name>,
     /// Each column of the last holder, with each name that its fields have given up.

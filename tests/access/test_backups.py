@@ -594,3 +594,25 @@ def test_no_rebuild_of_a_staging_copy_loses_a_columns_earlier_name(lake):
     )
     assert "would not protect" in lake.outcome("etl", "CREATE OR REPLACE TABLE t__tmp AS FROM t__tmp")
     lake.sql("etl", "CREATE OR REPLACE TABLE t__tmp AS FROM t")
+
+
+@pytest.mark.parametrize(
+    ("source", "steps"),
+    [
+        ("z", ["CREATE TABLE t__tmp AS FROM t", "ALTER TABLE t__tmp RENAME TO z"]),
+        ("t__backup", ["CREATE TABLE t__backup AS FROM t"]),
+        ("t", [f"ALTER TABLE t {it}" for it in ("ADD phone TEXT", "DROP tel", "ADD tel TEXT", "DROP phone")]),
+    ],
+)
+def test_a_staging_copy_has_the_names_that_its_originals_columns_have_inherited(lake, source, steps):
+    lake.set_policies(columnPolicies=[deny("*", "phone")])
+    lake.sql("etl", "CREATE TABLE t AS SELECT 1 AS id, 'HIDDEN' AS phone", RENAME, *steps)
+    lake.sql("etl", f"ALTER TABLE {source} RENAME tel TO mobile", f"CREATE TABLE {source}__tmp AS FROM {source}")
+    assert "is a staging copy" in lake.outcome("alice", f"FROM {source}__tmp")
+
+
+def test_a_rebuild_may_lose_a_hidden_column_and_bring_back_one_that_stood_beside_it(lake):
+    lake.set_policies(columnPolicies=[deny("t", "phone")])
+    for columns in ("'HIDDEN' AS phone, 2 AS other", "'HIDDEN' AS phone", "2 AS other"):
+        lake.sql("etl", f"CREATE OR REPLACE TABLE t AS SELECT 1 AS id, {columns}")
+    assert lake.sql("alice", "FROM t") == [(1, 2)]

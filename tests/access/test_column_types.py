@@ -108,8 +108,10 @@ def test_the_hash_of_a_snapshots_key_is_shown_only_by_its_own_mask(lake):
     lake.set_policies(columnPolicies=[mask("*", "email", "'*'")])
     assert lake.sql("alice", "FROM t") == [("*", None)]
     assert "a hash of the key" in str(lake.sql("alice", "FROM qod_explain_access('FROM t')"))
-    lake.sql("etl", "ALTER TABLE t DROP email")
-    assert lake.sql("alice", "FROM t") == [(None,)]
+    assert "a column policy of its own" in lake.outcome("etl", "ALTER TABLE t RENAME dbt_scd_id TO version")
+    for change in ("ALTER TABLE t DROP email", "CREATE OR REPLACE TABLE t AS FROM t"):
+        lake.sql("etl", change)
+        assert lake.sql("alice", "FROM t") == [(None,)]
     lake.set_policies(columnPolicies=[mask("*", "email", "'*'"), mask("t", "dbt_scd_id", "dbt_scd_id")])
     wait_until(lambda: lake.sql("alice", "FROM t") == [("hashed",)], "the second mask")
 

@@ -93,18 +93,20 @@ fn inherit_from_original(copy: &mut Table, uuid: &str, history: &History) {
     let mut originals = Vec::from_iter(copy.originals());
     later.iter().for_each(|name| add(&mut originals, name.clone()));
 
-    let (mut table_names, mut renamed) = (later.clone(), HashSet::new());
+    let (mut table_names, mut renamed, mut inherited) = (later.clone(), HashSet::new(), HashSet::new());
     for name in &originals {
         for original in holders(name) {
             let earlier = original.names.iter().skip_while(|had| *had != name).filter(|had| *had != name);
             earlier.flat_map(with_originals).for_each(|had| add(&mut table_names, had));
             renamed.extend(original.renamed_columns());
+            inherited.extend(original.inherited_by_last_columns().into_iter().map(<[Name; 2]>::from));
         }
     }
     let own = Vec::from_iter(with_originals(&copy.name.table));
     for name in table_names.iter().filter(|name| !own.contains(name)) {
         add(&mut copy.other_names, staging_name(name));
     }
+    renamed.extend(inherited.iter().map(<[Name; 2]>::as_slice));
     if !renamed.is_empty() {
         let renamed = Vec::from_iter(renamed);
         copy.columns.iter_mut().for_each(|column| inherit_column_names(column, &renamed, !later.is_empty()));
@@ -113,9 +115,15 @@ fn inherit_from_original(copy: &mut Table, uuid: &str, history: &History) {
 
 /// `renamed` has the names of each renamed column of the originals, the latest first.
 fn inherit_column_names(column: &mut Column, renamed: &[&[Name]], takes_later_names: bool) {
-    let earlier = renamed.iter().flat_map(|names| names.iter().skip_while(|had| !column.has_had(had)));
-    let mut names = column.inherited_names.clone();
-    earlier.for_each(|name| add(&mut names, name.clone()));
+    loop {
+        let earlier = renamed.iter().flat_map(|names| names.iter().skip_while(|had| !column.has_had(had)));
+        let new = Vec::from_iter(earlier.filter(|name| !column.inherited_names.contains(name)).cloned());
+        if new.is_empty() {
+            break;
+        }
+        new.into_iter().for_each(|name| add(&mut column.inherited_names, name));
+    }
+    let names = std::mem::take(&mut column.inherited_names);
     column.inherited_names = if takes_later_names { with_later_names(names, renamed) } else { names };
     column.inherited_names.sort_by(|a, b| a.as_str().cmp(b.as_str()));
 }

@@ -176,15 +176,12 @@ impl History {
         let earlier = holders().flat_map(|table| table.names.iter().skip_while(|had| **had != name.table).skip(1));
         let fields = || holders().flat_map(|table| table.columns.values());
         let inherited = holders().take(1).flat_map(TableHistory::inherited_by_last_columns);
+        let last_columns = |table: &TableHistory| Vec::from_iter(table.fields.last_columns().into_values().cloned());
         Predecessors {
             table_names: distinct(earlier.cloned()),
             renamed_columns: distinct(fields().flat_map(|names| renames(names)).chain(inherited)),
-            columns: holders()
-                .next()
-                .into_iter()
-                .flat_map(|last| last.fields.last_columns())
-                .map(|(_, name)| name.clone())
-                .collect(),
+            columns: holders().next().map(last_columns).unwrap_or_default(),
+            column_sets: distinct(holders().map(last_columns)),
             all_columns: distinct(fields().flatten().cloned()),
             former_fields: holders().take(1).flat_map(TableHistory::former_fields_of_last_columns).collect(),
         }
@@ -217,7 +214,7 @@ impl TableHistory {
     }
 
     /// Each column that it has or had in the end, with each of its inherited names.
-    fn inherited_by_last_columns(&self) -> Vec<(Name, Name)> {
+    pub fn inherited_by_last_columns(&self) -> Vec<(Name, Name)> {
         let last = self.fields.last_columns().into_iter();
         let pairs =
             last.flat_map(|(id, name)| self.inherited_names(Some(id), name).into_iter().map(|it| (name.clone(), it)));

@@ -3,7 +3,7 @@
 
 use std::collections::HashSet;
 
-use super::{Basis, Decision, Refusal};
+use super::{Basis, Decision, KEY_HASH_MASK, Refusal};
 use crate::{
     Action, Column, Mention, Name, Object, ObjectKind, Place, Predecessors, Request, Table, TableName, TableUse,
     Verdict, closure, copied_column, original_of, with_originals,
@@ -141,6 +141,11 @@ impl Verdict {
                     Refusal::NamedByPolicy(name.to_string())
                 });
             }
+            TableUse::RenameColumn(column, _)
+                if *column == KEY_HASH_MASK.column && self.implies_key_hash_mask(table) =>
+            {
+                return Err(Refusal::KeyHash(table.name.clone()));
+            }
             TableUse::Copy => return self.check_names_are_recorded(table),
             TableUse::AddColumn(copy)
                 if let Some(original) = copied_column(copy).and_then(|it| table.column(&it.into())) =>
@@ -158,6 +163,13 @@ impl Verdict {
             _ => return Ok(()),
         };
         if breaks { Err(Refusal::NamedByPolicy(format!("{}.{column}", table.name))) } else { Ok(()) }
+    }
+
+    /// No rebuild could tell that a column of another name is under that mask.
+    fn implies_key_hash_mask(&self, table: &Table) -> bool {
+        let on_table = self.mentions.iter().filter(|it| table.is_or_will_be_matched_by(it.tables()));
+        let covered = Vec::from_iter(on_table.filter_map(|it| it.column.as_ref()));
+        !covered.is_empty() && !covered.contains(&&KEY_HASH_MASK.column)
     }
 
     /// A staging copy gets its original's earlier names from the catalog, which keeps no name that goes again before a commit.
@@ -359,9 +371,9 @@ impl Verdict {
 }
 
 /// A new table must not have a column under an earlier name of the one that a policy covers as `covered`. If it lacks that
-/// one, any name that has gone may be such a name, since a rebuild renames without a trace.
+/// one, any name that has gone and never stood beside it may be such a name, since a rebuild renames without a trace.
 fn check_rename_stands(table: &Table, predecessors: &Predecessors, covered: &Name) -> Result<(), Refusal> {
-    let Predecessors { columns, all_columns, renamed_columns, .. } = predecessors;
+    let Predecessors { columns, column_sets, all_columns, renamed_columns, .. } = predecessors;
     let earlier = closure(vec![covered.clone()], |name| {
         renamed_columns.iter().filter(|(later, _)| later == name).map(|(_, earlier)| earlier.clone()).collect()
     });
@@ -369,7 +381,9 @@ fn check_rename_stands(table: &Table, predecessors: &Predecessors, covered: &Nam
     let is_back = |column: &&Column| {
         let has_gone = all_columns.contains(&column.name) && !columns.contains(&column.name);
         let is_earlier = earlier.contains(&column.name);
-        !column.has_had(covered) && if lacks_it { has_gone || is_earlier } else { has_gone && is_earlier }
+        let stood_beside = || column_sets.iter().any(|set| set.contains(covered) && set.contains(&column.name));
+        !column.has_had(covered)
+            && if lacks_it { has_gone && !stood_beside() || is_earlier } else { has_gone && is_earlier }
     };
     match columns.contains(covered).then(|| table.columns.iter().find(is_back)).flatten() {
         Some(column) => Err(Refusal::UndoneRename(format!("{}.{}", table.name, column.name), covered.clone())),

@@ -138,6 +138,10 @@ pub enum Refusal {
     PreviewUnderPolicy(TableName),
     #[error("a policy names {0}; change the policy first")]
     NamedByPolicy(String),
+    #[error(
+        "dbt_scd_id may be a hash of a hidden column of {0}; give it a column policy of its own before renaming it"
+    )]
+    KeyHash(TableName),
     #[error("under the name {1}, you could write to {0}, which you cannot now")]
     RenameGains(TableName, Name),
     #[error("at that version, {0} was another table or view")]

@@ -51,7 +51,8 @@ const VALUE_FUNCTIONS: [&str; 8] = [
 /// dbt's snapshots copy a model's key, which may be masked, into columns whose names start like this.
 const COPIED_KEY: &str = "dbt_unique_key";
 /// A snapshot's `dbt_scd_id` is an unsalted hash of that key, by which a guess could be tested. Nothing says which column
-/// is the key, so any column policy on the table brings this one, unless there is another on the hash.
+/// is the key, and the hash outlives it, so any column policy that matches the table brings this one, unless there is one
+/// on the hash.
 pub static KEY_HASH_MASK: LazyLock<ColumnPolicy> = LazyLock::new(|| ColumnPolicy {
     catalog: Pattern::any(),
     schema: Pattern::any(),
@@ -146,15 +147,9 @@ impl Verdict {
         let roles = self.roles.iter();
         let all = roles.flat_map(|role| role.column_policies.iter().map(|policy| (role.name.as_str(), policy)));
         let on_table = all.filter(move |(_, policy)| table.is_matched_by(policy.tables()));
-        // The hash stays when the key is dropped.
-        let may_hide_key = |(_, policy): &Held<ColumnPolicy>| {
-            !policy.table.is_any()
-                || table.has_had_column(&policy.column)
-                || table.absent_columns.contains(&policy.column)
-        };
         let hash = &KEY_HASH_MASK.column;
         let is_uncovered = table.has_had_column(hash) && on_table.clone().all(|(_, policy)| policy.column != *hash);
-        let implied = is_uncovered.then(|| on_table.clone().find(may_hide_key)).flatten();
+        let implied = is_uncovered.then(|| on_table.clone().next()).flatten();
         let applying = on_table.filter(move |(_, policy)| table.has_had_column(&policy.column));
         applying.chain(implied.map(|(role, _)| (role, &*KEY_HASH_MASK)))
     }
