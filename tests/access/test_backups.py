@@ -616,3 +616,14 @@ def test_a_rebuild_may_lose_a_hidden_column_and_bring_back_one_that_stood_beside
     for columns in ("'HIDDEN' AS phone, 2 AS other", "'HIDDEN' AS phone", "2 AS other"):
         lake.sql("etl", f"CREATE OR REPLACE TABLE t AS SELECT 1 AS id, {columns}")
     assert lake.sql("alice", "FROM t") == [(1, 2)]
+
+
+@pytest.mark.parametrize(
+    "steps", [["ADD tel TEXT"], ["RENAME owner TO tel"], ["ADD phone TEXT", "DROP old", "ADD tel TEXT"]]
+)
+def test_a_column_that_takes_a_hidden_ones_later_name_is_hidden_too(lake, steps):
+    lake.set_policies(columnPolicies=[deny("t", "phone")])
+    lake.sql("etl", f"CREATE TABLE t AS SELECT *, 'shown' AS tel {ROWS}", "ALTER TABLE t RENAME tel TO earlier", RENAME)
+    alter(lake, *(f"t {step}" for step in ("RENAME tel TO old", *steps)))
+    assert "is denied" in lake.outcome("alice", "SELECT tel FROM t")
+    assert lake.sql("alice", "SELECT DISTINCT earlier FROM t") == [("shown",)]

@@ -56,6 +56,11 @@ impl Fields {
         named.max_by_key(|it| (it.snapshots.end, it.snapshots.start)).map(|it| it.id)
     }
 
+    /// The last snapshot to have begun a version of a column with this name.
+    pub fn named_in(&self, field: u64, name: &Name) -> Option<u64> {
+        self.versions.get(&field)?.iter().find(|it| it.name == *name).map(|it| it.snapshots.start)
+    }
+
     /// The column that dbt copied a dropped one to, and that has since taken its name.
     pub fn copy_of(&self, dropped: u64) -> Option<u64> {
         let original = self.versions.get(&dropped)?.first()?;

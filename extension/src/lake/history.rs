@@ -60,7 +60,8 @@ pub struct TableHistory {
     pub columns: BTreeMap<u64, Vec<Name>>,
     /// The ids of those that have not been dropped.
     live_columns: HashSet<u64>,
-    dropped_columns: Vec<u64>,
+    /// The ids of those that have had several names.
+    renamed: Vec<u64>,
     /// Each of its names, with the snapshots in which it had that.
     periods: Vec<(Name, Range<u64>)>,
     pub fields: Fields,
@@ -145,8 +146,7 @@ impl History {
             table.fields.push(FieldVersion { id, parent, name: name.as_str().into(), kind: kind.clone(), snapshots });
         }
         for table in history.tables.values_mut() {
-            table.dropped_columns =
-                table.columns.keys().copied().filter(|id| !table.live_columns.contains(id)).collect();
+            table.renamed = table.columns.iter().filter(|(_, names)| names.len() > 1).map(|(id, _)| *id).collect();
         }
         history
     }
@@ -198,7 +198,7 @@ impl TableHistory {
         self.periods.iter().filter(move |(had, _)| had == name).map(|(_, snapshots)| snapshots)
     }
 
-    /// The names of other columns whose values a column may hold: of one that dbt has copied to it, of the dropped ones
+    /// The names of other columns whose values a column may hold: of one that dbt has copied to it, of those
     /// whose name it has taken, and of those that took its own. `name` may be one that has not been committed.
     pub fn inherited_names(&self, field: Option<u64>, name: &Name) -> Vec<Name> {
         let own = Vec::from_iter(field.and_then(|id| self.columns.get(&id)).into_iter().flatten().chain([name]));
@@ -206,8 +206,14 @@ impl TableHistory {
         for copied in own.iter().filter_map(|had| copied_column(had)) {
             names.extend(with_later_names(vec![copied.into()], &self.renamed_columns()).split_off(1));
         }
-        let dropped = self.dropped_columns.iter().filter(|id| Some(**id) != field).map(|id| &self.columns[id]);
-        names.extend(dropped.filter(|had| own.contains(&&had[0])).flat_map(|had| &had[1..]).cloned());
+        for other in self.renamed.iter().filter(|id| Some(**id) != field) {
+            let had = &self.columns[other];
+            let got = |id: Option<u64>, name| id.and_then(|id| self.fields.named_in(id, name)).unwrap_or(u64::MAX);
+            let was_dropped_as = |name| name == &had[0] && !self.live_columns.contains(other);
+            let is_taken =
+                |name| own.contains(&name) && (was_dropped_as(name) || got(field, name) > got(Some(*other), name));
+            names.extend(had.iter().skip_while(|name| !is_taken(name)).skip(1).cloned());
+        }
         names.extend(field.iter().flat_map(|field| self.names_in_its_place(*field)));
         names.retain(|inherited| !own.contains(&inherited));
         names
@@ -258,7 +264,7 @@ impl TableHistory {
     }
 
     pub fn renamed_columns(&self) -> Vec<&[Name]> {
-        self.columns.values().filter(|names| names.len() > 1).map(Vec::as_slice).collect()
+        self.renamed.iter().map(|id| self.columns[id].as_slice()).collect()
     }
 }
 
