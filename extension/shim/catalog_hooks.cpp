@@ -21,9 +21,10 @@ bool IsRestricting(const Session *session) {
 // Every search path starts at the temporary schema, a view's and a default's too, so that is where built-ins are found.
 optional_ptr<CatalogEntry> FindFirst(ClientContext &context, const Session *session,
                                      optional_ptr<CatalogEntry> temporary, const EntryLookupInfo &lookup) {
-	// What will run for others must not pass its checks with a temporary stand-in for what it will then find.
+	// What will run for others must not pass its checks with a temporary stand-in for what it will then find. Nor
+	// does a view that is only listed get one.
 	auto is_for_others =
-	    session && (session->asker == QOD_FOR_POLICY ||
+	    session && (session->asker == QOD_FOR_POLICY || session->lists_stored_view ||
 		            (session->stores_expression && lookup.GetCatalogType() != CatalogType::TABLE_ENTRY));
 	if (temporary && (temporary->internal || !is_for_others)) {
 		return temporary;
@@ -65,14 +66,16 @@ bool IsInPlaceOfBuiltIn(Session &session, CatalogEntry &entry, const EntryLookup
 }
 
 // DuckDB lacks these functions, but calls them for SQL that does not name them: COLLATION FOR, `TREAT(a AS INT)`, and
-// `a!=-1` or `3!*2`, in which it reads two operators as one.
+// `a!=-1` or `3!*2`, in which it reads two operators as one. It takes MySQL's quotes for operators too.
 bool IsImpliedName(const string &name) {
 	static const case_insensitive_set_t IMPLIED {
 	    "!",     "bit",      "bool",      "bpchar",      "float4",  "float8",           "int2",           "int4",
 	    "int8",  "interval", "numeric",   "overlaps",    "overlay", "pg_collation_for", "similar_escape", "struct",
 	    "union", "time",     "timestamp", "timestamptz", "timetz",  "varbit",           "varchar"};
 	auto is_operator = name.size() > 1 && name.find_first_not_of("+-*/<>=~!@#%^&|`?") == string::npos;
-	return IMPLIED.count(name) || (is_operator && (name[0] == '!' || string("+-~@").find(name.back()) != string::npos));
+	return IMPLIED.count(name) || StringUtil::EndsWith(StringUtil::Lower(name), "__postfix") ||
+	       StringUtil::Contains(name, "`") ||
+	       (is_operator && (name[0] == '!' || string("+-~@").find(name.back()) != string::npos));
 }
 
 // Nothing watches what DuckDB binds once a statement runs, such as the expressions of a table that it alters.

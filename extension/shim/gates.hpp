@@ -79,8 +79,8 @@ struct StoredCode {
 	Names calls, dotted_calls;
 	// The catalog and schema of each view or default that may call a macro, on whose path it puts them.
 	std::set<Words> calling_views;
-	// The last temporary code, which may have stood in for a name in a view, and so be bound on that view's path.
-	optional_ptr<CatalogEntry> temporary;
+	// Temporary code, which may have stood in for a name in a view, and so be bound on that view's path.
+	reference_set_t<CatalogEntry> temporary;
 	// Those that work out names as they bind.
 	reference_set_t<CatalogEntry> naming_any_view, naming_any_sequence, naming_any_type, naming_anything;
 };
@@ -162,6 +162,8 @@ public:
 	unique_ptr<CatalogEntry> pivot_type;
 	// The one suggestion that an error may make.
 	string suggestion;
+	// Set while a listing of columns binds one.
+	bool lists_stored_view = false;
 	// The views that are granted but read what is not, once a listing of columns has looked.
 	unique_ptr<std::set<Words>> unreadable_views;
 	std::map<Words, shared_ptr<ViewColumnInfo>> view_columns;
@@ -339,7 +341,7 @@ void NoteCallingViews(StoredCode &seen, CatalogEntry &code);
 // And the hooks know the start of a search by the temporary schema, so that must not come again. DuckDB would look for
 // `information_schema` in the wrong catalog, and go on to whatever is stored under the name of one of its views.
 void RefuseAmbiguousPath(Session &session, const LogicalSet &set);
-// For a view that a function has found along the session's path, even if it was called in another view.
+// For a view or a table that a function has found along the session's path, even if it was called in another view.
 void RefuseCapturedName(Session &session, CatalogEntry &found, const QualifiedName &written);
 
 // targets.cpp

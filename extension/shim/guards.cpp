@@ -68,19 +68,18 @@ void RequireCall(ClientContext &context, TableFunctionBindInput &input) {
 		auto table = QualifiedName::Parse(first.ToString());
 		auto entry = Resolve(*session, context, CatalogType::TABLE_ENTRY, {table.catalog, table.schema, table.name},
 		                     QOD_DESCRIBE);
+		if (entry && !entry->internal && !entry->ParentCatalog().IsTemporaryCatalog()) {
+			// The grammar makes these names of SHOW TIME ZONE and its kin. SHOW of a table does not come this way.
+			if (name == "pragma_show" && (table.name == "timezone" || table.name == "transaction_isolation")) {
+				throw CatalogException::MissingEntry(CatalogType::TABLE_ENTRY, table.name, "");
+			}
+			RefuseCapturedName(*session, *entry, table);
+		}
 		if (entry && entry->type == CatalogType::VIEW_ENTRY) {
 			// A view may describe itself, and each round of that is one binder deeper.
 			Scoped<idx_t> depth(session->depth, session->depth + 1);
 			if (session->depth > MOST_NESTED_VIEWS) {
 				throw BinderException("View %s describes itself", entry->name);
-			}
-			// The grammar makes a name of SHOW TIME ZONE and its kin.
-			if (name == "pragma_show" && IsStoredCode(*entry) && !Spells(session->text, entry->name) &&
-			    (table.name == "timezone" || table.name == "transaction_isolation")) {
-				throw CatalogException::MissingEntry(CatalogType::TABLE_ENTRY, table.name, "");
-			}
-			if (IsStoredCode(*entry)) {
-				RefuseCapturedName(*session, *entry, table);
 			}
 			BindView(*session, context, *entry);
 		}

@@ -149,10 +149,11 @@ string SqlOf(CatalogEntry &code) {
 bool DisplacesTable(Session &session, CatalogEntry &code, CatalogEntry &table) {
 	auto name = NameOf(table);
 	auto path = ClientData::Get(session.context).catalog_search_path->Get();
-	auto is_on_path =
-	    session.stored_code.calling_views.count({name[0], name[1]}) ||
-	    std::any_of(path.begin(), path.end(), [&](auto &place) { return StringUtil::CIEquals(place.schema, name[1]); });
-	if (!is_on_path || !Spells(SqlOf(code), name[2])) {
+	auto is_its_schema = [&](auto &place) { return StringUtil::CIEquals(place.schema, name[1]); };
+	auto sql = SqlOf(code);
+	auto lacks_part = Spells(sql, name[2], Qualifier::NONE) || Spells(sql, name[0] + "." + name[2]) ||
+	                  (NameOf(code)[0] != name[0] && Spells(sql, name[1] + "." + name[2], Qualifier::NONE));
+	if (!lacks_part || std::none_of(path.begin(), path.end(), is_its_schema)) {
 		return false;
 	}
 	Scoped<bool> unrestricted(session.finds_everything, true);
@@ -198,6 +199,11 @@ const reference_set_t<CatalogEntry> &NamingAny(const StoredCode &seen, CatalogTy
 	}
 }
 
+bool MayHaveBareName(CatalogEntry &code, const string &name) {
+	auto sql = SqlOf(code);
+	return Spells(sql, name, Qualifier::NONE) || Spells(sql, "query") || Spells(sql, "query_table");
+}
+
 // Whether a bare name has led to `found` on a view's path alone, though no stored code has that name.
 bool IsUnnamedBesideView(Session &session, CatalogEntry &found) {
 	auto &seen = session.stored_code;
@@ -235,12 +241,16 @@ void RefuseCapture(Session &session, CatalogEntry &found, bool is_along_path, co
 		                                                  [&](auto &place) { return place[0] == name[0]; }));
 	};
 	for (auto &code : Naming(seen, seen.bare_names, found, name[2])) {
-		if (could_have_searched(code) && !IsMeant(session, code, found)) {
+		auto is_called_by_schema = found.type == CatalogType::MACRO_ENTRY && NameOf(code)[0] == name[0] &&
+		                           seen.two_part_names[Key(found.type, name[1] + "." + name[2])].count(code);
+		if (could_have_searched(code) && !is_called_by_schema && !IsMeant(session, code, found)) {
 			refuse(code);
 		}
 	}
-	if (seen.temporary && is_along_path && IsUnnamedBesideView(session, found)) {
-		refuse(*seen.temporary);
+	for (auto &code : seen.temporary) {
+		if (is_along_path && MayHaveBareName(code, name[2]) && IsUnnamedBesideView(session, found)) {
+			refuse(code);
+		}
 	}
 	// A catalog's name stands for those of its schemas that are on the path, and DuckDB may have put it in place
 	// earlier.
@@ -278,7 +288,7 @@ bool IsBare(ClientContext &context, CatalogEntry &code, const Words &written, Ca
 void NoteNames(Session &session, CatalogEntry &code) {
 	auto &seen = session.stored_code;
 	// Another view may have come to read the same table.
-	if (!seen.all.insert(code).second && code.type != CatalogType::TABLE_ENTRY) {
+	if (IsPlainTable(code) || (!seen.all.insert(code).second && code.type != CatalogType::TABLE_ENTRY)) {
 		return;
 	}
 	ReferenceList references;
@@ -365,9 +375,7 @@ void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &sea
 	if (found.type == CatalogType::MACRO_ENTRY && !is_bare) {
 		RefuseAmbiguousCall(session, found);
 	}
-	if (!IsPlainTable(found)) {
-		NoteNames(session, found);
-	}
+	NoteNames(session, found);
 }
 
 void RefuseAmbiguousPath(Session &session, const LogicalSet &set) {
@@ -393,7 +401,15 @@ void RefuseAmbiguousPath(Session &session, const LogicalSet &set) {
 void RefuseCallOnColumn(Session &session, const Search &search) {
 	Scoped<Search> apart(session.search, {});
 	auto found = search.found;
+	std::set<Words> places;
 	for (auto &place : search.asked_in_vain) {
+		places.insert(place);
+		// DuckDB rewrites a macro's calls on the session's path, which may lack the macro's catalog.
+		for (auto &code : session.stored_code.dotted_calls[found->name]) {
+			places.insert({NameOf(code)[0], place[1]});
+		}
+	}
+	for (auto &place : places) {
 		auto &catalog = Catalog::GetCatalog(session.context, place[0]);
 		auto other = FindMacro(session, catalog, place[1], found->name);
 		if (other ? other != found : !FormerDefinitions(session, catalog, place[1], found->type, found->name).empty()) {

@@ -183,7 +183,7 @@ void Session::Watch(Binder &binder, qod_use use) {
 		if (!entry.ParentCatalog().IsTemporaryCatalog()) {
 			RefuseCapturedName(*this, entry, how_found);
 		} else if (HasCode(entry)) {
-			stored_code.temporary = entry;
+			stored_code.temporary.insert(entry);
 			NoteCallingViews(stored_code, entry);
 		}
 	});

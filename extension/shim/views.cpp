@@ -94,6 +94,7 @@ void BindListedViews(Session &session, ClientContext &context) {
 	Scoped<case_insensitive_map_t<Value>> variables(ClientConfig::GetConfig(context).user_variables, {});
 	Scoped<unique_ptr<RandomEngine>> generator(ClientData::Get(context).random_engine, make_uniq<RandomEngine>());
 	for (auto &view : views) {
+		Scoped<bool> apart(session.lists_stored_view, !view.get().temporary);
 		try {
 			if (!view.get().internal && session.Sees(NameOf(view))) {
 				BindView(session, context, view);

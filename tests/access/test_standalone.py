@@ -110,6 +110,21 @@ def test_a_schema_in_the_callers_catalog_does_not_hide_that_a_view_calls_a_macro
             login(database, "reader", "b").execute("FROM a.mart.v")
 
 
+def test_a_call_with_a_schema_keeps_its_meaning_from_another_catalog(tmp_path):
+    with contextlib.closing(embedded()) as database:
+        for catalog in "ba":
+            attach(database, catalog)
+        database.execute("CREATE SCHEMA tools; CREATE SCHEMA mart; CREATE MACRO tools.clean(a) AS 'meant'")
+        database.execute("CREATE MACRO mart.cleaning(a, tools) AS tools.clean(a)")
+        database.execute("CREATE VIEW mart.v AS SELECT cleaning(1, 2)")
+        govern(database, tmp_path, {"etl": {"permissions": [on(name, "*", schema="*", verb="RO") for name in "ab"]}})
+        assert login(database, "etl", "b").execute("FROM a.mart.v").fetchall() == [("meant",)]
+        for catalog in "ab":
+            database.execute(f"CREATE MACRO {catalog}.main.clean(u, a) AS 'planted'")
+        with pytest.raises(duckdb.Error, match="could also mean another macro"):
+            login(database, "etl", "b").execute("FROM a.mart.v")
+
+
 def test_nothing_on_the_callers_path_takes_a_name_in_a_generated_column(tmp_path):
     with contextlib.closing(embedded()) as database:
         attach(database, "db")

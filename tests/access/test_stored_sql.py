@@ -7,6 +7,7 @@ from itertools import product
 import pytest
 
 from access.lake import Lake
+from access.test_definitions import snapshot
 from harness import wait_until
 from node.tenants import manifest, tenant, user
 
@@ -452,6 +453,8 @@ def test_code_that_explains_a_statement_binds_no_planted_view(lake):
         ('"time"(a)', "TREAT(1 AS TIME)"),
         ('"struct"(a)', "TREAT(1 AS ROW(a INT))"),
         ('"!"(a, b)', "3! - 1"),
+        ('"!!__postfix"(a)', "3!!"),
+        ('"`"(a)', "`1"),
         ('"!=-"(a, b)', "1!=-1"),
         ('"!*"(a, b)', "3!*2"),
     ],
@@ -610,15 +613,33 @@ def test_a_table_on_the_callers_path_does_not_displace_the_one_that_a_view_means
         )
         assert lake.sql("etl", "FROM mart.v, scratch.consented") == [(1, 2)]
         lake.sql("etl", "USE scratch", "CREATE MACRO main.callers() AS TABLE FROM own")
-        for source in ("mart.v", "m()"):
+        lake.sql("etl", "CREATE MACRO main.shape() AS TABLE FROM pragma_table_info('consented')")
+        for source in ("mart.v", "m()", "shape()"):
             assert "would be taken from sales.scratch" in lake.outcome("etl", f"FROM {source}")
         assert lake.sql("etl", "FROM any_table('consented'), callers()") == [(2, 3)]
+        lake.sql("etl", "CREATE MACRO main.added(t) AS TABLE FROM query_table(t) EXCEPT FROM main.consented")
+        assert lake.sql("etl", "FROM added('consented')") == [(2,)]
+
+        lake.sql("etl", "USE main", "CREATE MACRO twice(x) AS 2 * x", "CREATE MACRO bare() AS TABLE FROM consented")
+        lake.sql("etl", "CREATE VIEW scratch.w AS SELECT twice(id) FROM consented", "CREATE TEMP VIEW tv AS SELECT 9")
+        assert lake.sql("etl", "FROM bare(), scratch.w") == [(1, 4)]
+        assert lake.sql("etl", f"FROM scratch.w, tv, mart.v AT (VERSION => {snapshot(lake)})") == [(4, 9, 1)]
+
+
+def test_a_listed_view_gets_no_temporary_object(lake):
+    lake.sql("etl", "CREATE TEMP MACRO token() AS 'HIDDEN'", "CREATE TEMP TYPE tokens AS ENUM ('HIDDEN')")
+    for query in ("'FROM query(''SELECT 1 AS '' || token())'", "'SELECT NULL::tokens'"):
+        store_view(lake, query)
+        assert "HIDDEN" in str(lake.sql("etl", "DESCRIBE scratch.v"))
+        assert lake.sql("etl", f"{COLUMNS} AND table_schema = 'scratch'") == []
+    lake.sql("etl", "CREATE TEMP VIEW listed AS SELECT token() AS own")
+    assert lake.sql("etl", "SELECT column_name FROM duckdb_columns() WHERE table_name = 'listed'") == [("own",)]
 
 
 def test_show_describes_no_view_that_only_the_grammar_names(lake):
     for view, words in (("timezone", "TIME ZONE"), ("transaction_isolation", "TRANSACTION ISOLATION LEVEL")):
         lake.sql("builder", f"CREATE VIEW main.{view} AS SELECT 1 AS planted")
-        assert "does not exist" in lake.outcome("etl", f"SHOW {words}")
+        assert "does not exist" in lake.outcome("etl", f"SELECT 1 AS {view} FROM (SHOW {words})")
         assert lake.sql("etl", f"SHOW {view}")[0][0] == "planted"
 
 
