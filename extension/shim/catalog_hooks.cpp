@@ -5,6 +5,7 @@
 #include "duckdb/main/database_manager.hpp"
 #include "duckdb/main/extension_helper.hpp"
 #include "duckdb/parser/expression/window_expression.hpp"
+#include "duckdb/planner/tableref/bound_at_clause.hpp"
 #include "gates.hpp"
 #include "vtables.hpp"
 
@@ -200,6 +201,14 @@ void HookSchemas(Catalog &any) {
 	               OnEntryNotFound if_missing) -> optional_ptr<SchemaCatalogEntry> {
 		auto session = transaction.context ? Session::Of(*transaction.context) : nullptr;
 		auto &name = lookup.GetEntryName();
+		// A version that has been loaded answers faster, so a view could signal what it finds for the lister.
+		if (session && session->lists_stored_view && lookup.GetAtClause()) {
+			throw BinderException("A listing does not bind a view that travels in time");
+		}
+		// DuckLake quotes the value, and then replaces its placeholders in it with paths that have quotes of their own.
+		if (session && lookup.GetAtClause() && StringUtil::Contains(lookup.GetAtClause()->GetValue().ToString(), "{")) {
+			throw BinderException("AT takes a version or a timestamp");
+		}
 		// Before DuckDB takes the first of two parts for a catalog's name, it makes sure that no schema has it.
 		if (session && DatabaseManager::Get(session->context).GetDatabase(name)) {
 			session->search.is_irregular = true;

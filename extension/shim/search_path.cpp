@@ -145,15 +145,44 @@ string SqlOf(CatalogEntry &code) {
 	return sql;
 }
 
+string StringsIn(const string &sql) {
+	string strings;
+	auto is_inside = false;
+	for (auto next : sql) {
+		is_inside ^= next == '\'';
+		strings += is_inside ? next : ' ';
+	}
+	return strings;
+}
+
+// Whether code has the table's name with a part left out, in a FROM clause or in a string.
+bool HasPartialName(StoredCode &seen, CatalogEntry &code, const Words &table) {
+	auto strings = StringsIn(SqlOf(code));
+	auto has = [&](StoredCode::Names &names, const string &name) {
+		return names[Key(CatalogType::TABLE_ENTRY, name)].count(code) || Spells(strings, name, Qualifier::NONE);
+	};
+	return has(seen.bare_names, table[2]) || has(seen.two_part_names, table[0] + "." + table[2]) ||
+	       (NameOf(code)[0] != table[0] && has(seen.two_part_names, table[1] + "." + table[2]));
+}
+
+// Whether the table's schema is on the session's path, or on that of a view which does not read the table itself.
+bool IsOnCallersPath(Session &session, const Words &table) {
+	auto &seen = session.stored_code;
+	auto path = ClientData::Get(session.context).catalog_search_path->Get();
+	auto &readers = seen.bare_names[Key(CatalogType::TABLE_ENTRY, table[2])];
+	auto is_its_schema = [&](auto &place) { return StringUtil::CIEquals(place.schema, table[1]); };
+	auto is_view_beside = [&](CatalogEntry &code) {
+		return code.type == CatalogType::VIEW_ENTRY && NameOf(code)[1] == table[1];
+	};
+	return std::any_of(path.begin(), path.end(), is_its_schema) ||
+	       (seen.calling_views.count({table[0], table[1]}) &&
+	        std::none_of(readers.begin(), readers.end(), is_view_beside));
+}
+
 // A plain table is no code, so the path may choose it for a name that means nothing else to the code's author.
 bool DisplacesTable(Session &session, CatalogEntry &code, CatalogEntry &table) {
 	auto name = NameOf(table);
-	auto path = ClientData::Get(session.context).catalog_search_path->Get();
-	auto is_its_schema = [&](auto &place) { return StringUtil::CIEquals(place.schema, name[1]); };
-	auto sql = SqlOf(code);
-	auto lacks_part = Spells(sql, name[2], Qualifier::NONE) || Spells(sql, name[0] + "." + name[2]) ||
-	                  (NameOf(code)[0] != name[0] && Spells(sql, name[1] + "." + name[2], Qualifier::NONE));
-	if (!lacks_part || std::none_of(path.begin(), path.end(), is_its_schema)) {
+	if (!IsOnCallersPath(session, name) || !HasPartialName(session.stored_code, code, name)) {
 		return false;
 	}
 	Scoped<bool> unrestricted(session.finds_everything, true);

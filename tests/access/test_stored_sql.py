@@ -547,14 +547,14 @@ def test_a_sort_key_finds_no_sequence_or_type_of_the_writers(lake):
     assert lake.sql("etl", "INSERT INTO scratch.ordered SELECT nextval('tickets') WHERE 'a'::grades = 'a'") == []
 
 
-def test_a_listing_reads_no_file_for_a_view_and_leaves_no_mark_on_it(qod, tmp_path):
+def test_a_listing_reads_no_file_or_version_for_a_view_and_leaves_no_mark_on_it(qod, tmp_path):
     (tmp_path / "pay.csv").write_text("a\n1\n")
     with contextlib.closing(Lake(qod, "unlisted")) as lake:
         alice = user("unlisted", "alice", ("*", "*", "ALL"), fileGrants=[{"prefix": str(tmp_path), "verb": "RO"}])
         qod.apply(manifest([tenant("unlisted", fileRoots=[str(tmp_path)])], alice))
         lake.sql("alice", "CREATE TABLE t AS SELECT 1 AS a")
-        unlisted = (f"read_csv('{tmp_path}/pay.csv')", "range(coalesce(sleep_ms(1)::INT, 1))")
-        for source in (*unlisted, "t AT (VERSION => 1)", "t"):
+        unlisted = (f"read_csv('{tmp_path}/pay.csv')", "t AT (VERSION => 1)", "range(coalesce(sleep_ms(1)::INT, 1))")
+        for source in (*unlisted, "t"):
             wait_until(lambda source=source: lake.outcome("alice", f"CREATE OR REPLACE VIEW v AS FROM {source}") == [])
             assert len(lake.sql("alice", "DESCRIBE v")) == 1
             assert lake.sql("alice", COLUMNS) == ([] if source in unlisted else [("a",)]), source
@@ -623,7 +623,17 @@ def test_a_table_on_the_callers_path_does_not_displace_the_one_that_a_view_means
         lake.sql("etl", "USE main", "CREATE MACRO twice(x) AS 2 * x", "CREATE MACRO bare() AS TABLE FROM consented")
         lake.sql("etl", "CREATE VIEW scratch.w AS SELECT twice(id) FROM consented", "CREATE TEMP VIEW tv AS SELECT 9")
         assert lake.sql("etl", "FROM bare(), scratch.w") == [(1, 4)]
+        lake.sql("etl", "CREATE VIEW mart.calling AS FROM main.bare()")
+        lake.sql("etl", "CREATE MACRO mart.tally(t) AS TABLE SELECT count(*) AS consented FROM query_table(t)")
         assert lake.sql("etl", f"FROM scratch.w, tv, mart.v AT (VERSION => {snapshot(lake)})") == [(4, 9, 1)]
+        lake.sql("etl", "CREATE TABLE mart.consented (id INT)")
+        assert "would be taken from sales.mart" in lake.outcome("etl", "FROM mart.calling")
+        assert lake.sql("etl", "FROM mart.tally('main.consented')") == [(1,)]
+
+
+def test_time_travel_takes_none_of_ducklakes_placeholders(lake):
+    for text in ("'{METADATA_PATH}'", "'{' || 'DATA_PATH}'"):
+        assert "takes a version or a timestamp" in lake.outcome("etl", f"FROM main.payroll AT (TIMESTAMP => {text})")
 
 
 def test_a_listed_view_gets_no_temporary_object(lake):
