@@ -53,6 +53,9 @@ void AskOfNewName(const Session &session, Words replaced, const Words &descripti
 	}
 	auto &context = session.context;
 	for (auto &name : session.Ask(QOD_NEW_NAME, Concat({StringUtil::Join(replaced, " ")}, description)).All(QOD_TEXT)) {
+		for (auto &[id, holder] : UncommittedHolders::Of(context, {description[0], description[1], name})) {
+			session.Ask(QOD_COPY, session.Ask(QOD_IDENTIFY, QOD_TABLE, QOD_ALTER, holder).All(QOD_TEXT));
+		}
 		EntryLookupInfo lookup(CatalogType::TABLE_ENTRY, name);
 		auto original =
 		    Catalog::GetEntry(context, description[0], description[1], lookup, OnEntryNotFound::RETURN_NULL);

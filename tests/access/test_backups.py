@@ -627,3 +627,26 @@ def test_a_column_that_takes_a_hidden_ones_later_name_is_hidden_too(lake, steps)
     alter(lake, *(f"t {step}" for step in ("RENAME tel TO old", *steps)))
     assert "is denied" in lake.outcome("alice", "SELECT tel FROM t")
     assert lake.sql("alice", "SELECT DISTINCT earlier FROM t") == [("shown",)]
+
+
+@pytest.mark.parametrize(
+    ("steps", "copy"),
+    [
+        (["ALTER TABLE t RENAME TO u", "ALTER TABLE u RENAME TO old"], "u__tmp AS FROM old"),
+        ([RENAME, "CREATE TEMP TABLE kept AS FROM t", "DROP TABLE t"], "t__tmp AS FROM kept"),
+    ],
+)
+def test_no_staging_copy_is_made_of_a_name_that_has_come_and_gone_in_the_transaction(lake, steps, copy):
+    lake.set_policies(columnPolicies=[deny("t", "phone")])
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "BEGIN", *steps)
+    assert "which was renamed to" in lake.outcome("etl", f"CREATE TABLE {copy}")
+
+
+def test_a_column_whose_policy_is_repeated_on_its_new_name_can_be_left_out_of_rebuilds(lake):
+    lake.set_policies(columnPolicies=[deny("t", "phone"), deny("t", "tel")])
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", RENAME)
+    for _ in range(2):
+        lake.sql("etl", "CREATE TABLE t__dbt_tmp AS SELECT 1 AS id")
+        alter(lake, "t RENAME TO t__dbt_backup", "t__dbt_tmp RENAME TO t")
+        lake.sql("etl", "DROP TABLE t__dbt_backup")
+    assert lake.sql("alice", "FROM t") == [(1,)]

@@ -116,6 +116,14 @@ def test_the_hash_of_a_snapshots_key_is_shown_only_by_its_own_mask(lake):
     wait_until(lambda: lake.sql("alice", "FROM t") == [("hashed",)], "the second mask")
 
 
+def test_a_rename_does_not_bring_a_snapshots_hash_under_anothers_permission(lake):
+    lake.set_policies(columnPolicies=[mask("s", "email", "'*'"), mask("t", "dbt_scd_id", "dbt_scd_id")])
+    lake.sql("etl", "CREATE TABLE s AS SELECT 'HIDDEN' AS email, 'hashed' AS dbt_scd_id")
+    for old, new in ("st", "ts"):
+        lake.sql("etl", f"ALTER TABLE {old} RENAME TO {new}")
+        assert "masks" in lake.outcome("alice", f"SELECT dbt_scd_id FROM {new}")
+
+
 @pytest.mark.parametrize("removal", ["DROP TABLE s.t", "CREATE OR REPLACE TABLE s.t (id INT)", "DROP SCHEMA s CASCADE"])
 @pytest.mark.parametrize("change", ["ADD phone VARCHAR", "RENAME tel TO phone"])
 def test_a_table_is_not_dropped_by_one_who_has_meanwhile_come_to_hold_a_policy_on_it(lake, removal, change):

@@ -82,8 +82,7 @@ impl Verdict {
         let on_table: Vec<_> = self.mentions.iter().filter(|it| table.is_or_will_be_matched_by(it.tables())).collect();
         let is_lost = |(later, earlier): &&(Name, Name)| {
             let was = Column::new(earlier.clone());
-            let needed =
-                on_table.iter().filter(|policy| !self.is_repeated(policy, &table.name, (&table.name, Some(later))));
+            let needed = on_table.iter().filter(|policy| !self.is_repeated_on_column(policy, &table.name, later));
             let mut covered = needed.filter_map(|mention| mention.column.as_ref()).filter(|it| was.has_had(it));
             covered.any(|covered| {
                 // It could be added again, and would then have lost its earlier names.
@@ -198,8 +197,7 @@ impl Verdict {
         let (changed, is_drop) = (Column::new(name.clone()), matches!(used, TableUse::DropColumn(_)));
         let column = table.columns.iter().find(|it| changed.has_had(&it.name) && is_drop == (it.name == *name))?;
         let on_table = self.mentions.iter().filter(|it| table.has_id && table.is_or_will_be_matched_by(it.tables()));
-        let needed =
-            on_table.filter(|policy| !self.is_repeated(policy, &table.name, (&table.name, Some(&column.name))));
+        let needed = on_table.filter(|policy| !self.is_repeated_on_column(policy, &table.name, &column.name));
         let mut covered = needed.filter_map(|mention| mention.column.as_ref());
         // A column that has given its name to another is being retired.
         let is_retired = |earlier: &Name| is_drop && table.column(earlier).is_some();
@@ -298,6 +296,14 @@ impl Verdict {
             there.map(|it| (it.rule, it.tables().precision())).collect::<HashSet<_>>()
         };
         policy.tables().matches(on) && rules((on, policy.column.as_ref())) == rules(other)
+    }
+
+    /// A staging copy is under its original's policies.
+    fn is_repeated_on_column(&self, policy: &Mention, table: &TableName, column: &Name) -> bool {
+        let mut names = with_originals(&table.table).map(|it| table.sibling(it));
+        names
+            .find(|it| policy.tables().matches(it))
+            .is_some_and(|on| self.is_repeated(policy, &on, (&on, Some(column))))
     }
 
     fn is_named_or_read(&self, table: &TableName) -> bool {

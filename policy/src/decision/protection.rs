@@ -148,8 +148,14 @@ impl Verdict {
         let all = roles.flat_map(|role| role.column_policies.iter().map(|policy| (role.name.as_str(), policy)));
         let on_table = all.filter(move |(_, policy)| table.is_matched_by(policy.tables()));
         let hash = &KEY_HASH_MASK.column;
-        let is_uncovered = table.has_had_column(hash) && on_table.clone().all(|(_, policy)| policy.column != *hash);
-        let implied = is_uncovered.then(|| on_table.clone().next()).flatten();
+        let shows_hash =
+            |name: &Name| on_table.clone().any(|(_, it)| it.column == *hash && it.table.matches(name.as_str()));
+        // A policy on the hash under one of the table's names does not speak for another.
+        let brings_mask = |(_, policy): &Held<ColumnPolicy>| match &policy.table {
+            pattern if pattern.is_any() => !shows_hash(&table.name.table),
+            pattern => table.names().any(|name| pattern.matches(name.as_str()) && !shows_hash(name)),
+        };
+        let implied = table.has_had_column(hash).then(|| on_table.clone().find(brings_mask)).flatten();
         let applying = on_table.filter(move |(_, policy)| table.has_had_column(&policy.column));
         applying.chain(implied.map(|(role, _)| (role, &*KEY_HASH_MASK)))
     }
