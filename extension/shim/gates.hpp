@@ -79,8 +79,6 @@ struct StoredCode {
 	Names calls, dotted_calls;
 	// The catalog and schema of each view or default that may call a macro, on whose path it puts them.
 	std::set<Words> calling_views;
-	// Temporary code, which may have stood in for a name in a view, and so be bound on that view's path.
-	reference_set_t<CatalogEntry> temporary;
 	// Those that work out names as they bind.
 	reference_set_t<CatalogEntry> naming_any_view, naming_any_sequence, naming_any_type, naming_anything;
 };
@@ -334,9 +332,8 @@ bool IsTypeOrSequence(const CatalogEntry &entry);
 void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &search);
 // `x.f()` must not become a call of a stored macro on a column because the schema is hidden, or has lost its `f`.
 void RefuseCallOnColumn(Session &session, const Search &search);
-// For code that may call a macro. A generated column does so on the path of whichever view reads its table, and
-// temporary code on that of any view, since it can stand in for a table or a built-in.
-void NoteCallingViews(StoredCode &seen, CatalogEntry &code);
+// Temporary code that a view has led to would be bound on that view's path, and take names from beside it.
+void RefuseStandIn(Session &session, CatalogEntry &temporary);
 // DuckDB takes a bare name in a search path for a schema's first, so whoever made one would get a catalog's users.
 // And the hooks know the start of a search by the temporary schema, so that must not come again. DuckDB would look for
 // `information_schema` in the wrong catalog, and go on to whatever is stored under the name of one of its views.

@@ -145,24 +145,12 @@ string SqlOf(CatalogEntry &code) {
 	return sql;
 }
 
-string StringsIn(const string &sql) {
-	string strings;
-	auto is_inside = false;
-	for (auto next : sql) {
-		is_inside ^= next == '\'';
-		strings += is_inside ? next : ' ';
-	}
-	return strings;
-}
-
-// Whether code has the table's name with a part left out, in a FROM clause or in a string.
-bool HasPartialName(StoredCode &seen, CatalogEntry &code, const Words &table) {
-	auto strings = StringsIn(SqlOf(code));
-	auto has = [&](StoredCode::Names &names, const string &name) {
-		return names[Key(CatalogType::TABLE_ENTRY, name)].count(code) || Spells(strings, name, Qualifier::NONE);
-	};
-	return has(seen.bare_names, table[2]) || has(seen.two_part_names, table[0] + "." + table[2]) ||
-	       (NameOf(code)[0] != table[0] && has(seen.two_part_names, table[1] + "." + table[2]));
+// Whether code has the table's name with a part left out, other than as an alias.
+bool HasPartialName(CatalogEntry &code, const Words &table) {
+	auto sql = StringUtil::Replace(StringUtil::Lower(SqlOf(code)), " as " + StringUtil::Lower(table[2]), " as _");
+	auto has = [&](const string &name) { return Spells(sql, name, Qualifier::NONE); };
+	return has(table[2]) || has(table[0] + "." + table[2]) ||
+	       (NameOf(code)[0] != table[0] && has(table[1] + "." + table[2]));
 }
 
 // Whether the table's schema is on the session's path, or on that of a view which does not read the table itself.
@@ -182,7 +170,7 @@ bool IsOnCallersPath(Session &session, const Words &table) {
 // A plain table is no code, so the path may choose it for a name that means nothing else to the code's author.
 bool DisplacesTable(Session &session, CatalogEntry &code, CatalogEntry &table) {
 	auto name = NameOf(table);
-	if (!IsOnCallersPath(session, name) || !HasPartialName(session.stored_code, code, name)) {
+	if (!IsOnCallersPath(session, name) || !HasPartialName(code, name)) {
 		return false;
 	}
 	Scoped<bool> unrestricted(session.finds_everything, true);
@@ -228,21 +216,6 @@ const reference_set_t<CatalogEntry> &NamingAny(const StoredCode &seen, CatalogTy
 	}
 }
 
-bool MayHaveBareName(CatalogEntry &code, const string &name) {
-	auto sql = SqlOf(code);
-	return Spells(sql, name, Qualifier::NONE) || Spells(sql, "query") || Spells(sql, "query_table");
-}
-
-// Whether a bare name has led to `found` on a view's path alone, though no stored code has that name.
-bool IsUnnamedBesideView(Session &session, CatalogEntry &found) {
-	auto &seen = session.stored_code;
-	auto is_beside = [&](auto &place) { return place[0] == found.ParentCatalog().GetName(); };
-	return std::any_of(seen.calling_views.begin(), seen.calling_views.end(), is_beside) &&
-	       Naming(seen, seen.bare_names, found, found.name).empty() && NamingAny(seen, found.type).empty() &&
-	       Catalog::GetEntry(session.context, "", "", {found.type, found.name}, OnEntryNotFound::RETURN_NULL).get() !=
-	           &found;
-}
-
 // Refuses `found` if a name in a view or a macro may have led to it, against its author's meaning. `searched` are the
 // schemas that DuckDB looked in, or none if that tells nothing.
 void RefuseCapture(Session &session, CatalogEntry &found, bool is_along_path, const vector<Words> &searched) {
@@ -259,6 +232,7 @@ void RefuseCapture(Session &session, CatalogEntry &found, bool is_along_path, co
 	auto could_have_searched = [&](CatalogEntry &code) {
 		Words place {NameOf(code)[0], NameOf(code)[1]};
 		auto starts_there = code.type == CatalogType::VIEW_ENTRY ||
+		                    (IsPlainTable(found) && seen.calling_views.count(place)) ||
 		                    (code.type != CatalogType::TABLE_ENTRY && place == Words {home.catalog, home.schema} &&
 		                     seen.calling_views.empty());
 		return is_along_path && (!starts_there || searched.empty() || place[0] != name[0] ||
@@ -271,13 +245,9 @@ void RefuseCapture(Session &session, CatalogEntry &found, bool is_along_path, co
 	};
 	for (auto &code : Naming(seen, seen.bare_names, found, name[2])) {
 		auto is_called_by_schema = found.type == CatalogType::MACRO_ENTRY && NameOf(code)[0] == name[0] &&
-		                           seen.two_part_names[Key(found.type, name[1] + "." + name[2])].count(code);
+		                           seen.two_part_names[Key(found.type, name[1] + "." + name[2])].count(code) &&
+		                           !Spells(SqlOf(code), name[2], Qualifier::NONE);
 		if (could_have_searched(code) && !is_called_by_schema && !IsMeant(session, code, found)) {
-			refuse(code);
-		}
-	}
-	for (auto &code : seen.temporary) {
-		if (is_along_path && MayHaveBareName(code, name[2]) && IsUnnamedBesideView(session, found)) {
 			refuse(code);
 		}
 	}
@@ -312,6 +282,15 @@ bool IsBare(ClientContext &context, CatalogEntry &code, const Words &written, Ca
 	};
 	return written[1].empty() || (type == CatalogType::SCALAR_FUNCTION_ENTRY &&
 	                              (is_missing(written[0]) || (written[0].empty() && is_missing(NameOf(code)[0]))));
+}
+
+// For code that may call a macro. A generated column does so on the path of whichever view reads its table.
+void NoteCallingViews(StoredCode &seen, CatalogEntry &code) {
+	for (CatalogEntry &view : seen.all) {
+		if (view.type == CatalogType::VIEW_ENTRY && (&view == &code || code.type == CatalogType::TABLE_ENTRY)) {
+			seen.calling_views.insert({NameOf(view)[0], NameOf(view)[1]});
+		}
+	}
 }
 
 void NoteNames(Session &session, CatalogEntry &code) {
@@ -371,15 +350,6 @@ bool Spells(const string &sql, const string &name, Qualifier qualifier) {
 	return false;
 }
 
-void NoteCallingViews(StoredCode &seen, CatalogEntry &code) {
-	for (CatalogEntry &view : seen.all) {
-		if (view.type == CatalogType::VIEW_ENTRY &&
-		    (&view == &code || code.type == CatalogType::TABLE_ENTRY || code.temporary)) {
-			seen.calling_views.insert({NameOf(view)[0], NameOf(view)[1]});
-		}
-	}
-}
-
 bool HasCode(CatalogEntry &entry) {
 	return entry.type == CatalogType::VIEW_ENTRY || entry.type == CatalogType::MACRO_ENTRY ||
 	       entry.type == CatalogType::TABLE_MACRO_ENTRY ||
@@ -405,6 +375,26 @@ void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &sea
 		RefuseAmbiguousCall(session, found);
 	}
 	NoteNames(session, found);
+}
+
+void RefuseStandIn(Session &session, CatalogEntry &temporary) {
+	auto &seen = session.stored_code;
+	auto naming = NamingAny(seen, temporary.type);
+	auto add = [&](auto &code) { naming.insert(code.begin(), code.end()); };
+	add(seen.bare_names[Key(temporary.type, temporary.name)]);
+	for (string qualifier : {TEMP_CATALOG, DEFAULT_SCHEMA}) {
+		add(seen.two_part_names[Key(temporary.type, qualifier + "." + temporary.name)]);
+	}
+	// Other built-ins, and the grammar, may call it.
+	if (FindBuiltIn(session.context, temporary.type, temporary.name)) {
+		add(seen.all);
+	}
+	for (CatalogEntry &code : naming) {
+		if (code.type == CatalogType::VIEW_ENTRY || !seen.calling_views.empty()) {
+			auto own = NameOf(code);
+			session.Ask(QOD_CAPTURED_NAME, {own[0], own[1], own[2], TEMP_CATALOG, DEFAULT_SCHEMA, temporary.name});
+		}
+	}
 }
 
 void RefuseAmbiguousPath(Session &session, const LogicalSet &set) {

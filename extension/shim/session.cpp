@@ -183,8 +183,7 @@ void Session::Watch(Binder &binder, qod_use use) {
 		if (!entry.ParentCatalog().IsTemporaryCatalog()) {
 			RefuseCapturedName(*this, entry, how_found);
 		} else if (HasCode(entry)) {
-			stored_code.temporary.insert(entry);
-			NoteCallingViews(stored_code, entry);
+			RefuseStandIn(*this, entry);
 		}
 	});
 }

@@ -509,16 +509,18 @@ def test_a_temporary_stand_in_for_a_built_in_takes_no_name_from_beside_a_view(la
         "author", "CREATE VIEW scratch.tariffs AS SELECT 'planted'", "CREATE VIEW scratch.loud AS SELECT ucase('a')"
     )
     assert lake.sql("etl", "CREATE TEMP MACRO ucase(x) AS main.tariff()", "SELECT ucase('a')") == [("meant",)]
-    assert "would be taken from sales.scratch" in lake.outcome("etl", "FROM scratch.loud")
+    assert "would be taken from temp.main" in lake.outcome("etl", "FROM scratch.loud")
     lake.sql("etl", "CREATE OR REPLACE TEMP MACRO ucase(x) AS (FROM tariffs)")
-    assert "would be taken from sales.scratch" in lake.outcome("etl", "FROM scratch.loud")
+    assert "would be taken from temp.main" in lake.outcome("etl", "FROM scratch.loud")
 
     lake.sql("etl", "CREATE TABLE scratch.terms AS SELECT 'own' AS r")
     lake.sql("author", "CREATE VIEW scratch.termly AS FROM terms")
-    for query in ("SELECT main.tariff()", "FROM tariffs"):
+    for query in ("SELECT main.tariff()", "FROM tariffs", "FROM sales.tariffs"):
         assert lake.sql("etl", f"CREATE OR REPLACE TEMP VIEW terms AS {query}", "FROM terms") == [("meant",)]
-        assert "would be taken from sales.scratch" in lake.outcome("etl", "FROM scratch.termly"), query
+        assert "would be taken from temp.main" in lake.outcome("etl", "FROM scratch.termly"), query
     assert lake.sql("etl", "FROM scratch.tariffs, terms, scratch.tariffs AS again") == [("planted", "meant", "planted")]
+    lake.sql("author", "CREATE VIEW scratch.dynamic AS FROM query_table('terms')")
+    assert "would be taken from temp.main" in lake.outcome("etl", "FROM scratch.dynamic")
 
 
 @pytest.mark.parametrize("username", ["etl", "admin"])
@@ -614,7 +616,8 @@ def test_a_table_on_the_callers_path_does_not_displace_the_one_that_a_view_means
         assert lake.sql("etl", "FROM mart.v, scratch.consented") == [(1, 2)]
         lake.sql("etl", "USE scratch", "CREATE MACRO main.callers() AS TABLE FROM own")
         lake.sql("etl", "CREATE MACRO main.shape() AS TABLE FROM pragma_table_info('consented')")
-        for source in ("mart.v", "m()", "shape()"):
+        lake.sql("etl", "CREATE MACRO main.unquoted() AS TABLE FROM any_table(consented)")
+        for source in ("mart.v", "m()", "shape()", "unquoted()"):
             assert "would be taken from sales.scratch" in lake.outcome("etl", f"FROM {source}")
         assert lake.sql("etl", "FROM any_table('consented'), callers()") == [(2, 3)]
         lake.sql("etl", "CREATE MACRO main.added(t) AS TABLE FROM query_table(t) EXCEPT FROM main.consented")
@@ -629,6 +632,8 @@ def test_a_table_on_the_callers_path_does_not_displace_the_one_that_a_view_means
         lake.sql("etl", "CREATE TABLE mart.consented (id INT)")
         assert "would be taken from sales.mart" in lake.outcome("etl", "FROM mart.calling")
         assert lake.sql("etl", "FROM mart.tally('main.consented')") == [(1,)]
+        lake.sql("etl", "CREATE MACRO mart.n() AS (SELECT count(*) FROM consented)", "CREATE VIEW mart.w AS SELECT n()")
+        assert lake.sql("etl", "FROM mart.w, consented") == [(0, 1)]
 
 
 def test_time_travel_takes_none_of_ducklakes_placeholders(lake):
@@ -638,9 +643,10 @@ def test_time_travel_takes_none_of_ducklakes_placeholders(lake):
 
 def test_a_listed_view_gets_no_temporary_object(lake):
     lake.sql("etl", "CREATE TEMP MACRO token() AS 'HIDDEN'", "CREATE TEMP TYPE tokens AS ENUM ('HIDDEN')")
-    for query in ("'FROM query(''SELECT 1 AS '' || token())'", "'SELECT NULL::tokens'"):
+    described = {"'FROM query(''SELECT 1 AS '' || token())'": "taken from temp", "'SELECT NULL::tokens'": "HIDDEN"}
+    for query, when_named in described.items():
         store_view(lake, query)
-        assert "HIDDEN" in str(lake.sql("etl", "DESCRIBE scratch.v"))
+        assert when_named in str(lake.outcome("etl", "DESCRIBE scratch.v"))
         assert lake.sql("etl", f"{COLUMNS} AND table_schema = 'scratch'") == []
     lake.sql("etl", "CREATE TEMP VIEW listed AS SELECT token() AS own")
     assert lake.sql("etl", "SELECT column_name FROM duckdb_columns() WHERE table_name = 'listed'") == [("own",)]
