@@ -25,10 +25,11 @@ Words Describe(ClientContext &context, const Words &name, TableCatalogEntry &tab
 	return words;
 }
 
-Words Describe(ClientContext &context, const Words &name, const vector<string> &columns) {
+Words Describe(ClientContext &context, const Words &name, const vector<string> &columns,
+               const case_insensitive_set_t &with_default = {}) {
 	auto words = With(Concat(name, VersionOf(context, Catalog::GetCatalog(context, name[0]))), "");
 	for (auto &column : columns) {
-		words.insert(words.end(), {column, "", ""});
+		words.insert(words.end(), {column, "", with_default.count(column) ? "default" : ""});
 	}
 	return words;
 }
@@ -113,7 +114,13 @@ void RequireNewName(const Session &session, BoundCreateTableInfo &created) {
 	NoteRemoteDefinition(session.context, created.schema, info.table);
 	auto replaces = existing && existing->type == CatalogType::TABLE_ENTRY;
 	auto replaced = replaces ? Words {Identify(session, existing->Cast<TableCatalogEntry>(), QOD_ALTER)} : Words();
-	AskOfNewName(session, replaced, Describe(session.context, name, info.columns.GetColumnNames()));
+	case_insensitive_set_t with_default;
+	for (auto &column : info.columns.Logical()) {
+		if (HasDefault(column)) {
+			with_default.insert(column.Name());
+		}
+	}
+	AskOfNewName(session, replaced, Describe(session.context, name, info.columns.GetColumnNames(), with_default));
 }
 
 } // namespace qod

@@ -64,6 +64,7 @@ typedef enum {
 	QOD_CHANGE_FIELDS, /* handle, a column of which a field is renamed or dropped */
 	/* A handle, and the name that a new or a renamed column gets. Answered with the column that it is a copy of, if any. */
 	QOD_ADD_COLUMN,
+	QOD_ADD_DEFAULT, /* handle, a new column that has a default */
 	QOD_DROP_COLUMN,   /* handle, column */
 	QOD_EXPLAIN,       /* handle */
 	QOD_FORMER_NAME,   /* table */

@@ -144,6 +144,9 @@ void Targets::AddColumn(CatalogEntry &entry, const ColumnDefinition &column) {
 	if (entry.type == CatalogType::TABLE_ENTRY) {
 		NewColumnName(entry.Cast<TableCatalogEntry>(), column.Name(), column.Type());
 	}
+	if (HasDefault(column)) {
+		AskOfColumn(QOD_ADD_DEFAULT, entry, column.Name());
+	}
 	NewColumn(NameOf(entry), column);
 }
 

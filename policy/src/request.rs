@@ -57,6 +57,8 @@ pub enum TableUse {
     ChangeType(Name),
     /// A new or a renamed column gets this name.
     AddColumn(Name),
+    /// The new column of this name has a default.
+    AddDefault(Name),
     DropColumn(Name),
 }
 

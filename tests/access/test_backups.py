@@ -650,3 +650,19 @@ def test_a_column_whose_policy_is_repeated_on_its_new_name_can_be_left_out_of_re
         alter(lake, "t RENAME TO t__dbt_backup", "t__dbt_tmp RENAME TO t")
         lake.sql("etl", "DROP TABLE t__dbt_backup")
     assert lake.sql("alice", "FROM t") == [(1,)]
+
+
+@pytest.mark.parametrize(
+    "policies",
+    [
+        {"rowPolicies": [on("*", predicateSql="owner = ${user}")]},
+        {"columnPolicies": [on("*", column="phone", action="mask", transformSql="if(owner = ${user}, phone, '')")]},
+    ],
+)
+def test_the_holder_of_a_wildcard_policy_does_not_change_what_a_loader_has_staged(lake, policies):
+    lake.set_policies(**policies)
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE t__dbt_tmp AS SELECT 1 AS id, 'alice' AS owner")
+    merge = "MERGE INTO {} USING (SELECT 1 AS id) USING (id) WHEN MATCHED THEN DELETE"
+    for write in ("UPDATE {} SET id = 2", "INSERT INTO {} VALUES (2, 'alice')", "DELETE FROM {}", merge):
+        assert "is a staging copy" in lake.outcome("alice", write.format("t__dbt_tmp")), write
+    assert lake.sql("alice", "FROM t__dbt_tmp") == [(1, "alice")]

@@ -46,14 +46,17 @@ def test_a_holder_cannot_leave_a_staging_table_for_a_loader_to_fill(lake, polici
 def test_a_holder_cannot_define_the_columns_of_a_mask_before_the_loader_does(lake, table):
     lake.set_policies(columnPolicies=[mask(table, "pay", "if(${user} IN (owner, team), pay, pay // 1000)")])
     lake.sql("etl", "CREATE TABLE t (id INT, team VARCHAR)")
-    for change in ("ADD pay DOUBLE", "ADD pay__dbt_alter DOUBLE", "ADD owner VARCHAR", "ALTER team SET DEFAULT 'a'"):
+    columns = ("pay DOUBLE", "pay__dbt_alter DOUBLE", "owner VARCHAR DEFAULT 'alice'")
+    for change in (*(f"ADD {column}" for column in columns), "ALTER team SET DEFAULT 'alice'"):
         assert HOLDER in lake.outcome("alice", f"ALTER TABLE t {change}"), change
         assert "needs RO" in lake.outcome("builder", f"ALTER TABLE t {change}"), change
     assert HOLDER in lake.outcome("alice", "ALTER TABLE t RENAME id TO pay")
-    for column in ("pay DOUBLE", "owner VARCHAR"):
+    for column in columns:
         assert HOLDER in lake.outcome("alice", f"CREATE OR REPLACE TABLE t ({column})")
         assert "needs RO" in lake.outcome("builder", f"CREATE OR REPLACE TABLE t ({column})")
-    lake.sql("alice", "ALTER TABLE t ADD other INT")
+    lake.sql("alice", "ALTER TABLE t ADD other INT DEFAULT 1", "ALTER TABLE t ADD owner VARCHAR")
+    if table == "*":
+        lake.sql("alice", "CREATE OR REPLACE TABLE t AS FROM t")
 
 
 def test_dbts_copy_of_a_column_gets_only_the_types_that_the_column_could(lake):

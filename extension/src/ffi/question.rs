@@ -80,6 +80,7 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
         (QOD_COPY, [_]) => Question::MayUse(handle()?, TableUse::Copy),
         (QOD_REDEFINE, [_]) => Question::MayUse(handle()?, TableUse::Redefine),
         (QOD_RENAME_TABLE, [_, to]) => Question::MayUse(handle()?, TableUse::Rename((*to).into())),
+        (QOD_ADD_DEFAULT, [_, column]) => Question::MayUse(handle()?, TableUse::AddDefault((*column).into())),
         (QOD_RENAME_COLUMN, [_, column, to]) => {
             Question::MayUse(handle()?, TableUse::RenameColumn((*column).into(), (*to).into()))
         }

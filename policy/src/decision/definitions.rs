@@ -313,21 +313,25 @@ impl Verdict {
     /// A change that could alter what a policy shows is only for those who may read all of the table, and could copy it
     /// anyway. Without ids, that is any change of a name.
     pub(super) fn decide_change(&self, table: &Table, used: &TableUse) -> Decision<'_> {
+        let is_called = |new: &Name, word: &Name| {
+            Column::new(new.clone()).has_had(word) || table.names_for(new).any(|had| had == word)
+        };
         let names_column = |mention: &Mention| {
             let mut named = mention.column.iter().chain(&mention.words);
             match used {
                 TableUse::ChangeStorage(name) => table.column(name).is_none_or(|it| named.any(|word| it.has_had(word))),
-                TableUse::AddColumn(name) => {
-                    let new = Column::new(name.clone());
-                    named.any(|word| new.has_had(word) || table.names_for(name).any(|had| had == word))
-                }
+                TableUse::AddColumn(name) | TableUse::AddDefault(name) => named.any(|word| is_called(name, word)),
                 _ => false,
             }
         };
         let is_on_table = |mention: &&Mention| table.is_or_will_be_matched_by(mention.tables());
         // The table may still lack the column that would make the user a holder.
-        if matches!(used, TableUse::AddColumn(_) | TableUse::ChangeStorage(_))
-            && Mention::all(&self.roles).iter().filter(is_on_table).any(names_column)
+        let shapes_it = |own: &Mention| match used {
+            TableUse::AddColumn(name) => own.column.as_ref().is_some_and(|hidden| is_called(name, hidden)),
+            _ => names_column(own),
+        };
+        if matches!(used, TableUse::AddColumn(_) | TableUse::AddDefault(_) | TableUse::ChangeStorage(_))
+            && Mention::all(&self.roles).iter().filter(is_on_table).any(shapes_it)
         {
             return Err(Refusal::PolicyHolder(table.name.clone()));
         }
@@ -348,9 +352,11 @@ impl Verdict {
         let is_staging = original_of(&table.name.table).is_some();
         let is_protected = |mention: &&Mention| {
             // As for `ADD COLUMN`, if the table is another's, or stands in for it.
-            let mut named = mention.column.iter().chain(&mention.words);
-            let brings_column =
-                (is_staging || !predecessors.columns.is_empty()) && named.any(|it| table.has_had_column(it));
+            let shapes_it = |column: &Column| {
+                let mut named = mention.column.iter().chain(mention.words.iter().filter(|_| column.has_default));
+                named.any(|it| column.has_had(it))
+            };
+            let brings_column = (is_staging || !predecessors.columns.is_empty()) && table.columns.iter().any(shapes_it);
             let is_for_column =
                 |column| !mention.table.is_any() || predecessors.all_columns.contains(column) || brings_column;
             by_new_name.is_or_will_be_matched_by(mention.tables()) && mention.column.as_ref().is_none_or(is_for_column)

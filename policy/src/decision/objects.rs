@@ -1,7 +1,9 @@
 //! Grants on tables, views and whatever else lives in a catalog.
 
 use super::{Basis, Decision, Refusal};
-use crate::{Action, Grant, Name, Object, ObjectKind, Pattern, Place, TableName, Verb, Verdict, with_originals};
+use crate::{
+    Action, Grant, Mention, Name, Object, ObjectKind, Pattern, Place, TableName, Verb, Verdict, with_originals,
+};
 
 impl Verb {
     pub fn allows(self, action: Action) -> bool {
@@ -59,6 +61,9 @@ impl Verdict {
             (ObjectKind::View, Action::Read) if self.policy_names_view(name) => {
                 Err(Refusal::PolicyOnView(name.clone()))
             }
+            (ObjectKind::Table, Action::Write) if let Some(original) = self.original_under_own_policy(name) => {
+                Err(Refusal::StagingCopy(name.clone(), original))
+            }
             // While the table is being rebuilt, its name is free.
             (ObjectKind::View, Action::Create) if self.holds_policy_by_name(name) => {
                 Err(Refusal::PolicyHolder(name.clone()))
@@ -69,6 +74,15 @@ impl Verdict {
 
     fn holds_policy_by_name(&self, name: &TableName) -> bool {
         with_originals(&name.table).any(|it| self.is_named_by_policy(&name.sibling(it)))
+    }
+
+    /// A loader applies a staged row to whichever row has its key: a hidden one, or one whose mask it lifts.
+    fn original_under_own_policy(&self, copy: &TableName) -> Option<Name> {
+        let reads_row = |own: &Mention| own.column.as_ref().is_none_or(|it| own.words.iter().any(|word| word != it));
+        with_originals(&copy.table).skip(1).find(|original| {
+            let original = copy.sibling(original.clone());
+            Mention::all(&self.roles).iter().any(|own| own.tables().matches(&original) && reads_row(own))
+        })
     }
 
     /// A source's own tables tell of all the others, and `pg_stats` and `sqlite_stat4` hold values from them.
