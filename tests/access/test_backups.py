@@ -262,7 +262,7 @@ def test_a_rebuild_does_not_commit_over_a_columns_rename(lake, rebuild):
     lake.set_policies(columnPolicies=[deny("t", "phone")])
     lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE t__tmp AS FROM t", "BEGIN", *rebuild)
     lake.sql("admin", "ALTER TABLE t RENAME phone TO tel")
-    assert "changed the columns of a table that this one replaces" in lake.outcome("etl", "COMMIT")
+    assert "changed the columns of a table that this one drops, replaces" in lake.outcome("etl", "COMMIT")
     assert "is denied" in lake.outcome("alice", "SELECT tel FROM t")
 
 

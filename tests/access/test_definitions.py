@@ -108,7 +108,8 @@ def test_a_table_is_rebuilt_by_two_renames(lake, in_transaction):
         for table in ("swapped", backup):
             assert lake.sql("alice", f"FROM {table}") == OWN_ROW
             assert "under a policy" in lake.outcome("alice", f"DROP TABLE {table}")
-            assert "does not pass" in lake.outcome("alice", f"INSERT INTO {table} VALUES (3, 'bob', '')")
+            refusal = "is a staging copy" if table == "swapped__backup" else "does not pass"
+            assert refusal in lake.outcome("alice", f"INSERT INTO {table} VALUES (3, 'bob', '')")
             size = f"SELECT estimated_size FROM duckdb_tables() WHERE table_name = '{table}'"
             assert lake.sql("alice", size) == [(None,)]
 
