@@ -141,11 +141,24 @@ Answer AskOfRow(Session &session, const Words &words) {
 	return answer;
 }
 
+// By the places of their columns.
+std::map<idx_t, Value> OidsIn(const Answer &answer, const ListingColumns &columns) {
+	std::map<idx_t, Value> placed;
+	auto names = answer.All(QOD_OID_COLUMN), oids = answer.All(QOD_OID);
+	for (idx_t i = 0; i < oids.size(); i++) {
+		for (auto column : columns.PlacesOf({names[i]})) {
+			placed[column] = Value::BIGINT(std::stoll(oids[i]));
+		}
+	}
+	return placed;
+}
+
 void FilterRows(Session &session, const string &function, const ListingColumns &columns, DataChunk &rows) {
 	SelectionVector shown(rows.size());
 	idx_t count = 0;
 	Words previous;
 	Answer answer;
+	std::map<idx_t, Value> oids;
 	rows.Flatten();
 	for (idx_t row = 0; row < rows.size(); row++) {
 		Words words {function};
@@ -155,13 +168,11 @@ void FilterRows(Session &session, const string &function, const ListingColumns &
 		}
 		if (words != previous) {
 			answer = AskOfRow(session, words);
+			oids = OidsIn(answer, columns);
 			previous = std::move(words);
 		}
-		auto oid_columns = answer.All(QOD_OID_COLUMN), oids = answer.All(QOD_OID);
-		for (idx_t i = 0; i < oids.size(); i++) {
-			for (auto column : columns.PlacesOf({oid_columns[i]})) {
-				rows.SetValue(column, row, Value::BIGINT(std::stoll(oids[i])));
-			}
+		for (auto &[column, value] : oids) {
+			rows.SetValue(column, row, value);
 		}
 		for (auto column : columns.PlacesOf(answer.All(QOD_PRIVATE_COLUMN))) {
 			FlatVector::SetNull(rows.data[column], row, true);

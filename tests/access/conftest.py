@@ -1,10 +1,15 @@
-"""A tenant on the shared server, whose rules each test sets as it needs."""
+"""Tenants on the shared server, whose rules each test sets as it needs."""
 
+import contextlib
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count
 
 import pytest
 
+from access.lake import Lake
 from access.tenant import Tenant
+
+NUMBERS = count()
 
 
 @pytest.fixture(scope="session")
@@ -27,6 +32,12 @@ def loaded(qod):
 def tenant(loaded):
     loaded.set_rules()
     return loaded
+
+
+@pytest.fixture
+def lake(qod):
+    with contextlib.closing(Lake(qod, f"fresh{next(NUMBERS)}")) as lake:
+        yield lake
 
 
 @pytest.fixture

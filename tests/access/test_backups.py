@@ -1,27 +1,18 @@
 """What a rebuild or a rename leaves behind stays protected when policies are then written for today's tables."""
 
 import re
-from itertools import count
 
 import pytest
 from pyarrow import flight
 
-from access.lake import Lake, on
+from access.lake import on
 from access.test_definitions import ROWS, snapshot
 from harness import wait_until
 from node.tenants import manifest, tenant, user
 
-NUMBERS = count()
 RENAME = "ALTER TABLE t RENAME phone TO tel"
 REBUILD = "CREATE OR REPLACE TABLE t AS SELECT id, owner, phone AS tel FROM {}"
 DOES_NOT_FIT = "may not fit it|earlier name of tel"
-
-
-@pytest.fixture
-def lake(qod):
-    lake = Lake(qod, f"backups{next(NUMBERS)}")
-    yield lake
-    lake.close()
 
 
 def alter(lake, *changes):

@@ -1,21 +1,11 @@
 """A column's type, fields and default decide what a policy shows, so its holder must not choose them."""
 
-from itertools import count
-
 import pytest
 
-from access.lake import Lake, on
+from access.lake import on
 from harness import wait_until
 
-NUMBERS = count()
 HOLDER = "is under a policy"
-
-
-@pytest.fixture
-def lake(qod):
-    lake = Lake(qod, f"types{next(NUMBERS)}")
-    yield lake
-    lake.close()
 
 
 def mask(table, column, sql):
