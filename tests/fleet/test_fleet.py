@@ -18,7 +18,7 @@ from fleet.hosts import CERTIFICATE_SECONDS, VERDICT_SECONDS, Sidecar
 from flight.messages import pb
 from flight.raw import basic, descriptor
 from flight.tenant import ENDLESS
-from harness import ADMIN_PASSWORD, qod_command, stock_duckdb, wait_until
+from harness import ADMIN_PASSWORD, qod_command, stock_duckdb, wait_until, wait_until_busy
 from manager.rest import Rest, Tenant, on
 
 pytestmark = pytest.mark.slow
@@ -124,11 +124,9 @@ def test_a_gateway_streams_from_other_hosts_and_their_nodes_hear_of_a_revocation
 
 
 def test_a_gateway_hears_why_another_hosts_node_stopped_and_does_not_retry_the_cause(fleet):
-    nodes = {node: node.cpu_times().user for node in fleet.a.nodes() + fleet.b.nodes()}
     with ThreadPoolExecutor(1) as thread:
         sent = thread.submit(fleet.sql, fleet.gateway, ENDLESS)
-        [busy] = wait_until(lambda: [node for node in nodes if node.cpu_times().user > nodes[node] + 0.5], "work")
-        busy.send_signal(signal.SIGSEGV)
+        wait_until_busy(*fleet.a.nodes(), *fleet.b.nodes()).send_signal(signal.SIGSEGV)
         with pytest.raises(adbc.Error, match=r"crashed during this statement.*not retried"):
             sent.result(timeout=60)
     wait_until(lambda: fleet.placement() == ["a", "b"], "the node's return")

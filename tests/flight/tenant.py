@@ -7,6 +7,7 @@ import re
 import psutil
 
 from flight.raw import Raw
+from harness import wait_until_busy
 
 PASSWORD = "a: pässword"
 ENDLESS = "SELECT max(hash(i)) FROM range(1000000000000000) t(i)"
@@ -87,6 +88,11 @@ class Site:
     def running(self, sql):
         """The statements with this text that have reached a node."""
         return [statement for statement in self.listed("statements") if statement["sql"] == sql and statement["node"]]
+
+    def busy_node(self, statement):
+        """The process of a running statement's node, once that is at work."""
+        [pid] = [pid for pid, node in self.ready_nodes().items() if node == statement["node"]]
+        return wait_until_busy(psutil.Process(pid))
 
     def ready_nodes(self):
         """Their ids, by process id."""

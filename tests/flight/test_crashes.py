@@ -6,7 +6,6 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import psutil
 import pyarrow as pa
 import pytest
 from pyarrow import flight
@@ -40,10 +39,7 @@ def start(site, threads, user, sql, pool="main"):
     site.closing.callback(client.action, "CloseSession")
     sent = threads.submit(client.info, sql)
     [statement] = wait_until(lambda: site.running(sql), "the statement to reach a node")
-    [node] = [psutil.Process(pid) for pid, name in site.ready_nodes().items() if name == statement["node"]]
-    before = node.cpu_times().user
-    wait_until(lambda: node.cpu_times().user > before + 0.05, "the statement to run")
-    return sent, node, statement["id"]
+    return sent, site.busy_node(statement), statement["id"]
 
 
 def test_a_user_who_crashes_nodes_is_named_and_then_blocked(site, threads):

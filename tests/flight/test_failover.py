@@ -87,7 +87,7 @@ def test_concurrent_statements_go_to_the_least_loaded_nodes(site):
 def test_a_read_is_tried_once_more_and_a_write_never(site):
     def kill_its_node(sql, besides=None):
         [statement] = wait_until(lambda: [found for found in site.running(sql) if found["node"] != besides])
-        kill([psutil.Process(pid) for pid, node in site.ready_nodes().items() if node == statement["node"]])
+        kill([site.busy_node(statement)])
         return statement["node"]
 
     client, write = site.raw(), f"INSERT INTO {site.table('(a UBIGINT)')} {ENDLESS}"

@@ -3,7 +3,7 @@
 from .dist import DIST, DUCKDB, EXTENSIONS, QOD, ROOT, qod_command, stock_duckdb
 from .s3 import S3
 from .server import ADMIN_PASSWORD, Server, timeouts
-from .waiting import free_port, wait_until
+from .waiting import free_port, wait_until, wait_until_busy
 
 __all__ = [
     "ADMIN_PASSWORD",
@@ -19,4 +19,5 @@ __all__ = [
     "stock_duckdb",
     "timeouts",
     "wait_until",
+    "wait_until_busy",
 ]

@@ -7,6 +7,8 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+import psutil
+
 T = TypeVar("T")
 
 _handed_out: set[int] = set()
@@ -60,3 +62,11 @@ def wait_until(
         assert time.monotonic() < deadline, f"waited {timeout} s for {what}; last saw {last!r}"
         time.sleep(pause)
         pause = min(pause * 1.5, 0.25)
+
+
+def wait_until_busy(*nodes: psutil.Process) -> psutil.Process:
+    """The first node that works. A statement is listed with its node before it is sent there, so that tells less."""
+    before = {node: node.cpu_times().user for node in nodes}
+    return wait_until(
+        lambda: next((node for node in nodes if node.cpu_times().user > before[node] + 0.5), None), "a node to work"
+    )

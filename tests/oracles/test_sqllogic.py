@@ -5,7 +5,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from flight.tenant import ENDLESS
-from harness import DIST, ROOT, wait_until
+from harness import DIST, ROOT, wait_until, wait_until_busy
 from harness.dist import run
 from sqllogic.compare import Comparison, Outcome
 
@@ -78,6 +78,6 @@ def test_it_reports_a_node_that_dies_and_goes_on(qod, tmp_path):
         assert outcomes(quick) == [Outcome.AGREE]
         served, crashing = comparison.served, thread.submit(outcomes, endless)
         wait_until(lambda: [it for it in served.listed("statements") if ENDLESS in it["sql"] and it["node"]])
-        served.node.kill()
+        wait_until_busy(served.node).kill()
         assert crashing.result() == [Outcome.CRASH]
         assert outcomes(quick) == [Outcome.AGREE]

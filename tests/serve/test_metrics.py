@@ -9,7 +9,7 @@ import pytest
 
 from flight.raw import Raw
 from flight.tenant import ENDLESS
-from harness import ADMIN_PASSWORD, ROOT, wait_until
+from harness import ADMIN_PASSWORD, ROOT, wait_until, wait_until_busy
 
 TENANT = {"name": "watched", "tenantDbs": [{"name": "db"}], "pools": [{"name": "p", "tenantDb": "db"}]}
 DASHBOARD = json.loads((ROOT / "deploy/grafana/qod.json").read_text())
@@ -37,7 +37,7 @@ def exported(serve_module):
         threads.submit(client.info, ENDLESS)
         try:
             wait_until(running)
-            server.nodes()[0].kill()
+            wait_until_busy(*server.nodes()).kill()
             wait_until(lambda: "qod_statement_retries_total" in scrape(), "the read to be tried again")
         finally:
             client.action("CloseSession")
