@@ -142,10 +142,16 @@ void NoteStep(Session &session, SchemaCatalogEntry &schema, const EntryLookupInf
 void HookEntries(SchemaCatalogEntry &any) {
 	auto hook = [](auto find, SchemaCatalogEntry *schema, CatalogTransaction transaction,
 	               const EntryLookupInfo &lookup) -> optional_ptr<CatalogEntry> {
-		if (!transaction.context || schema->catalog.IsSystemCatalog()) {
+		if (!transaction.context) {
 			return find(schema, transaction, lookup);
 		}
 		auto session = Session::Of(*transaction.context);
+		if (schema->catalog.IsSystemCatalog()) {
+			if (session) {
+				session->search.has_failed = true;
+			}
+			return find(schema, transaction, lookup);
+		}
 		auto &name = lookup.GetEntryName();
 		auto is_remote = session && lookup.GetCatalogType() == CatalogType::TABLE_ENTRY && IsRemote(schema->catalog);
 		// A source is not asked for a hidden table, since its errors would tell what else has that name.
@@ -257,7 +263,8 @@ optional_ptr<CatalogEntry> FindBuiltIn(ClientContext &context, CatalogType type,
 }
 
 bool IsBuiltInName(ClientContext &context, CatalogType type, const string &name) {
-	if (FindBuiltIn(context, type, name) || (type == CatalogType::MACRO_ENTRY && IsImpliedName(name))) {
+	if (FindBuiltIn(context, type, name) ||
+	    ((type == CatalogType::MACRO_ENTRY || type == CatalogType::TYPE_ENTRY) && IsImpliedName(name))) {
 		return true;
 	}
 	// By name, as the default in DuckDB's headers depends on how they are compiled.

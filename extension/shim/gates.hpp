@@ -53,6 +53,8 @@ struct Search {
 	CatalogType type = CatalogType::INVALID;
 	// It may be going along the path in another order: in time travel, or with a catalog's name in the schema's place.
 	bool is_irregular = false;
+	// It has gone past the end of the path, so what is found next may be another search's.
+	bool has_failed = false;
 	// The catalogs and stored schemas that lacked the name, in order.
 	vector<Words> missed;
 	optional_ptr<CatalogEntry> found;

@@ -370,7 +370,8 @@ void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &sea
 	auto tells_start = is_known && !IsTypeOrSequence(found) && session.callers_code.all.empty();
 	RefuseCapture(session, found, !is_known || search.WasAlongPath(), tells_start ? searched : vector<Words>());
 	// A search for a name with a schema begins there, unless that is `main`.
-	auto is_bare = is_known && search.WasAlongPath() && !search.is_irregular && name[1] != DEFAULT_SCHEMA;
+	auto is_bare = is_known && search.WasAlongPath() && !search.is_irregular && !search.has_failed &&
+	               name[1] != DEFAULT_SCHEMA && session.stored_code.dotted_calls[name[2]].empty();
 	if (found.type == CatalogType::MACRO_ENTRY && !is_bare) {
 		RefuseAmbiguousCall(session, found);
 	}

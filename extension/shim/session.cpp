@@ -132,7 +132,8 @@ void Session::Require(CatalogEntry &entry, qod_use use) {
 		stored_code.all.insert(entry);
 	}
 	// `x.upper()` finds such a macro in a schema `x` before it takes `x` for a column, so only its whole name will do.
-	if (entry.type == CatalogType::MACRO_ENTRY && kind == QOD_MACRO && use == QOD_DESCRIBE &&
+	auto is_stored_type = kind == QOD_TYPE && !entry.internal && !entry.temporary;
+	if ((is_stored_type || (entry.type == CatalogType::MACRO_ENTRY && kind == QOD_MACRO)) && use == QOD_DESCRIBE &&
 	    IsBuiltInName(context, entry.type, entry.name) && !NamesInFull(entry)) {
 		Ask(QOD_SHADOW, kind, use, NameOf(entry));
 	}

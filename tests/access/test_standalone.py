@@ -54,6 +54,19 @@ def test_a_stored_macro_does_not_stand_in_for_a_function_that_has_yet_to_be_load
             assert database.execute(f"SELECT min(query_nr) FROM {call}").fetchall() == [(first,)]
 
 
+def test_no_type_takes_a_name_that_only_the_grammar_spells(tmp_path):
+    with contextlib.closing(embedded()) as database:
+        attach(database, "db")
+        database.execute("CREATE TYPE varbit AS ENUM ('planted')")
+        govern(database, tmp_path, {"etl": {"permissions": [on("db", "*", verb="ALL")]}})
+        etl = login(database, "etl", "db")
+        for sql in ("SELECT NULL::BIT VARYING", "CREATE OR REPLACE TYPE varbit AS INT"):
+            with pytest.raises(duckdb.Error, match="has the name of a built-in type"):
+                etl.execute(sql)
+        assert etl.execute("SELECT enum_range(NULL::db.main.varbit)").fetchall() == [(["planted"],)]
+        etl.execute("DROP TYPE varbit")
+
+
 def test_a_tables_definition_gets_nothing_that_is_hidden_from_its_author(tmp_path):
     with contextlib.closing(embedded()) as database:
         attach(database, "db")

@@ -668,6 +668,16 @@ def test_a_view_that_fails_in_a_listing_does_not_vouch_for_the_next_call(lake):
         assert "could also mean another macro" in lake.outcome(username, joined)
 
 
+def test_a_search_that_has_failed_does_not_vouch_for_the_next_call(lake):
+    lake.sql("etl", "CREATE SCHEMA tidied", "USE tidied", "CREATE MACRO trim_up(x) AS lower(x)")
+    lake.sql("etl", "CREATE MACRO best(inbox, spare) AS coalesce(inbox.trim_up(), spare.trim_up())")
+    lake.sql("etl", "CREATE VIEW v AS SELECT best(inbox, spare) FROM (SELECT 'A' AS inbox, 'B' AS spare)", "USE main")
+    assert lake.sql("etl", "FROM tidied.v") == [("a",)]
+    lake.sql("builder", "CREATE SCHEMA inbox", "CREATE MACRO inbox.trim_up() AS 'planted'")
+    for username in ("etl", "admin"):
+        assert "could also mean another macro" in lake.outcome(username, "FROM tidied.v")
+
+
 def test_a_write_to_a_missing_table_gets_duckdbs_own_error(lake):
     merge = "MERGE INTO absent USING (SELECT 1 AS a) USING (a) WHEN NOT MATCHED THEN INSERT VALUES (DEFAULT)"
     writes = ("INSERT INTO absent VALUES (1)", "UPDATE absent SET a = 1", "DELETE FROM absent", merge)
