@@ -20,6 +20,8 @@ pub struct Table {
     pub is_name_recorded: bool,
     /// The other names that its id has had. A table never leaves its schema.
     pub other_names: Vec<Name>,
+    /// It had this staging name before it ever had its original's, so time travel can show what was staged.
+    pub was_copy_by_this_name: bool,
     /// For each of its names, and its originals', whose other holders have lost some of its columns.
     pub successors: Vec<Successor>,
     pub columns: Vec<Column>,
@@ -126,6 +128,7 @@ impl Table {
             has_id: false,
             is_name_recorded: false,
             other_names: Vec::new(),
+            was_copy_by_this_name: false,
             successors: Vec::new(),
             columns,
             absent_columns: Vec::new(),
@@ -162,12 +165,20 @@ impl Table {
         self.columns.iter().any(|column| column.has_had(name))
     }
 
-    /// The tables that this one is a staging copy of, going by its names. It is no copy of one whose name it has had.
+    /// The tables that this one is a staging copy of, going by its names. Taking an original's name ends that, until it
+    /// has a staging name again that is not just a backup's.
     pub fn originals(&self) -> impl Iterator<Item = Name> {
-        self.names()
-            .flat_map(|name| with_originals(name).skip(1))
-            .filter(|original| self.names().all(|name| name != original))
+        let is_backup = |name: &Name| is_backup_name(name) && !(self.was_copy_by_this_name && *name == self.name.table);
+        self.names().flat_map(|name| with_originals(name).skip(1)).filter(move |original| {
+            let mut since = self.names().take_while(|name| *name != original).flat_map(with_originals);
+            self.names().all(|name| name != original)
+                || since.any(|name| !is_backup(&name) && original_of(&name).as_ref() == Some(original))
+        })
     }
+}
+
+fn is_backup_name(name: &Name) -> bool {
+    name.as_str().to_ascii_lowercase().ends_with("_backup")
 }
 
 /// Each of a column's names, given the latest first, with each earlier one.

@@ -43,6 +43,24 @@ def test_a_transaction_reads_no_superseded_table_under_a_newer_policy(lake, chan
     assert lake.sql("alice", "ROLLBACK", "SELECT 1") == [(1,)]
 
 
+@pytest.mark.parametrize("copy", ["t__tmp", "t__backup"])
+def test_a_copy_stays_closed_under_its_staging_name_whatever_else_it_has_been_called(lake, copy):
+    lake.set_policies(rowPolicies=[on("t", predicateSql="id = 1")])
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", f"CREATE TABLE {copy} AS FROM t")
+    staged = snapshot(lake)
+    lake.sql("alice", "BEGIN", "FROM t")
+    alter(lake, "t RENAME TO t_old", f"{copy} RENAME TO t")
+    # A transaction that defines something sees the names that were given after it began.
+    lake.sql("alice", "CREATE TABLE own (a INT)")
+    assert "is a staging copy" in lake.outcome("alice", f"FROM {copy}")
+    lake.sql("alice", "ROLLBACK")
+    alter(lake, f"t RENAME TO {copy}", "t_old RENAME TO t__dbt_tmp")
+    for table in (copy, f"{copy} AT (VERSION => {staged})", "t__dbt_tmp"):
+        assert "is a staging copy" in lake.outcome("alice", f"FROM {table}")
+    alter(lake, f"{copy} RENAME TO t")
+    assert lake.sql("alice", "SELECT id FROM t") == [(1,)]
+
+
 def test_a_transaction_goes_on_under_a_newer_policy_if_no_table_has_changed(lake):
     lake.sql("etl", f"CREATE TABLE t AS {ROWS}")
     assert lake.sql("alice", "BEGIN", "SELECT count(*) FROM t") == [(2,)]
@@ -414,7 +432,7 @@ def test_a_copy_that_has_had_its_originals_name_shows_no_version_that_the_policy
     lake.sql("etl", REBUILD.format("t"))
     lake.set_policies(columnPolicies=[deny("t", "tel")])
     alter(lake, "t__tmp DROP phone", "t RENAME TO t__backup", "t__tmp RENAME TO t", "t RENAME TO t__tmp")
-    assert "may not fit it" in lake.outcome("alice", f"FROM t__tmp AT (VERSION => {before})")
+    assert "is a staging copy" in lake.outcome("alice", f"FROM t__tmp AT (VERSION => {before})")
 
 
 def test_no_change_of_type_changes_what_a_policy_works_out(lake):

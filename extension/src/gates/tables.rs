@@ -46,10 +46,14 @@ impl FoundTable {
     /// `None` if the history lacks a table that has been committed.
     pub fn with_history(mut self, history: &History) -> Option<Table> {
         let (mut other_names, mut absent_columns, mut is_name_recorded) = (Vec::new(), Vec::new(), false);
+        let mut was_copy_by_this_name = false;
         if !self.uuid.is_empty() {
             let own = history.table(&self.uuid)?;
             is_name_recorded = own.names.contains(&self.name.table);
             other_names.extend(own.names.iter().filter(|name| **name != self.name.table).cloned());
+            was_copy_by_this_name = original_of(&self.name.table).is_some_and(|original| {
+                own.names.iter().rev().take_while(|name| **name != original).any(|name| *name == self.name.table)
+            });
             let mut former_fields = own.fields.former_fields();
             let present: HashSet<_> = self.columns.iter().filter_map(|(_, field)| *field).collect();
             let absent = own.columns.keys().filter(|field| !present.contains(field));
@@ -66,7 +70,8 @@ impl FoundTable {
         }
         let (uuid, fields): (_, Vec<_>) =
             (std::mem::take(&mut self.uuid), self.columns.iter().map(|it| it.1).collect());
-        let mut table = Table { is_name_recorded, other_names, absent_columns, ..self.without_history() };
+        let mut table =
+            Table { is_name_recorded, other_names, was_copy_by_this_name, absent_columns, ..self.without_history() };
         inherit_from_original(&mut table, &uuid, history);
         let columns: Vec<_> = table.columns.iter().map(|column| &column.name).zip(fields).collect();
         let mut names = Vec::new();

@@ -251,6 +251,10 @@ fn a_staging_copy_is_refused_and_a_backup_is_filtered() {
     }
     assert!(verdict.protection(&renamed(&["moved", "m__tmp"], &[])).is_err());
     assert_eq!(filters_on(&verdict, &renamed(&["m__dbt_backup", "m"], &[])), "a");
+    assert_eq!(filters_on(&verdict, &renamed(&["old", "m", "m__tmp"], &[])), "a");
+    for names in [&["m__tmp", "m"][..], &["m__dbt_tmp", "swapped", "m"], &["kept", "m__tmp", "m"]] {
+        assert!(matches!(verdict.protection(&renamed(names, &[])), Err(Refusal::StagingCopy(..))), "{names:?}");
+    }
     for name in ["m__items", "n__dbt_tmp", "__tmp"] {
         assert_eq!(verdict.protection(&renamed(&[name], &[])), Ok(None));
     }
