@@ -77,6 +77,9 @@ def test_every_run_passes_and_the_reader_sees_nothing_hidden(qod, tmp_path):
         listed, read = polling.result()
 
         assert "growing__dbt_tmp" in listed
+        last = site.listed("history", object="lake.analytics.growing", username="alice")
+        delete, insert = (next(it for it in last if verb in it["detail"]) for verb in ("delete from", "insert into"))
+        assert delete["snapshot"] == insert["snapshot"] is not None
         assert read >= set(PROTECTED)
         for table, current in {"whole": "true", "growing": "true", "versions": "dbt_valid_to IS NULL"}.items():
             summary = f"SELECT count(*), min(email), min(note) FROM analytics.{table} WHERE {current}"

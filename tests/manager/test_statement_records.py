@@ -59,6 +59,19 @@ def latest(tenant):
     return tenant.sql("FROM ducklake_current_snapshot('sales')")[0][0]
 
 
+def test_dbt_refreshes_a_model_in_one_transaction(acme):
+    client = Session(acme)
+    client.run("CREATE OR REPLACE TABLE refreshed AS SELECT 2 AS n")
+    refresh = "delete from refreshed as DBT_INTERNAL_DEST where n = 2; insert into refreshed select {}"
+    before = latest(acme)
+    failed = client.run(refresh.format("'none'"), "Conversion")
+    assert acme.sql("FROM refreshed") == [(2,)]
+    passed = client.run(refresh.format(3))
+    assert (acme.sql("FROM refreshed"), latest(acme)) == ([(3,)], before + 1)
+    assert brief(history(acme, script=failed), "outcome", "snapshot") == [("rolled_back", None), ("failed", None)]
+    assert brief(history(acme, script=passed), "outcome", "rows", "snapshot") == [("ok", 1, before + 1)] * 2
+
+
 def test_each_statement_of_a_script_has_its_own_outcome_objects_rows_and_snapshot(acme):
     statements = [
         "CREATE TABLE old_passwords AS FROM range(5) t(n)",

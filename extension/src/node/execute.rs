@@ -18,6 +18,9 @@ use crate::ffi::engine::{Kind, Statement};
 
 const CONFLICT_ATTEMPTS: u32 = 30;
 const LONGEST_PAUSE_MS: u64 = 1000;
+/// dbt's alias for a model that it refreshes with a DELETE and an INSERT in one script. It counts on a transaction, which
+/// its adapter never commits. Without one, a policy that reads the model would miss those rows for a moment.
+const DBT_REFRESH_MARK: &str = "DBT_INTERNAL_DEST";
 
 /// The statement whose result a script returns: the last, not counting those that only end its transaction.
 pub fn shown(statements: &[Statement]) -> Option<usize> {
@@ -52,11 +55,13 @@ impl Session {
         if rows > 1 && statements.iter().any(controls_transaction) {
             return Err(invalid("a batch is one transaction, so it cannot hold BEGIN, COMMIT or ROLLBACK".into()));
         }
+        let is_refresh = is_script && sql.contains(DBT_REFRESH_MARK) && !statements.iter().any(controls_transaction);
+        let is_atomic = rows > 1 || is_refresh && !self.in_transaction();
         let shown = shown(&statements);
         self.start_recording(origin, texts);
         let script = |session: &mut Self, outbox: &mut Outbox, row| {
             statements.iter().enumerate().try_for_each(|(index, statement)| {
-                if is_script && rows == 1 {
+                if is_script && !is_atomic {
                     session.report_progress(statement.position, outbox)?;
                 }
                 session.trail.enter(statement.position);
@@ -73,7 +78,7 @@ impl Session {
                 self.trail.enter(statements[index].position);
                 self.run_for_no_rows(statements[index], encoding, outbox)?;
             }
-            (1, _) => {
+            (1, _) if !is_atomic => {
                 return self.answer_once((sql, &statements), Ask::Rows(encoding), outbox, |session, outbox| {
                     script(session, outbox, 0)?;
                     session.announce(None, outbox)
