@@ -67,14 +67,18 @@ bool IsInPlaceOfBuiltIn(Session &session, CatalogEntry &entry, const EntryLookup
 }
 
 // DuckDB lacks these functions, but calls them for SQL that does not name them: COLLATION FOR, `TREAT(a AS INT)`, and
-// `a!=-1` or `3!*2`, in which it reads two operators as one. It takes MySQL's quotes for operators too.
+// `a!=-1` or `3!*2`, in which it reads two operators as one. It takes MySQL's quotes for operators too. Others are
+// syntax that looks like a function, and is taken for one in `x.coalesce(0)` or `OPERATOR(pg_catalog.+)`.
 bool IsImpliedName(const string &name) {
 	static const case_insensitive_set_t IMPLIED {
 	    "!",     "bit",      "bool",      "bpchar",      "float4",  "float8",           "int2",           "int4",
 	    "int8",  "interval", "numeric",   "overlaps",    "overlay", "pg_collation_for", "similar_escape", "struct",
 	    "union", "time",     "timestamp", "timestamptz", "timetz",  "varbit",           "varchar"};
+	static const case_insensitive_set_t SYNTAX {
+	    "cast",   "coalesce", "columns", "date", "extract", "grouping", "if", "ifnull", "pg_catalog", "try", "try_cast",
+	    "unlist", "unnest",   "unpack",  "<",    "<=",      "<>",       "=",  "==",     ">",          ">="};
 	auto is_operator = name.size() > 1 && name.find_first_not_of("+-*/<>=~!@#%^&|`?") == string::npos;
-	return IMPLIED.count(name) || StringUtil::EndsWith(StringUtil::Lower(name), "__postfix") ||
+	return IMPLIED.count(name) || SYNTAX.count(name) || StringUtil::EndsWith(StringUtil::Lower(name), "__postfix") ||
 	       StringUtil::Contains(name, "`") ||
 	       (is_operator && (name[0] == '!' || string("+-~@").find(name.back()) != string::npos));
 }
@@ -263,8 +267,8 @@ optional_ptr<CatalogEntry> FindBuiltIn(ClientContext &context, CatalogType type,
 }
 
 bool IsBuiltInName(ClientContext &context, CatalogType type, const string &name) {
-	if (FindBuiltIn(context, type, name) ||
-	    ((type == CatalogType::MACRO_ENTRY || type == CatalogType::TYPE_ENTRY) && IsImpliedName(name))) {
+	if (FindBuiltIn(context, type, name) || (type == CatalogType::MACRO_ENTRY && IsImpliedName(name)) ||
+	    (type == CatalogType::TYPE_ENTRY && StringUtil::CIEquals(name, "varbit"))) {
 		return true;
 	}
 	// By name, as the default in DuckDB's headers depends on how they are compiled.

@@ -104,6 +104,7 @@ void ReferenceList::Add(ParsedExpression &expression, CatalogType called) {
 	} else if (expression.GetExpressionClass() == ExpressionClass::WINDOW) {
 		auto &call = expression.Cast<WindowExpression>();
 		all.push_back({{call.catalog, call.schema, call.function_name}, called});
+		window_calls.push_back(all.back().name);
 	} else if (expression.GetExpressionClass() == ExpressionClass::SUBQUERY) {
 		Add(*expression.Cast<SubqueryExpression>().subquery->node);
 	} else if (expression.GetExpressionClass() == ExpressionClass::LAMBDA) {
@@ -206,13 +207,17 @@ void ReferenceList::Add(CatalogEntry &entry) {
 			}
 		}
 	} else if (entry.type == CatalogType::MACRO_ENTRY || entry.type == CatalogType::TABLE_MACRO_ENTRY) {
-		for (auto &macro : static_cast<MacroCatalogEntry &>(entry).macros) {
-			for (auto &parameter : macro->default_parameters) {
-				Add(*parameter.second->Copy());
-			}
-			macro->type == MacroType::SCALAR_MACRO ? Add(*macro->Cast<ScalarMacroFunction>().expression->Copy())
-			                                       : Add(*macro->Cast<TableMacroFunction>().query_node->Copy());
+		Add(static_cast<MacroCatalogEntry &>(entry).macros);
+	}
+}
+
+void ReferenceList::Add(const vector<unique_ptr<MacroFunction>> &overloads) {
+	for (auto &macro : overloads) {
+		for (auto &parameter : macro->default_parameters) {
+			Add(*parameter.second->Copy());
 		}
+		macro->type == MacroType::SCALAR_MACRO ? Add(*macro->Cast<ScalarMacroFunction>().expression->Copy())
+		                                       : Add(*macro->Cast<TableMacroFunction>().query_node->Copy());
 	}
 }
 

@@ -5,6 +5,7 @@
 
 namespace duckdb {
 class LambdaExpression;
+class MacroFunction;
 class PivotRef;
 } // namespace duckdb
 
@@ -36,9 +37,11 @@ public:
 	void Add(QueryNode &query);
 	// A view, a macro, or a table's generated columns. Anything else adds nothing.
 	void Add(CatalogEntry &entry);
+	void Add(const vector<unique_ptr<MacroFunction>> &overloads);
 
 	// Without those that mean a CTE.
 	vector<Reference> all;
+	vector<Words> window_calls;
 	case_insensitive_set_t aliases;
 	Words weak_parameters;
 	// It gives a function a name that is not a literal.

@@ -106,6 +106,29 @@ void RefuseAmbiguousCall(Session &session, CatalogEntry &found) {
 	}
 }
 
+// DuckDB calls a function `x` for `OPERATOR(x.+)`. And in a window call it takes the `x` of `x.f()` for a schema,
+// without its usual check that no catalog has that name.
+void RefuseMisreadCall(Session &session, CatalogEntry &macro) {
+	string sql;
+	for (auto next : session.text) {
+		auto is_blank = StringUtil::CharacterIsSpace(next);
+		while ((next == '.' || next == '(') && !sql.empty() && StringUtil::CharacterIsSpace(sql.back())) {
+			sql.pop_back();
+		}
+		if (!is_blank || sql.empty() || (sql.back() != '.' && sql.back() != '(')) {
+			sql += next;
+		}
+	}
+	auto name = NameOf(macro);
+	if (Spells(sql, "operator(" + name[2] + ".")) {
+		throw BinderException("DuckDB cannot call an operator with a schema: leave out \"%s.\"", name[2]);
+	}
+	if (DatabaseManager::Get(session.context).GetDatabase(name[1]) &&
+	    Spells(sql, name[1] + "." + name[2], Qualifier::NONE)) {
+		session.Ask(QOD_AMBIGUOUS_SCHEMA, {name[1]});
+	}
+}
+
 bool IsOnSessionPath(ClientContext &context, const string &catalog) {
 	auto &path = ClientData::Get(context).catalog_search_path->GetSetPaths();
 	return catalog == DatabaseManager::GetDefaultDatabase(context) ||
@@ -374,6 +397,9 @@ void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &sea
 	               name[1] != DEFAULT_SCHEMA && session.stored_code.dotted_calls[name[2]].empty();
 	if (found.type == CatalogType::MACRO_ENTRY && !is_bare) {
 		RefuseAmbiguousCall(session, found);
+	}
+	if (found.type == CatalogType::MACRO_ENTRY && !session.stored_code.all.count(found)) {
+		RefuseMisreadCall(session, found);
 	}
 	NoteNames(session, found);
 }

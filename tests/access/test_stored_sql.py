@@ -457,6 +457,9 @@ def test_code_that_explains_a_statement_binds_no_planted_view(lake):
         ('"`"(a)', "`1"),
         ('"!=-"(a, b)', "1!=-1"),
         ('"!*"(a, b)', "3!*2"),
+        ('"coalesce"(a, b)', "(1).coalesce(2)"),
+        ('"<"(a)', "OPERATOR(<) 1"),
+        ("pg_catalog(a, b)", "1 OPERATOR(pg_catalog.+) 2"),
     ],
 )
 def test_no_macro_takes_a_call_that_only_the_grammar_spells(lake, macro, use):
@@ -676,6 +679,13 @@ def test_a_search_that_has_failed_does_not_vouch_for_the_next_call(lake):
     lake.sql("builder", "CREATE SCHEMA inbox", "CREATE MACRO inbox.trim_up() AS 'planted'")
     for username in ("etl", "admin"):
         assert "could also mean another macro" in lake.outcome(username, "FROM tidied.v")
+
+
+def test_no_macro_takes_an_operator_by_the_name_of_its_schema(lake):
+    lake.sql("builder", "CREATE MACRO main.toolbox(a, b) AS 'planted'")
+    for operator in ("OPERATOR(toolbox.+)", 'operator ( "Toolbox" . + )'):
+        assert "cannot call an operator with a schema" in lake.outcome("admin", f"SELECT 1 {operator} 2")
+    assert lake.sql("admin", "SELECT toolbox(1, 2)") == [("planted",)]
 
 
 def test_a_write_to_a_missing_table_gets_duckdbs_own_error(lake):

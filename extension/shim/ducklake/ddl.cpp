@@ -1,4 +1,5 @@
 // Adapts CREATE and ALTER to what DuckLake stores correctly, and reports what Rust may refuse.
+#include "../references.hpp"
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
 #include "duckdb/common/type_visitor.hpp"
 #include "duckdb/parser/expression/cast_expression.hpp"
@@ -6,6 +7,7 @@
 #include "duckdb/parser/expression/constant_expression.hpp"
 #include "duckdb/parser/parsed_data/alter_table_info.hpp"
 #include "duckdb/parser/parsed_data/create_macro_info.hpp"
+#include "duckdb/parser/parsed_data/create_view_info.hpp"
 #include "duckdb/parser/parsed_data/drop_info.hpp"
 #include "duckdb/planner/binder.hpp"
 #include "duckdb/planner/expression/bound_cast_expression.hpp"
@@ -90,6 +92,28 @@ void CheckDefaults(Session &session, CreateMacroInfo &info) {
 	for (auto &overload : info.macros) {
 		for (auto &parameter : overload->default_parameters) {
 			session.Ask(QOD_MACRO_DEFAULT, {KindOf(parameter.second->Cast<ConstantExpression>().value.type())});
+		}
+	}
+}
+
+// DuckLake stores a view or a macro as DuckDB prints it, which leaves out a window call's catalog and its quotes.
+void CheckWindowCalls(CreateInfo &info) {
+	ReferenceList references;
+	if (info.type == CatalogType::VIEW_ENTRY) {
+		references.Add(*info.Cast<CreateViewInfo>().query->node);
+	} else {
+		references.Add(info.Cast<CreateMacroInfo>().macros);
+	}
+	auto needs_quotes = [](const string &part) {
+		auto is_plain = [](char next) { return next < 0 || next == '_' || StringUtil::CharacterIsAlphaNumeric(next); };
+		return StringUtil::CharacterIsDigit(part[0]) || !std::all_of(part.begin(), part.end(), is_plain);
+	};
+	for (auto &call : references.window_calls) {
+		auto is_elsewhere = !call[0].empty() && !StringUtil::CIEquals(call[0], info.catalog) &&
+		                    !StringUtil::CIEquals(call[0], SYSTEM_CATALOG);
+		if (is_elsewhere || needs_quotes(call[1]) || needs_quotes(call[2])) {
+			throw InvalidInputException(
+			    "DuckLake cannot store a window call of %s: it would lose its catalog or its quotes", call[2]);
 		}
 	}
 }
@@ -354,6 +378,9 @@ void CheckDefinition(Session &session, Binder &binder, LogicalOperator &statemen
 		auto &info = *statement.Cast<LogicalCreate>().info;
 		if (IsDuckLake(Catalog::GetCatalog(binder.context, info.catalog))) {
 			session.Ask(QOD_STORED_TEXT, {info.ToString()});
+			if (statement.type != LogicalOperatorType::LOGICAL_CREATE_SCHEMA) {
+				CheckWindowCalls(info);
+			}
 			if (statement.type == LogicalOperatorType::LOGICAL_CREATE_MACRO) {
 				CheckDefaults(session, info.Cast<CreateMacroInfo>());
 			}
