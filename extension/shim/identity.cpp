@@ -34,28 +34,59 @@ Words Describe(ClientContext &context, const Words &name, const vector<string> &
 	return words;
 }
 
+string Identify(const Session &session, const Words &description) {
+	return session.Ask(QOD_IDENTIFY, QOD_TABLE, QOD_ALTER, description).All(QOD_TEXT)[0];
+}
+
 // The catalog's history has only the names that have been committed.
 struct UncommittedHolders : ClientContextState {
-	// The last description of each table that has had the name in the open transaction, by its id.
-	static std::map<idx_t, Words> &Of(ClientContext &context, const Words &name) {
-		auto &own = *context.registered_state->GetOrCreate<UncommittedHolders>("qod_uncommitted_holders");
-		return own.by_name[{name[0], StringUtil::Lower(name[1]), StringUtil::Lower(name[2])}];
+	static UncommittedHolders &Of(ClientContext &context) {
+		return *context.registered_state->GetOrCreate<UncommittedHolders>("qod_uncommitted_holders");
+	}
+	static Words Key(const Words &table, const string &name) {
+		return {table[0], StringUtil::Lower(table[1]), StringUtil::Lower(name)};
+	}
+	// The tables that have had a name and that the open transaction has changed: as they are now, and as they last were
+	// under that name.
+	vector<Words> Descriptions(ClientContext &context, const Words &key) {
+		vector<Words> all;
+		for (auto id : ids_by_name[key]) {
+			auto &last = by_id[{key[0], id}];
+			EntryLookupInfo lookup(CatalogType::TABLE_ENTRY, last[2]);
+			auto now = Catalog::GetEntry(context, last[0], last[1], lookup, OnEntryNotFound::RETURN_NULL);
+			auto table =
+			    now && now->type == CatalogType::TABLE_ENTRY ? static_cast<DuckLakeTable *>(now.get()) : nullptr;
+			all.push_back(table && table->table_id == id ? Describe(context, NameOf(*table), *table) : last);
+		}
+		for (auto holder = by_name[key].rbegin(); holder != by_name[key].rend(); holder++) {
+			all.push_back(holder->second);
+		}
+		return all;
 	}
 	void TransactionBegin(MetaTransaction &, ClientContext &) override {
 		by_name.clear();
+		by_id.clear();
+		ids_by_name.clear();
 	}
+	// Each description is from before a change.
 	std::map<Words, std::map<idx_t, Words>> by_name;
+	std::map<pair<string, idx_t>, Words> by_id;
+	std::map<Words, std::set<idx_t>> ids_by_name;
 };
 
 // `replaced` has the handle of the table that goes in the same step, if one does.
 void AskOfNewName(const Session &session, Words replaced, const Words &description) {
-	for (auto &[id, holder] : UncommittedHolders::Of(session.context, description)) {
-		replaced.insert(replaced.begin(), session.Ask(QOD_IDENTIFY, QOD_TABLE, QOD_ALTER, holder).All(QOD_TEXT)[0]);
-	}
 	auto &context = session.context;
+	auto &holders = UncommittedHolders::Of(context);
+	Words earlier;
+	for (auto &holder : holders.Descriptions(context, holders.Key(description, description[2]))) {
+		earlier.push_back(Identify(session, holder));
+	}
+	replaced = Concat(earlier, replaced);
 	for (auto &name : session.Ask(QOD_NEW_NAME, Concat({StringUtil::Join(replaced, " ")}, description)).All(QOD_TEXT)) {
-		for (auto &[id, holder] : UncommittedHolders::Of(context, {description[0], description[1], name})) {
-			session.Ask(QOD_COPY, session.Ask(QOD_IDENTIFY, QOD_TABLE, QOD_ALTER, holder).All(QOD_TEXT));
+		for (auto &holder : holders.Descriptions(context, holders.Key(description, name))) {
+			holder[2] = name;
+			session.Ask(QOD_COPY, {Identify(session, holder)});
 		}
 		EntryLookupInfo lookup(CatalogType::TABLE_ENTRY, name);
 		auto original =
@@ -94,8 +125,14 @@ string Identify(const Session &session, const Words &name, const vector<string> 
 void NoteHolder(const Session &session, CatalogEntry &entry) {
 	if (entry.type == CatalogType::TABLE_ENTRY && IsDuckLake(entry.ParentCatalog())) {
 		auto &table = static_cast<DuckLakeTable &>(entry);
-		auto name = NameOf(table);
-		UncommittedHolders::Of(session.context, name)[table.table_id] = Describe(session.context, name, table);
+		auto &holders = UncommittedHolders::Of(session.context);
+		auto last = Describe(session.context, NameOf(table), table);
+		holders.by_name[holders.Key(last, table.name)][table.table_id] = last;
+		holders.by_id[{last[0], table.table_id}] = last;
+		auto names = session.Ask(QOD_IDENTIFY, QOD_TABLE, QOD_ALTER, last).All(QOD_TEXT);
+		for (idx_t i = 1; i < names.size(); i++) {
+			holders.ids_by_name[holders.Key(last, names[i])].insert(table.table_id);
+		}
 	}
 }
 

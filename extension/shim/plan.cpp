@@ -351,6 +351,7 @@ unique_ptr<Protection> RequireScan(Session &session, LogicalGet &get) {
 	if (table && !protection->IsEmpty() && IsDuckLake(table->catalog) &&
 	    static_cast<DuckLakeScan &>(*get.function.function_info).IsTimeTravel()) {
 		GuardFormerTypes(session, *table, *protection);
+		protection->snapshot = static_cast<DuckLakeScan &>(*get.function.function_info).snapshot_id;
 	}
 	return protection;
 }

@@ -73,6 +73,9 @@ public:
 		for (auto op = &top; op != &source; op = op->children[0].get()) {
 			if (op == &top || op->type == LogicalOperatorType::LOGICAL_FILTER) {
 				for (auto &expression : op->expressions) {
+					if (op != &top) {
+						NoteAllowLists(*expression);
+					}
 					NoteComparisons(*expression);
 					Fold(expression);
 					Hush(expression);
@@ -84,7 +87,9 @@ public:
 				RefuseSelfComparison(*op->children[1], is_in ? ColumnsOf(*join->expression_children[0], 0)
 				                                             : compared_with[op->children[1]->GetRootIndex()]);
 				SealExpressions(*op);
-				SealSubquery(*op->children[1]);
+				auto mark = dynamic_cast<LogicalJoin *>(op);
+				SealSubquery(*op->children[1],
+				             mark && mark->join_type == JoinType::MARK && allow_lists.count(mark->mark_index));
 			} else {
 				throw BinderException(
 				    "A policy works on one row: outside a subquery, it cannot aggregate, window or unnest");
@@ -93,8 +98,19 @@ public:
 	}
 
 	bool can_fail = false;
+	// The tables that it reads other than as an allow list.
+	vector<reference<TableCatalogEntry>> other_lookups;
 
 private:
+	// An IN or an EXISTS with only AND and OR above it shows no row of which its subquery finds nothing.
+	void NoteAllowLists(const Expression &condition) {
+		if (condition.GetExpressionClass() == ExpressionClass::BOUND_CONJUNCTION) {
+			ExpressionIterator::EnumerateChildren(condition, [&](const Expression &child) { NoteAllowLists(child); });
+		} else if (condition.GetExpressionClass() == ExpressionClass::BOUND_COLUMN_REF) {
+			allow_lists.insert(condition.Cast<BoundColumnRefExpression>().binding.table_index);
+		}
+	}
+
 	// Works out now what has no column in it: later, `current_date` and its kin would see the session again.
 	void Fold(unique_ptr<Expression> &expression) {
 		Value value;
@@ -167,20 +183,23 @@ private:
 		});
 	}
 
-	void SealSubquery(LogicalOperator &op) {
+	void SealSubquery(LogicalOperator &op, bool is_allow_list) {
 		if (op.type == LogicalOperatorType::LOGICAL_SAMPLE) { // its result must not be cached
 			Session::Of(context)->Require(QOD_OPERATOR, NameOf(op.type));
 		} else if (op.type == LogicalOperatorType::LOGICAL_GET) {
 			auto &get = op.Cast<LogicalGet>();
 			RequireScan(*Session::Of(context), get);
 			HideScanErrors(get);
+			if (get.GetTable() && !is_allow_list) {
+				other_lookups.push_back(*get.GetTable());
+			}
 			if (get.GetTable() && IsDuckLake(get.GetTable()->catalog)) {
 				ReportReadForWrite(*Session::Of(context), context, *get.GetTable());
 			}
 		}
 		SealExpressions(op);
 		for (auto &child : op.children) {
-			SealSubquery(*child);
+			SealSubquery(*child, is_allow_list);
 		}
 	}
 
@@ -189,6 +208,7 @@ private:
 	const LogicalOperator &source;
 	// By table index.
 	std::map<idx_t, Bindings> compared_with;
+	unordered_set<idx_t> allow_lists;
 };
 
 unique_ptr<ParsedExpression> Joined(ExpressionType conjunction, vector<unique_ptr<ParsedExpression>> parts) {
@@ -311,7 +331,8 @@ BoundPolicies BindPolicies(Session &session, Binder &parent, const Protection &p
 		plan->expressions.pop_back();
 		Hardener hardener(context, table, bottom);
 		hardener.Harden(*plan);
-		return {unique_ptr_cast<LogicalOperator, LogicalProjection>(std::move(plan)), hardener.can_fail};
+		return {unique_ptr_cast<LogicalOperator, LogicalProjection>(std::move(plan)), hardener.can_fail,
+		        hardener.other_lookups};
 	} catch (const std::exception &error) {
 		// The error quotes the policy, so the user gets the refusal that answers this.
 		session.Ask(QOD_BROKEN_POLICY, With(protection.table, ExplainPolicyError(ErrorData(error).Message())));

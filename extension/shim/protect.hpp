@@ -42,6 +42,8 @@ struct Protection {
 	case_insensitive_map_t<PolicyExpression> masks;
 	case_insensitive_set_t withheld;
 	vector<string> values;
+	// The one that time travel reads.
+	optional_idx snapshot;
 };
 
 // A column of a plan's output, with the name that policies know it by. A virtual one has no name to them.
@@ -60,6 +62,8 @@ struct BoundPolicies {
 	unique_ptr<LogicalProjection> projection;
 	// A subquery in it may fail on some row, which refuses the statement.
 	bool can_fail;
+	// The tables whose loss of a row could make it show more.
+	vector<reference<TableCatalogEntry>> lookups;
 };
 // Binds a protection's SQL over `source`, whose columns `describe` puts in scope. Nothing in the session bears on it.
 BoundPolicies BindPolicies(Session &session, Binder &binder, const Protection &protection, Plan source,

@@ -54,7 +54,8 @@ typedef enum {
 	 * the names of the tables that it would be a staging copy of, if a policy is near. */
 	QOD_NEW_NAME,
 	/* table, lake, uuid, then for each column its name, its field id and whether it has a default; answered with a
-	 * handle. QOD_READ is for its rows, QOD_DESCRIBE for its definition, and QOD_ALTER for a change of its names. */
+	 * handle. QOD_READ is for its rows, QOD_DESCRIBE for its definition, and QOD_ALTER for a change of its names,
+	 * for which each name that it has had follows the handle. */
 	QOD_IDENTIFY,
 	QOD_COLUMN,        /* handle, column */
 	QOD_REDEFINE,      /* handle */
@@ -69,6 +70,9 @@ typedef enum {
 	QOD_EXPLAIN,       /* handle */
 	QOD_FORMER_NAME,   /* table */
 	QOD_FORMER_FIELDS, /* table; a column that its filter reads had another type or other fields in the version that is read */
+	/* A table and the snapshot in which it is read; then the catalog and the id of one whose loss of a row could make its
+	 * policy show more. The id is empty outside a DuckLake. */
+	QOD_FORMER_LOOKUP,
 	QOD_SNAPSHOT,      /* the id of the snapshot that a scan of a DuckLake table reads */
 	QOD_QUOTING_WRITE, /* table; an error from the write could quote a masked or withheld column */
 	QOD_COPY,          /* handle; another table is to get one of its staging names */

@@ -6,6 +6,7 @@
 #include "duckdb/planner/operator/logical_insert.hpp"
 #include "duckdb/planner/operator/logical_merge_into.hpp"
 #include "duckdb/planner/operator/logical_update.hpp"
+#include "ducklake/ducklake.hpp"
 #include "protect.hpp"
 
 namespace qod {
@@ -49,8 +50,14 @@ void Cover(Session &session, Binder &binder, const Protection &protection, Plan 
 			masked.push_back(columns[i]);
 		}
 	}
-	auto [projection, can_fail] =
+	auto [projection, can_fail, lookups] =
 	    BindPolicies(session, binder, protection, std::move(source), describe, masked, filters);
+	for (idx_t i = 0; i < lookups.size() && protection.snapshot.IsValid(); i++) {
+		TableCatalogEntry &lookup = lookups[i];
+		auto id = IsDuckLake(lookup.catalog) ? to_string(static_cast<DuckLakeTable &>(lookup).table_id) : "";
+		auto version = With(protection.table, to_string(protection.snapshot.GetIndex()));
+		session.Ask(QOD_FORMER_LOOKUP, With(With(version, lookup.catalog.GetName()), id));
+	}
 	auto masks = std::move(projection->expressions);
 	auto next_mask = masks.begin();
 	auto hides_rows = filters == Filters::DROP_ROWS && !protection.filters.empty();

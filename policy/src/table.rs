@@ -18,10 +18,12 @@ pub struct Table {
     pub has_id: bool,
     /// That catalog has committed this name, and so would remember it after a rename.
     pub is_name_recorded: bool,
-    /// The other names that its id has had. A table never leaves its schema.
-    pub other_names: Vec<Name>,
     /// It had this staging name before it ever had its original's, so time travel can show what was staged.
     pub was_copy_by_this_name: bool,
+    /// The other names that its id has had. A table never leaves its schema.
+    pub other_names: Vec<Name>,
+    /// Those of them that have gone to another table since.
+    pub superseded_names: Vec<Name>,
     /// For each of its names, and its originals', whose other holders have lost some of its columns.
     pub successors: Vec<Successor>,
     pub columns: Vec<Column>,
@@ -82,7 +84,12 @@ impl Predecessors {
     pub fn add_replaced(&mut self, table: &Table) {
         self.table_names.extend(table.other_names.iter().cloned());
         self.columns = table.columns.iter().map(|column| column.name.clone()).collect();
-        self.all_columns.extend(self.columns.iter().cloned());
+        self.add_columns_of(table);
+    }
+
+    /// Adds a table that had the name before, as the open transaction has changed it.
+    pub fn add_columns_of(&mut self, table: &Table) {
+        self.all_columns.extend(table.columns.iter().map(|column| column.name.clone()));
         self.former_fields.extend(table.columns.iter().flat_map(Column::with_former_fields));
         for column in &table.columns {
             self.renamed_columns.extend(
@@ -129,6 +136,7 @@ impl Table {
             is_name_recorded: false,
             other_names: Vec::new(),
             was_copy_by_this_name: false,
+            superseded_names: Vec::new(),
             successors: Vec::new(),
             columns,
             absent_columns: Vec::new(),

@@ -61,6 +61,17 @@ def test_a_copy_stays_closed_under_its_staging_name_whatever_else_it_has_been_ca
     assert lake.sql("alice", "SELECT id FROM t") == [(1,)]
 
 
+@pytest.mark.parametrize("committed", [0, 1])
+@pytest.mark.parametrize("new", ["t", "t__tmp"])
+def test_a_rebuild_follows_a_column_that_its_transaction_has_renamed_in_the_backup(lake, committed, new):
+    lake.set_policies(columnPolicies=[deny("t", "phone")])
+    steps = ["ALTER TABLE t RENAME TO t_old", "ALTER TABLE t_old RENAME phone TO tel"]
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", *steps[:committed], "BEGIN", *steps[committed:])
+    assert "a policy names phone" in lake.outcome("etl", f"CREATE TABLE {new} AS FROM t_old")
+    lake.sql("etl", "ROLLBACK", "BEGIN", *steps[committed:-1], "ALTER TABLE t_old ADD note VARCHAR")
+    assert lake.sql("etl", f"CREATE TABLE {new} AS FROM t_old", f"SELECT count(*) FROM {new}") == [(2,)]
+
+
 def test_a_transaction_goes_on_under_a_newer_policy_if_no_table_has_changed(lake):
     lake.sql("etl", f"CREATE TABLE t AS {ROWS}")
     assert lake.sql("alice", "BEGIN", "SELECT count(*) FROM t") == [(2,)]

@@ -16,7 +16,7 @@ use super::{Answer, Asker, Authority, FoundTable, Question, Record, Report, RowI
 use crate::ffi::{Context, Instance};
 use crate::lake::conflicts::Expectations;
 use crate::lake::history::{CatalogVersion, History};
-use crate::lake::{definitions, former_code};
+use crate::lake::{definitions, former_code, lost_rows};
 
 pub struct Guard {
     instance: Instance,
@@ -233,8 +233,10 @@ impl Guard {
             Question::Identify(table, action) => {
                 let table = Arc::new(self.identify(table, action)?);
                 let tables = &mut self.state.lock().tables;
+                let names = table.names().filter(|_| action == Action::Alter).map(Name::to_string);
+                let texts = [tables.len().to_string()].into_iter().chain(names).collect();
                 tables.push(table);
-                return Ok(Answer::Texts(vec![(tables.len() - 1).to_string()]));
+                return Ok(Answer::Texts(texts));
             }
             Question::MayUse(table, used) => return self.may(Request::Table(self.table(table)?, used), asker),
             Question::NewName { table, replaced } => {
@@ -254,6 +256,12 @@ impl Guard {
                 let history = lake.map(|version| self.history(&name.catalog, version)).transpose()?;
                 let columns = history.iter().flat_map(|history| history.predecessors(&name, "").all_columns);
                 return Ok(Answer::Texts(columns.map(|column| column.to_string()).collect()));
+            }
+            Question::FormerLookup { table, snapshot, lookup } => {
+                let has_lost_rows = lost_rows::since(self.instance, &table.catalog, lookup, snapshot);
+                if has_lost_rows.map_err(|error| unknown_history(&table.catalog, &error))? {
+                    return Err(denied(Refusal::FormerLookups(table)));
+                }
             }
             Question::Snapshot(id) => {
                 let State { statement, report, .. } = &mut *self.state.lock();
@@ -392,7 +400,10 @@ impl Guard {
             None => Predecessors::default(),
         };
         for replaced in replaced {
-            predecessors.add_replaced(&*self.table(replaced)?);
+            match self.table(replaced)? {
+                holder if holder.name == table.name => predecessors.add_replaced(&holder),
+                renamed => predecessors.add_columns_of(&renamed),
+            }
         }
         Ok(Request::Succeed(Arc::new(self.identify(table, Action::Alter)?), predecessors))
     }

@@ -82,6 +82,12 @@ pub enum Question<'a> {
     },
     FormerCode(CodeName, Pattern),
     FormerColumns(FoundTable),
+    /// Whether the table with the id `lookup` still has each row that it has had since `snapshot`.
+    FormerLookup {
+        table: TableName,
+        snapshot: u64,
+        lookup: u64,
+    },
     Snapshot(u64),
     File {
         path: &'a str,

@@ -72,6 +72,8 @@ impl FoundTable {
             (std::mem::take(&mut self.uuid), self.columns.iter().map(|it| it.1).collect());
         let mut table =
             Table { is_name_recorded, other_names, was_copy_by_this_name, absent_columns, ..self.without_history() };
+        let is_superseded = |name: &&Name| history.is_last_held_by_another(&table.name.sibling((*name).clone()), &uuid);
+        table.superseded_names = table.other_names.iter().filter(is_superseded).cloned().collect();
         inherit_from_original(&mut table, &uuid, history);
         let columns: Vec<_> = table.columns.iter().map(|column| &column.name).zip(fields).collect();
         let mut names = Vec::new();

@@ -161,6 +161,10 @@ impl History {
         uuids.filter(move |uuid| *uuid != other_than).filter_map(|uuid| self.table(uuid))
     }
 
+    pub fn is_last_held_by_another(&self, name: &TableName, uuid: &str) -> bool {
+        self.holders.get(&(name.schema.clone(), name.table.clone())).is_some_and(|uuids| uuids[0] != uuid)
+    }
+
     /// The uuid of the last other table with the name, if that came to it as a staging copy of another.
     pub fn copy_that_had(&self, name: &TableName, other_than: &str) -> Option<&str> {
         let uuid = self.holders.get(&(name.schema.clone(), name.table.clone()))?.iter().find(|it| *it != other_than)?;

@@ -86,6 +86,9 @@ impl Verdict {
         if let Some(name) = self.outdated_name(table) {
             return Err(Refusal::OutdatedBackup(table.name.clone(), name.clone()));
         }
+        if let Some(name) = self.name_with_newer_lookups(table) {
+            return Err(Refusal::BackupLookups(table.name.clone(), name.clone()));
+        }
         let rows: Vec<_> = self.row_policies(table).map(|(_, policy)| policy).collect();
         let on_columns: Vec<_> = self.column_policies(table).collect();
         let parse = |sql| Template::parse(sql).map_err(|_| Refusal::BrokenPolicy(table.name.clone()));

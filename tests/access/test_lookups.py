@@ -1,0 +1,52 @@
+"""A policy looks up today's rows, which are kept in step with today's table and not with its earlier versions."""
+
+import pytest
+
+from access.lake import on
+from access.test_definitions import ROWS, snapshot
+
+OPTED_OUT = "id IN (SELECT person FROM optout)"
+UNFIT = "may have lost rows since that version"
+
+
+@pytest.mark.parametrize(
+    "removal", ["DELETE FROM optout", "UPDATE optout SET person = 3", "CREATE OR REPLACE TABLE optout (person INT)"]
+)
+def test_a_row_that_has_left_a_deny_list_does_not_show_in_time_travel(lake, removal):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE u AS FROM t", "CREATE TABLE optout AS SELECT 2 person")
+    mask = on("u", column="phone", action="mask", transformSql=f"if({OPTED_OUT}, NULL, phone)")
+    lake.set_policies(rowPolicies=[on("t", predicateSql=f"NOT {OPTED_OUT}")], columnPolicies=[mask])
+    past = f"AT (VERSION => {snapshot(lake)})"
+    reads = [f"SELECT count(phone) FROM {table} {past}" for table in "tu"]
+    lake.sql("etl", "DELETE FROM t WHERE id = 2", "DELETE FROM u WHERE id = 2", "INSERT INTO optout VALUES (4)")
+    assert [lake.sql("alice", sql) for sql in reads] == [[(1,)]] * 2
+
+    lake.sql("etl", removal)
+    for sql in reads:
+        assert UNFIT in lake.outcome("alice", sql)
+    assert lake.sql("alice", f"SELECT count(id) FROM u {past}") == [(2,)]
+    assert lake.sql("alice", f"SELECT id FROM t AT (VERSION => {snapshot(lake)})") == [(1,)]
+
+
+@pytest.mark.parametrize(
+    "allowed", ["id IN (FROM acl)", "id < 0 OR (id > 0 AND EXISTS (FROM acl WHERE acl.item = t.id))"]
+)
+def test_time_travel_goes_by_todays_allow_list(lake, allowed):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE acl AS SELECT 1 AS item")
+    lake.set_policies(rowPolicies=[on("t", predicateSql=allowed)])
+    past = f"SELECT id FROM t AT (VERSION => {snapshot(lake)})"
+    lake.sql("etl", "UPDATE acl SET item = 2")
+    assert lake.sql("alice", past) == [(2,)]
+
+
+@pytest.mark.parametrize(("table", "backup"), [("t", "t_old"), ("*", "t__dbt_backup")])
+def test_a_backup_is_not_judged_by_the_lookups_of_the_table_in_its_place(lake, table, backup):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE acl AS SELECT 1 AS item")
+    lake.set_policies(rowPolicies=[on(table, predicateSql="id IN (FROM acl)")])
+    lake.sql("etl", f"ALTER TABLE t RENAME TO {backup}")
+    assert lake.sql("alice", f"SELECT id FROM {backup}") == [(1,)]
+    lake.sql("etl", f"CREATE TABLE t AS SELECT * REPLACE (3 - id AS id) FROM {backup}", "UPDATE acl SET item = 2")
+    for sql in (f"FROM {backup}", f"DELETE FROM {backup}"):
+        assert "access denied" in lake.outcome("alice", sql)
+    assert "for the table that has taken its place" in lake.outcome("alice", f"FROM {backup}")
+    assert lake.sql("alice", "SELECT owner FROM t") == [("alice",)]
