@@ -47,8 +47,8 @@ struct UncommittedHolders : ClientContextState {
 		return {table[0], StringUtil::Lower(table[1]), StringUtil::Lower(name)};
 	}
 	// The tables that have had a name and that the open transaction has changed: as they are now, and as they last were
-	// under that name.
-	vector<Words> Descriptions(ClientContext &context, const Words &key) {
+	// under that name. `taker` is the one that is being renamed, if any.
+	vector<Words> Descriptions(ClientContext &context, const Words &key, const CatalogEntry *taker) {
 		vector<Words> all;
 		for (auto id : ids_by_name[key]) {
 			auto &last = by_id[{key[0], id}];
@@ -56,7 +56,11 @@ struct UncommittedHolders : ClientContextState {
 			auto now = Catalog::GetEntry(context, last[0], last[1], lookup, OnEntryNotFound::RETURN_NULL);
 			auto table =
 			    now && now->type == CatalogType::TABLE_ENTRY ? static_cast<DuckLakeTable *>(now.get()) : nullptr;
-			all.push_back(table && table->table_id == id ? Describe(context, NameOf(*table), *table) : last);
+			if (!table || table->table_id != id) {
+				all.push_back(last);
+			} else if (table != taker) {
+				all.push_back(Describe(context, NameOf(*table), *table));
+			}
 		}
 		for (auto holder = by_name[key].rbegin(); holder != by_name[key].rend(); holder++) {
 			all.push_back(holder->second);
@@ -75,16 +79,17 @@ struct UncommittedHolders : ClientContextState {
 };
 
 // `replaced` has the handle of the table that goes in the same step, if one does.
-void AskOfNewName(const Session &session, Words replaced, const Words &description) {
+void AskOfNewName(const Session &session, Words replaced, const Words &description,
+                  const CatalogEntry *taker = nullptr) {
 	auto &context = session.context;
 	auto &holders = UncommittedHolders::Of(context);
 	Words earlier;
-	for (auto &holder : holders.Descriptions(context, holders.Key(description, description[2]))) {
+	for (auto &holder : holders.Descriptions(context, holders.Key(description, description[2]), taker)) {
 		earlier.push_back(Identify(session, holder));
 	}
 	replaced = Concat(earlier, replaced);
 	for (auto &name : session.Ask(QOD_NEW_NAME, Concat({StringUtil::Join(replaced, " ")}, description)).All(QOD_TEXT)) {
-		for (auto &holder : holders.Descriptions(context, holders.Key(description, name))) {
+		for (auto &holder : holders.Descriptions(context, holders.Key(description, name), taker)) {
 			holder[2] = name;
 			session.Ask(QOD_COPY, {Identify(session, holder)});
 		}
@@ -137,7 +142,7 @@ void NoteHolder(const Session &session, CatalogEntry &entry) {
 }
 
 void RequireNewName(const Session &session, const Words &name, TableCatalogEntry &renamed) {
-	AskOfNewName(session, {}, Describe(session.context, name, renamed));
+	AskOfNewName(session, {}, Describe(session.context, name, renamed), &renamed);
 }
 
 void RequireNewName(const Session &session, BoundCreateTableInfo &created) {

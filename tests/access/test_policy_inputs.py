@@ -219,7 +219,7 @@ def test_a_macro_is_followed_in_each_place_that_calls_it(make_lake):
 @pytest.mark.parametrize("change", ["a lost grant", "a new policy"])
 def test_a_write_that_a_policy_has_come_to_forbid_does_not_commit(make_lake, change):
     before = {"rowPolicies": listed_in("acl")} if change == "a lost grant" else {}
-    lake = make_lake(change.split()[1], ("main", "acl", "RW"), **before)
+    lake = make_lake(change.replace(" ", ""), ("main", "acl", "RW"), **before)
     lake.sql("alice", "BEGIN", GRANT_BOB)
     lake.sql("builder", "BEGIN", "CREATE TABLE later (owner VARCHAR)")
     lake.set_policies(rowPolicies=[*listed_in("acl"), on("later", predicateSql="false")])
