@@ -1,6 +1,7 @@
 """Other users' DDL, through a real server: protection follows the data, and nobody's code runs unasked."""
 
 import contextlib
+import threading
 import re
 
 import pytest
@@ -1053,3 +1054,19 @@ def test_no_condition_finds_the_hidden_row_on_which_a_policy_fails(qod):
         outcomes = [lake.outcome("alice", f"SELECT count(*) FROM t WHERE secret = {guess}") for guess in (76, 77)]
         assert outcomes[0] == outcomes[1]
         assert "cannot be applied" in outcomes[0]
+
+
+def test_a_table_is_replaced_while_others_load_the_same_definitions(lake, threads):
+    replace, done = "CREATE OR REPLACE TABLE reloaded AS SELECT 1 AS id", threading.Event()
+    lake.sql("etl", replace)
+
+    def read():
+        while not done.wait(0.005):
+            assert lake.sql("alice", "FROM reloaded") == [(1,)]
+
+    reading = threads.submit(read)
+    try:
+        lake.sql("etl", *[replace] * 60)
+    finally:
+        done.set()
+    reading.result()

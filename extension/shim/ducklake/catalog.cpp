@@ -1,4 +1,5 @@
 // Shows Rust the SQL that DuckLake runs on its catalog, and the definitions that it loads from there.
+#include "../vtables.hpp"
 #include "duckdb/catalog/catalog_entry/macro_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/table_function_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/view_catalog_entry.hpp"
@@ -114,6 +115,25 @@ string DefinitionOf(MacroCatalogEntry &macro) {
 }
 
 } // namespace
+
+void PinDefinitionsForTransactions(ClientContext &context) {
+	static atomic<bool> is_hooked;
+	if (is_hooked) {
+		return;
+	}
+	for (auto &state : context.registered_state->States()) {
+		auto &pins = *state;
+		if (StringUtil::Contains(typeid(pins).name(), "DuckLakeSchemaPinState")) {
+			void (ClientContextState::*query_end)(ClientContext &) = &ClientContextState::QueryEnd;
+			InterceptVirtual(pins, query_end, [](auto release, ClientContextState *own, ClientContext &connection) {
+				if (!connection.transaction.HasActiveTransaction()) {
+					release(own, connection);
+				}
+			});
+			is_hooked = true;
+		}
+	}
+}
 
 void DisableInlining(ClientContext &context) {
 	ExtensionOption limit;

@@ -99,6 +99,9 @@ void CheckDefinition(Session &session, Binder &binder, LogicalOperator &statemen
 void ReportReadForWrite(Session &session, ClientContext &context, TableCatalogEntry &table);
 
 // catalog.cpp
+// DuckLake keeps the definitions that it has loaded alive until a statement ends, though its transaction goes on to use
+// them. Its cache may free them at any time. Once a connection has loaded any, this makes all keep theirs to the end.
+void PinDefinitionsForTransactions(ClientContext &context);
 // Has the connection write every row and every delete to a file, however few they are.
 void DisableInlining(ClientContext &context);
 
