@@ -81,6 +81,8 @@ struct StoredCode {
 	Names calls, dotted_calls;
 	// The catalog and schema of each view or default that may call a macro, on whose path it puts them.
 	std::set<Words> calling_views;
+	// Of the statement, and of the SQL that it gives to `query`.
+	case_insensitive_set_t misread_words;
 	// Those that work out names as they bind.
 	reference_set_t<CatalogEntry> naming_any_view, naming_any_sequence, naming_any_type, naming_anything;
 };
@@ -230,6 +232,12 @@ bool IsWrapped(SQLStatement &statement);
 void OverrideParser(DatabaseInstance &instance, parser_override_function_t parse);
 // While set, the parser wraps nothing: DuckDB parses as it binds, and then expects a bare SELECT.
 extern thread_local bool binding;
+
+// misparsed.cpp
+// Notes the words that DuckDB takes for a function's name, though they are none.
+void NoteMisreadWords(Session &session, const string &sql);
+// Has a PIVOT fail if DuckDB would take its values from a table or a view in place of a CTE.
+void RefuseLostCTEs(const string &script, const vector<unique_ptr<SQLStatement>> &statements);
 
 // resolution.cpp
 BoundStatement BindThroughGates(Session &session, Binder &parent, SQLStatement &statement);

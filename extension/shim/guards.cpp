@@ -60,6 +60,9 @@ void RequireCall(ClientContext &context, TableFunctionBindInput &input) {
 	session->Watch(*input.binder);
 	auto rule = Classify(QOD_TABLE_FUNCTION, name);
 	auto first = input.inputs.empty() ? Value() : input.inputs[0];
+	if (name == "query") {
+		NoteMisreadWords(*session, first.ToString());
+	}
 	if (rule.Has(QOD_OPENS_FILES)) {
 		auto plain = name == "read_parquet" && input.named_parameters.empty() && input.ref.column_name_alias.empty() &&
 		             input.ref.with_ordinality == OrdinalityType::WITHOUT_ORDINALITY;

@@ -16,6 +16,7 @@
 #include "duckdb/planner/expression_binder.hpp"
 #include "duckdb/planner/expression_iterator.hpp"
 #include "duckdb/planner/operator/logical_dependent_join.hpp"
+#include "duckdb/planner/operator/logical_distinct.hpp"
 #include "ducklake/ducklake.hpp"
 #include "protect.hpp"
 
@@ -87,9 +88,7 @@ public:
 				RefuseSelfComparison(*op->children[1], is_in ? ColumnsOf(*join->expression_children[0], 0)
 				                                             : compared_with[op->children[1]->GetRootIndex()]);
 				SealExpressions(*op);
-				auto mark = dynamic_cast<LogicalJoin *>(op);
-				SealSubquery(*op->children[1],
-				             mark && mark->join_type == JoinType::MARK && allow_lists.count(mark->mark_index));
+				SealSubquery(*op->children[1], IsAllowList(*op));
 			} else {
 				throw BinderException(
 				    "A policy works on one row: outside a subquery, it cannot aggregate, window or unnest");
@@ -109,6 +108,26 @@ private:
 		} else if (condition.GetExpressionClass() == ExpressionClass::BOUND_COLUMN_REF) {
 			allow_lists.insert(condition.Cast<BoundColumnRefExpression>().binding.table_index);
 		}
+	}
+
+	bool IsAllowList(LogicalOperator &op) const {
+		auto join = dynamic_cast<LogicalJoin *>(&op);
+		return join && join->join_type == JoinType::MARK && allow_lists.count(join->mark_index);
+	}
+
+	// Whether fewer rows from that child can only give fewer rows.
+	bool IsMonotonic(LogicalOperator &op, idx_t child) const {
+		if (auto join = dynamic_cast<LogicalJoin *>(&op)) {
+			auto type = join->join_type;
+			return (type == JoinType::INNER && op.type != LogicalOperatorType::LOGICAL_ASOF_JOIN) ||
+			       type == JoinType::SEMI || IsAllowList(op) ||
+			       (child == 0 && type != JoinType::RIGHT && type != JoinType::OUTER);
+		}
+		return op.type == LogicalOperatorType::LOGICAL_PROJECTION || op.type == LogicalOperatorType::LOGICAL_FILTER ||
+		       op.type == LogicalOperatorType::LOGICAL_CROSS_PRODUCT || op.type == LogicalOperatorType::LOGICAL_UNION ||
+		       op.type == LogicalOperatorType::LOGICAL_UNNEST ||
+		       (op.type == LogicalOperatorType::LOGICAL_DISTINCT &&
+		        op.Cast<LogicalDistinct>().distinct_type == DistinctType::DISTINCT);
 	}
 
 	// Works out now what has no column in it: later, `current_date` and its kin would see the session again.
@@ -197,9 +216,12 @@ private:
 				ReportReadForWrite(*Session::Of(context), context, *get.GetTable());
 			}
 		}
+		for (idx_t i = 0; i < op.expressions.size() && op.type == LogicalOperatorType::LOGICAL_FILTER; i++) {
+			NoteAllowLists(*op.expressions[i]);
+		}
 		SealExpressions(op);
-		for (auto &child : op.children) {
-			SealSubquery(*child, is_allow_list);
+		for (idx_t i = 0; i < op.children.size(); i++) {
+			SealSubquery(*op.children[i], is_allow_list && IsMonotonic(op, i));
 		}
 	}
 

@@ -55,7 +55,7 @@ typedef enum {
 	QOD_NEW_NAME,
 	/* table, lake, uuid, then for each column its name, its field id and whether it has a default; answered with a
 	 * handle. QOD_READ is for its rows, QOD_DESCRIBE for its definition, and QOD_ALTER for a change of its names,
-	 * for which each name that it has had follows the handle. */
+	 * for which each name that it has had, or has been a copy of, follows the handle. */
 	QOD_IDENTIFY,
 	QOD_COLUMN,        /* handle, column */
 	QOD_REDEFINE,      /* handle */

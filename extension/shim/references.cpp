@@ -156,6 +156,10 @@ void ReferenceList::Add(QueryNode &query) {
 
 void ReferenceList::Add(TableRef &from) {
 	aliases.insert(AliasOf(from));
+	if (on_source && (from.type == TableReferenceType::TABLE_FUNCTION ||
+	                  (from.type == TableReferenceType::BASE_TABLE && from.Cast<BaseTableRef>().schema_name.empty()))) {
+		on_source(from, ctes);
+	}
 	if (from.type == TableReferenceType::BASE_TABLE) {
 		auto &table = from.Cast<BaseTableRef>();
 		if (!table.schema_name.empty() || !ctes.count(table.table_name)) {

@@ -39,6 +39,8 @@ public:
 	void Add(CatalogEntry &entry);
 	void Add(const vector<unique_ptr<MacroFunction>> &overloads);
 
+	// Is shown each table with no schema and each table function, with the CTEs that it sees.
+	std::function<void(TableRef &, const case_insensitive_set_t &)> on_source;
 	// Without those that mean a CTE.
 	vector<Reference> all;
 	vector<Words> window_calls;

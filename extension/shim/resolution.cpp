@@ -85,6 +85,7 @@ BoundStatement BindWrapped(ClientContext &context, Binder &binder, OperatorExten
 	Scoped<DeferredPlan *> deferring(deferred, &body);
 	auto bound = session ? BindThroughGates(*session, binder, *statement)
 	                     : BindOrAwaitParameters(binder, *statement, [&] { return binder.Bind(*statement); });
+	PinDefinitionsForTransactions(context);
 	body.Restore(*bound.plan);
 	if (outer && &outer->context == &context) {
 		outer->Take(binder, bound.plan);
@@ -142,6 +143,7 @@ BoundStatement BindThroughGates(Session &session, Binder &parent, SQLStatement &
 	}
 	Scoped<idx_t> depth(session.depth, session.depth + 1);
 	Scoped<string> text(session.text, statement.query);
+	NoteMisreadWords(session, statement.query);
 	auto subject = &statement;
 	while (subject->type == StatementType::EXPLAIN_STATEMENT) {
 		session.Require(QOD_STATEMENT, NameOf(subject->type));

@@ -106,29 +106,6 @@ void RefuseAmbiguousCall(Session &session, CatalogEntry &found) {
 	}
 }
 
-// DuckDB calls a function `x` for `OPERATOR(x.+)`. And in a window call it takes the `x` of `x.f()` for a schema,
-// without its usual check that no catalog has that name.
-void RefuseMisreadCall(Session &session, CatalogEntry &macro) {
-	string sql;
-	for (auto next : session.text) {
-		auto is_blank = StringUtil::CharacterIsSpace(next);
-		while ((next == '.' || next == '(') && !sql.empty() && StringUtil::CharacterIsSpace(sql.back())) {
-			sql.pop_back();
-		}
-		if (!is_blank || sql.empty() || (sql.back() != '.' && sql.back() != '(')) {
-			sql += next;
-		}
-	}
-	auto name = NameOf(macro);
-	if (Spells(sql, "operator(" + name[2] + ".")) {
-		throw BinderException("DuckDB cannot call an operator with a schema: leave out \"%s.\"", name[2]);
-	}
-	if (DatabaseManager::Get(session.context).GetDatabase(name[1]) &&
-	    Spells(sql, name[1] + "." + name[2], Qualifier::NONE)) {
-		session.Ask(QOD_AMBIGUOUS_SCHEMA, {name[1]});
-	}
-}
-
 bool IsOnSessionPath(ClientContext &context, const string &catalog) {
 	auto &path = ClientData::Get(context).catalog_search_path->GetSetPaths();
 	return catalog == DatabaseManager::GetDefaultDatabase(context) ||
@@ -166,6 +143,18 @@ string SqlOf(CatalogEntry &code) {
 		sql += expression->ToString() + " ";
 	}
 	return sql;
+}
+
+// In a window call DuckDB takes the `x` of `x.f()` for a schema, without its usual check that no catalog has that name.
+void RefuseSchemaWithCatalogsName(Session &session, CatalogEntry &macro) {
+	auto &seen = session.stored_code;
+	auto name = NameOf(macro);
+	auto has_whole_name = [&](CatalogEntry &code) { return Spells(SqlOf(code), StringUtil::Join(name, ".")); };
+	if (Catalog::GetCatalogEntry(session.context, name[1]) && !session.NamesInFull(macro) &&
+	    seen.bare_names[Key(macro.type, macro.name)].empty() &&
+	    std::none_of(seen.all.begin(), seen.all.end(), has_whole_name)) {
+		session.Ask(QOD_AMBIGUOUS_SCHEMA, {name[1]});
+	}
 }
 
 // Whether code has the table's name with a part left out, other than as an alias.
@@ -398,8 +387,12 @@ void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &sea
 	if (found.type == CatalogType::MACRO_ENTRY && !is_bare) {
 		RefuseAmbiguousCall(session, found);
 	}
-	if (found.type == CatalogType::MACRO_ENTRY && !session.stored_code.all.count(found)) {
-		RefuseMisreadCall(session, found);
+	if (found.type == CatalogType::MACRO_ENTRY && is_known && !StringUtil::CIEquals(search.name, found.name)) {
+		RefuseSchemaWithCatalogsName(session, found);
+	}
+	if (found.type == CatalogType::MACRO_ENTRY && session.stored_code.misread_words.count(found.name)) {
+		throw BinderException("DuckDB would call a macro %s here: write CAST for TREAT, and an operator with no schema",
+		                      found.name);
 	}
 	NoteNames(session, found);
 }

@@ -60,6 +60,7 @@ ParserOverrideResult ParseAndWrap(ParserExtensionInfo *, const string &sql, Pars
 	} catch (const ParserException &) {
 		return ParserOverrideResult(); // DuckDB's own parse reports it
 	}
+	RefuseLostCTEs(sql, parser.statements);
 	// DuckDB would not see that a wrapped PIVOT ends in a query, and would put a COMMIT after it.
 	vector<unique_ptr<SQLStatement>> statements;
 	for (auto &statement : parser.statements) {
@@ -105,6 +106,7 @@ vector<ParsedStatement> Parse(ClientContext &context, const string &sql) {
 		context.ProcessError(error, sql);
 		error.Throw();
 	}
+	RefuseLostCTEs(sql, parser.statements);
 	// An empty SELECT before each statement comes through the expansion as it is, and marks where its steps begin.
 	vector<unique_ptr<SQLStatement>> steps;
 	for (auto &statement : parser.statements) {

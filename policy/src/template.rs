@@ -5,6 +5,10 @@ use std::collections::HashSet;
 use crate::surface::{self, Kind};
 use crate::{Identity, Name};
 
+/// No macro can be called by one of these without quotes.
+const KEYWORDS_BEFORE_PARENTHESES: &str =
+    "and any cast case coalesce else extract if ifnull in not or then try try_cast when";
+
 /// The parameters are called `$qod_0`, `$qod_1` and so on.
 const PARAMETER: &str = "qod_";
 
@@ -114,7 +118,7 @@ impl<'a> Template<'a> {
     /// False only if it has no subquery and calls nothing but built-in functions.
     pub fn may_read_stored_objects(&self) -> bool {
         let is_built_in = |word: &str| {
-            word.eq_ignore_ascii_case("in")
+            KEYWORDS_BEFORE_PARENTHESES.split(' ').any(|keyword| word.eq_ignore_ascii_case(keyword))
                 || [Kind::Scalar, Kind::Macro].iter().any(|kind| surface::classify(*kind, word).is_some())
         };
         let tokens: Vec<_> = self.0.iter().filter(|token| !matches!(token, Token::Blank(_))).collect();
@@ -316,6 +320,7 @@ mod tests {
         let may_read = |sql| Template::parse(sql).unwrap().may_read_stored_objects();
         assert!(["a IN (FROM t)", "allowed (a)", "\"b\"(a)", "a.allowed()"].into_iter().all(may_read));
         assert!(!["lower(a) IN (${roles})", "a = 'from f(x)'"].into_iter().any(may_read));
+        assert!(!may_read("a AND (b OR NOT (coalesce(c, 0) = CAST(d AS INT)))"));
     }
 
     #[test]

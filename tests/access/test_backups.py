@@ -72,6 +72,14 @@ def test_a_rebuild_follows_a_column_that_its_transaction_has_renamed_in_the_back
     assert lake.sql("etl", f"CREATE TABLE {new} AS FROM t_old", f"SELECT count(*) FROM {new}") == [(2,)]
 
 
+@pytest.mark.parametrize("first", ["SELECT 1", "BEGIN"])
+def test_a_rebuild_follows_a_column_that_was_renamed_in_a_staging_copy(lake, first):
+    lake.set_policies(columnPolicies=[deny("t", "phone")])
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE t__tmp AS FROM t", first)
+    alter(lake, "t__tmp RENAME phone TO tel")
+    assert "a policy names phone" in lake.outcome("etl", "CREATE OR REPLACE TABLE t AS FROM t__tmp")
+
+
 def test_a_transaction_goes_on_under_a_newer_policy_if_no_table_has_changed(lake):
     lake.sql("etl", f"CREATE TABLE t AS {ROWS}")
     assert lake.sql("alice", "BEGIN", "SELECT count(*) FROM t") == [(2,)]

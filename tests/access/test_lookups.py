@@ -29,7 +29,49 @@ def test_a_row_that_has_left_a_deny_list_does_not_show_in_time_travel(lake, remo
 
 
 @pytest.mark.parametrize(
-    "allowed", ["id IN (FROM acl)", "id < 0 OR (id > 0 AND EXISTS (FROM acl WHERE acl.item = t.id))"]
+    "predicate",
+    [
+        f"EXISTS (FROM range(1) WHERE NOT t.{OPTED_OUT})",
+        "id IN (FROM range(9) EXCEPT FROM optout)",
+        "id IN (SELECT i FROM range(9) r(i) LEFT JOIN optout ON i = person WHERE person IS NULL)",
+        "id IN (SELECT max(person) - 1 FROM optout)",
+    ],
+)
+def test_a_deny_list_within_an_allow_list_is_one_too(lake, predicate):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE optout AS SELECT 2 person")
+    lake.set_policies(rowPolicies=[on("t", predicateSql=predicate)])
+    past = f"SELECT id FROM t AT (VERSION => {snapshot(lake)})"
+    assert lake.sql("alice", past) == [(1,)]
+    lake.sql("etl", "DELETE FROM optout")
+    assert UNFIT in lake.outcome("alice", past)
+
+
+@pytest.mark.parametrize(
+    "replacement",
+    [
+        "CREATE OR REPLACE VIEW ref.optout AS FROM none",
+        "DROP VIEW ref.optout; CREATE TABLE ref.optout AS FROM none",
+        "CREATE OR REPLACE MACRO is_out(x) AS x IN (FROM sales.main.none)",
+    ],
+)
+def test_a_deny_list_is_replaced_along_with_the_view_or_macro_that_reads_it(lake, replacement):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE listed AS SELECT 2 person", "CREATE TABLE none (p INT)")
+    lake.sql("etl", "CREATE SCHEMA ref", "CREATE VIEW ref.optout AS FROM sales.main.listed")
+    lake.sql("etl", "CREATE MACRO is_out(x) AS x IN (FROM sales.ref.optout)")
+    lake.set_policies(rowPolicies=[on("t", predicateSql="NOT is_out(id)")])
+    past = f"SELECT id FROM t AT (VERSION => {snapshot(lake)})"
+    assert lake.sql("alice", past) == [(1,)]
+    lake.sql("etl", replacement)
+    assert UNFIT in lake.outcome("alice", past)
+
+
+@pytest.mark.parametrize(
+    "allowed",
+    [
+        "id IN (FROM acl)",
+        "id < 0 OR (id > 0 AND EXISTS (FROM acl WHERE acl.item = t.id))",
+        "id IN (SELECT DISTINCT a.item FROM acl a JOIN acl b USING (item) WHERE a.item IN (FROM acl))",
+    ],
 )
 def test_time_travel_goes_by_todays_allow_list(lake, allowed):
     lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE acl AS SELECT 1 AS item")

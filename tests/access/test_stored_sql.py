@@ -681,13 +681,6 @@ def test_a_search_that_has_failed_does_not_vouch_for_the_next_call(lake):
         assert "could also mean another macro" in lake.outcome(username, "FROM tidied.v")
 
 
-def test_no_macro_takes_an_operator_by_the_name_of_its_schema(lake):
-    lake.sql("builder", "CREATE MACRO main.toolbox(a, b) AS 'planted'")
-    for operator in ("OPERATOR(toolbox.+)", 'operator ( "Toolbox" . + )'):
-        assert "cannot call an operator with a schema" in lake.outcome("admin", f"SELECT 1 {operator} 2")
-    assert lake.sql("admin", "SELECT toolbox(1, 2)") == [("planted",)]
-
-
 def test_a_write_to_a_missing_table_gets_duckdbs_own_error(lake):
     merge = "MERGE INTO absent USING (SELECT 1 AS a) USING (a) WHEN NOT MATCHED THEN INSERT VALUES (DEFAULT)"
     writes = ("INSERT INTO absent VALUES (1)", "UPDATE absent SET a = 1", "DELETE FROM absent", merge)

@@ -233,7 +233,8 @@ impl Guard {
             Question::Identify(table, action) => {
                 let table = Arc::new(self.identify(table, action)?);
                 let tables = &mut self.state.lock().tables;
-                let names = table.names().filter(|_| action == Action::Alter).map(Name::to_string);
+                let names = table.names().filter(|_| action == Action::Alter).flat_map(with_originals);
+                let names = names.map(|name| name.to_string());
                 let texts = [tables.len().to_string()].into_iter().chain(names).collect();
                 tables.push(table);
                 return Ok(Answer::Texts(texts));
@@ -258,7 +259,8 @@ impl Guard {
                 return Ok(Answer::Texts(columns.map(|column| column.to_string()).collect()));
             }
             Question::FormerLookup { table, snapshot, lookup } => {
-                let has_lost_rows = lost_rows::since(self.instance, &table.catalog, lookup, snapshot);
+                let path = self.state.lock().report.expectations.policy_names.clone();
+                let has_lost_rows = lost_rows::since(self.instance, &table.catalog, lookup, &path, snapshot);
                 if has_lost_rows.map_err(|error| unknown_history(&table.catalog, &error))? {
                     return Err(denied(Refusal::FormerLookups(table)));
                 }

@@ -11,7 +11,9 @@ use std::time::{Duration, Instant};
 
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
-use qod_policy::{Name, Predecessors, TableName, closure, copied_column, metadata_catalog, original_of, renames};
+use qod_policy::{
+    Name, Predecessors, STAGING_SUFFIXES, TableName, closure, copied_column, metadata_catalog, original_of, renames,
+};
 
 use super::fields::{FieldVersion, Fields};
 use crate::ffi::Instance;
@@ -179,11 +181,14 @@ impl History {
         let holders = || self.holders(name, taker);
         let earlier = holders().flat_map(|table| table.names.iter().skip_while(|had| **had != name.table).skip(1));
         let fields = || holders().flat_map(|table| table.columns.values());
+        // The new table may be filled from a staging copy.
+        let copies = STAGING_SUFFIXES.map(|suffix| name.sibling(format!("{}{suffix}", name.table).into()));
+        let staged = copies.iter().filter_map(|it| self.holders(it, taker).next()).flat_map(|it| it.columns.values());
         let inherited = holders().take(1).flat_map(TableHistory::inherited_by_last_columns);
         let last_columns = |table: &TableHistory| Vec::from_iter(table.fields.last_columns().into_values().cloned());
         Predecessors {
             table_names: distinct(earlier.cloned()),
-            renamed_columns: distinct(fields().flat_map(|names| renames(names)).chain(inherited)),
+            renamed_columns: distinct(fields().chain(staged).flat_map(|names| renames(names)).chain(inherited)),
             columns: holders().next().map(last_columns).unwrap_or_default(),
             column_sets: distinct(holders().map(last_columns)),
             all_columns: distinct(fields().flatten().cloned()),

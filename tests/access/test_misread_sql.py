@@ -1,0 +1,68 @@
+"""SQL that DuckDB takes for a use of something that it does not name."""
+
+import contextlib
+
+import duckdb
+import pytest
+
+from harness.embedded import embedded, govern, login
+
+
+def test_no_macro_takes_the_schema_of_an_operator_or_the_type_in_treat(lake):
+    lake.sql("builder", "CREATE MACRO text(a) AS 'planted', (a, b) AS 'planted'")
+    for call in ("1 OPERATOR(text.+) 2", '1 operator (/* */ "Text" . + ) 2', "TREAT((1) AS TEXT)"):
+        for sql in (f"SELECT {call}", f"FROM query('SELECT {call[:4]}' || '{call[4:]}')"):
+            assert "DuckDB would call a macro text here" in lake.outcome("admin", sql), sql
+    assert lake.sql("admin", "SELECT text(1) AS treat, 'operator(text.+)'") == [("planted", "operator(text.+)")]
+
+
+def test_no_schema_with_a_catalogs_name_takes_a_window_call(lake):
+    for schema in ("sales", "temp"):
+        lake.sql("builder", f"CREATE SCHEMA sales.{schema}", f"CREATE MACRO sales.{schema}.total(x) AS max('planted')")
+    calls = ["sales.total(1)", 'SALES./**/"total"(1)', "temp.total(1)"]
+    for sql in (*(f"SELECT {call} OVER ()" for call in calls), "FROM query('SELECT sales.' || 'total(1) OVER ()')"):
+        assert "the name of a catalog and of a schema" in lake.outcome("admin", sql), sql
+    lake.sql("etl", "CREATE VIEW named AS SELECT sales.sales.total(1)")
+    for sql in ("SELECT sales.sales.total(1) OVER ()", "FROM named", "USE sales.sales; SELECT total(1) OVER ()"):
+        assert lake.sql("admin", sql) == [("planted",)]
+
+
+def test_a_pivot_takes_no_values_from_a_view_in_place_of_a_cte(lake):
+    lake.sql("builder", "CREATE VIEW base AS SELECT 'planted' AS k")
+    own = "WITH base AS (SELECT 'own' AS k)"
+    for sql in (
+        f"{own} PIVOT base ON k IN (SELECT k FROM base)",
+        f"{own} PIVOT base ON k IN (FROM query_table('base'))",
+        f"SELECT\u00a01; {own}, wide AS MATERIALIZED (WITH b AS (FROM base) PIVOT b ON k) FROM wide",
+        "CREATE TABLE made AS WITH a AS (SELECT 1), base (k) AS (FROM base LIMIT 0) PIVOT base ON k IN (FROM base)",
+    ):
+        assert "cannot see the CTE base" in lake.outcome("etl", sql), sql
+    for sql in (
+        f"{own} PIVOT base ON k",
+        f"{own}, wide AS (PIVOT base ON k) FROM wide",
+        f"{own} PIVOT base ON k IN ({own} FROM base)",
+        "WITH base AS (FROM base) PIVOT base ON k",
+        f"{own} FROM base; PIVOT base ON k IN (FROM base)",
+        f"SELECT p.* FROM ({own} FROM base), (PIVOT base ON k IN (FROM base)) p",
+    ):
+        assert lake.sql("etl", sql) == [(1,)], sql
+
+
+def test_a_lake_stores_no_window_call_under_another_name(tmp_path):
+    with contextlib.closing(embedded()) as database:
+        for name in ("db", "lib"):
+            database.execute(f"LOAD ducklake; ATTACH 'ducklake:{tmp_path}/{name}.db' AS {name}")
+        database.execute('USE db; CREATE SCHEMA "x-tools"')
+        lost, kept = ["lib.main.top", '"x-tools".top', '"x-sum"'], ["db.main.top", "größte"]
+        for macro in lost + kept:
+            database.execute(f"CREATE MACRO {macro}(x) AS max(x)")
+        grants = [{"catalog": name, "schema": "*", "table": "*", "verb": "ALL"} for name in ("db", "lib")]
+        govern(database, tmp_path, {"etl": {"permissions": grants}})
+        etl = login(database, "etl", "db")
+        for macro in lost:
+            for form in ("VIEW v AS SELECT {} FROM range(1) t(x)", "MACRO m(x) AS {}"):
+                with pytest.raises(duckdb.Error, match="cannot store a window call"):
+                    etl.execute("CREATE " + form.format(f"{macro}(x) OVER ()"))
+        for macro in kept:
+            etl.execute(f"CREATE OR REPLACE VIEW v AS SELECT {macro}(5) OVER ()")
+            assert etl.execute("FROM v").fetchall() == [(5,)]
