@@ -97,8 +97,7 @@ public:
 	}
 
 	bool can_fail = false;
-	// The tables that it reads other than as an allow list.
-	vector<reference<TableCatalogEntry>> other_lookups;
+	std::optional<Words> deny_lists;
 
 private:
 	// An IN or an EXISTS with only AND and OR above it shows no row of which its subquery finds nothing.
@@ -203,17 +202,20 @@ private:
 	}
 
 	void SealSubquery(LogicalOperator &op, bool is_allow_list) {
+		if (!is_allow_list && !deny_lists) {
+			deny_lists.emplace();
+		}
 		if (op.type == LogicalOperatorType::LOGICAL_SAMPLE) { // its result must not be cached
 			Session::Of(context)->Require(QOD_OPERATOR, NameOf(op.type));
 		} else if (op.type == LogicalOperatorType::LOGICAL_GET) {
 			auto &get = op.Cast<LogicalGet>();
 			RequireScan(*Session::Of(context), get);
 			HideScanErrors(get);
-			if (get.GetTable() && !is_allow_list) {
-				other_lookups.push_back(*get.GetTable());
-			}
 			if (get.GetTable() && IsDuckLake(get.GetTable()->catalog)) {
 				ReportReadForWrite(*Session::Of(context), context, *get.GetTable());
+				if (!is_allow_list) {
+					deny_lists->push_back(to_string(static_cast<DuckLakeTable &>(*get.GetTable()).table_id));
+				}
 			}
 		}
 		for (idx_t i = 0; i < op.expressions.size() && op.type == LogicalOperatorType::LOGICAL_FILTER; i++) {
@@ -354,7 +356,7 @@ BoundPolicies BindPolicies(Session &session, Binder &parent, const Protection &p
 		Hardener hardener(context, table, bottom);
 		hardener.Harden(*plan);
 		return {unique_ptr_cast<LogicalOperator, LogicalProjection>(std::move(plan)), hardener.can_fail,
-		        hardener.other_lookups};
+		        hardener.deny_lists};
 	} catch (const std::exception &error) {
 		// The error quotes the policy, so the user gets the refusal that answers this.
 		session.Ask(QOD_BROKEN_POLICY, With(protection.table, ExplainPolicyError(ErrorData(error).Message())));

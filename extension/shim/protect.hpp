@@ -10,6 +10,8 @@
 #include "duckdb/planner/operator/logical_projection.hpp"
 #include "gates.hpp"
 
+#include <optional>
+
 namespace qod {
 
 using Plan = unique_ptr<LogicalOperator>;
@@ -62,8 +64,8 @@ struct BoundPolicies {
 	unique_ptr<LogicalProjection> projection;
 	// A subquery in it may fail on some row, which refuses the statement.
 	bool can_fail;
-	// The tables whose loss of a row could make it show more.
-	vector<reference<TableCatalogEntry>> lookups;
+	// If it has a lookup other than an allow list, the ids of the DuckLake tables in those.
+	std::optional<Words> deny_lists;
 };
 // Binds a protection's SQL over `source`, whose columns `describe` puts in scope. Nothing in the session bears on it.
 BoundPolicies BindPolicies(Session &session, Binder &binder, const Protection &protection, Plan source,

@@ -70,9 +70,9 @@ typedef enum {
 	QOD_EXPLAIN,       /* handle */
 	QOD_FORMER_NAME,   /* table */
 	QOD_FORMER_FIELDS, /* table; a column that its filter reads had another type or other fields in the version that is read */
-	/* A table and the snapshot in which it is read; then the catalog and the id of one whose loss of a row could make its
-	 * policy show more. The id is empty outside a DuckLake. */
-	QOD_FORMER_LOOKUP,
+	/* A table whose policy has a lookup other than an allow list, the snapshot in which it is read, and the id of each
+	 * DuckLake table in such a lookup. */
+	QOD_FORMER_LOOKUPS,
 	QOD_SNAPSHOT,      /* the id of the snapshot that a scan of a DuckLake table reads */
 	QOD_QUOTING_WRITE, /* table; an error from the write could quote a masked or withheld column */
 	QOD_COPY,          /* handle; another table is to get one of its staging names */

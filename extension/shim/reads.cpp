@@ -6,7 +6,6 @@
 #include "duckdb/planner/operator/logical_insert.hpp"
 #include "duckdb/planner/operator/logical_merge_into.hpp"
 #include "duckdb/planner/operator/logical_update.hpp"
-#include "ducklake/ducklake.hpp"
 #include "protect.hpp"
 
 namespace qod {
@@ -50,13 +49,12 @@ void Cover(Session &session, Binder &binder, const Protection &protection, Plan 
 			masked.push_back(columns[i]);
 		}
 	}
-	auto [projection, can_fail, lookups] =
+	auto [projection, can_fail, deny_lists] =
 	    BindPolicies(session, binder, protection, std::move(source), describe, masked, filters);
-	for (idx_t i = 0; i < lookups.size() && protection.snapshot.IsValid(); i++) {
-		TableCatalogEntry &lookup = lookups[i];
-		auto id = IsDuckLake(lookup.catalog) ? to_string(static_cast<DuckLakeTable &>(lookup).table_id) : "";
-		auto version = With(protection.table, to_string(protection.snapshot.GetIndex()));
-		session.Ask(QOD_FORMER_LOOKUP, With(With(version, lookup.catalog.GetName()), id));
+	if (deny_lists && protection.snapshot.IsValid()) {
+		auto words = With(protection.table, to_string(protection.snapshot.GetIndex()));
+		words.insert(words.end(), deny_lists->begin(), deny_lists->end());
+		session.Ask(QOD_FORMER_LOOKUPS, words);
 	}
 	auto masks = std::move(projection->expressions);
 	auto next_mask = masks.begin();

@@ -6,11 +6,19 @@ from access.lake import on
 from access.test_definitions import ROWS, snapshot
 
 OPTED_OUT = "id IN (SELECT person FROM optout)"
-UNFIT = "may have lost rows since that version"
+UNFIT = "may have changed since that version"
 
 
 @pytest.mark.parametrize(
-    "removal", ["DELETE FROM optout", "UPDATE optout SET person = 3", "CREATE OR REPLACE TABLE optout (person INT)"]
+    "removal",
+    [
+        "DELETE FROM optout",
+        "INSERT INTO optout VALUES (4)",
+        "ALTER TABLE optout ADD other INT",
+        "DROP TABLE optout; CREATE VIEW optout AS SELECT 9 AS person",
+        "UPDATE optout SET person = 3",
+        "CREATE OR REPLACE TABLE optout (person INT)",
+    ],
 )
 def test_a_row_that_has_left_a_deny_list_does_not_show_in_time_travel(lake, removal):
     lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE u AS FROM t", "CREATE TABLE optout AS SELECT 2 person")
@@ -18,7 +26,7 @@ def test_a_row_that_has_left_a_deny_list_does_not_show_in_time_travel(lake, remo
     lake.set_policies(rowPolicies=[on("t", predicateSql=f"NOT {OPTED_OUT}")], columnPolicies=[mask])
     past = f"AT (VERSION => {snapshot(lake)})"
     reads = [f"SELECT count(phone) FROM {table} {past}" for table in "tu"]
-    lake.sql("etl", "DELETE FROM t WHERE id = 2", "DELETE FROM u WHERE id = 2", "INSERT INTO optout VALUES (4)")
+    lake.sql("etl", "DELETE FROM t WHERE id = 2", "DELETE FROM u WHERE id = 2")
     assert [lake.sql("alice", sql) for sql in reads] == [[(1,)]] * 2
 
     lake.sql("etl", removal)
@@ -90,5 +98,7 @@ def test_a_backup_is_not_judged_by_the_lookups_of_the_table_in_its_place(lake, t
     lake.sql("etl", f"CREATE TABLE t AS SELECT * REPLACE (3 - id AS id) FROM {backup}", "UPDATE acl SET item = 2")
     for sql in (f"FROM {backup}", f"DELETE FROM {backup}"):
         assert "access denied" in lake.outcome("alice", sql)
-    assert "for the table that has taken its place" in lake.outcome("alice", f"FROM {backup}")
+    assert "is a backup or a copy of t" in lake.outcome("alice", f"FROM {backup}")
     assert lake.sql("alice", "SELECT owner FROM t") == [("alice",)]
+    lake.sql("etl", "CREATE TABLE t__tmp AS FROM t")
+    assert "copy of t" in lake.outcome("alice", "FROM t__tmp")

@@ -101,12 +101,10 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
         (QOD_EXPLAIN, [_]) => Question::MayUse(handle()?, TableUse::Explain),
         (QOD_FORMER_NAME, [_, _, _]) => Question::May(Request::FormerName(table()?)),
         (QOD_FORMER_FIELDS, [_, _, _]) => Question::Refuse(Refusal::FormerFields(table()?)),
-        (QOD_FORMER_LOOKUP, [own, _, _, snapshot, catalog, id]) => match id.parse() {
-            Ok(lookup) if own == catalog => {
-                Question::FormerLookup { table: table()?, snapshot: snapshot.parse().ok()?, lookup }
-            }
-            _ => Question::Refuse(Refusal::FormerLookups(table()?)),
-        },
+        (QOD_FORMER_LOOKUPS, [_, _, _, snapshot, ids @ ..]) => {
+            let ids = ids.iter().map(|id| id.parse().ok()).collect::<Option<_>>()?;
+            Question::FormerLookups { table: table()?, snapshot: snapshot.parse().ok()?, ids }
+        }
         (QOD_SNAPSHOT, [id]) => Question::Snapshot(id.parse().ok()?),
         (QOD_FILE, [path, matches @ ..]) => {
             let used = match asked.use_ {

@@ -16,7 +16,7 @@ use super::{Answer, Asker, Authority, FoundTable, Question, Record, Report, RowI
 use crate::ffi::{Context, Instance};
 use crate::lake::conflicts::Expectations;
 use crate::lake::history::{CatalogVersion, History};
-use crate::lake::{definitions, former_code, lost_rows};
+use crate::lake::{definitions, former_code, lookups};
 
 pub struct Guard {
     instance: Instance,
@@ -258,10 +258,10 @@ impl Guard {
                 let columns = history.iter().flat_map(|history| history.predecessors(&name, "").all_columns);
                 return Ok(Answer::Texts(columns.map(|column| column.to_string()).collect()));
             }
-            Question::FormerLookup { table, snapshot, lookup } => {
+            Question::FormerLookups { table, snapshot, ids } => {
                 let path = self.state.lock().report.expectations.policy_names.clone();
-                let has_lost_rows = lost_rows::since(self.instance, &table.catalog, lookup, &path, snapshot);
-                if has_lost_rows.map_err(|error| unknown_history(&table.catalog, &error))? {
+                let have_changed = lookups::have_changed(self.instance, &table.catalog, &ids, &path, snapshot);
+                if have_changed.map_err(|error| unknown_history(&table.catalog, &error))? {
                     return Err(denied(Refusal::FormerLookups(table)));
                 }
             }

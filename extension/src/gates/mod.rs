@@ -82,11 +82,11 @@ pub enum Question<'a> {
     },
     FormerCode(CodeName, Pattern),
     FormerColumns(FoundTable),
-    /// Whether the table with the id `lookup` still has each row that it has had since `snapshot`.
-    FormerLookup {
+    /// Whether the policies on `table`, whose deny lists have these ids, would have found the same in `snapshot`.
+    FormerLookups {
         table: TableName,
         snapshot: u64,
-        lookup: u64,
+        ids: Vec<u64>,
     },
     Snapshot(u64),
     File {

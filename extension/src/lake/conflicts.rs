@@ -8,7 +8,7 @@ const ROWS_ADDED: &str = "qod_rows_added";
 const POLICY_INPUT_CHANGED: &str = "qod_policy_input_changed";
 /// What DuckLake calls the changes to a table, in `ducklake_snapshot_changes`.
 const INSERTS: &str = "inserted_into_table|inlined_insert";
-const CHANGES: &str =
+pub(super) const CHANGES: &str =
     "inserted_into_table|inlined_insert|deleted_from_table|inlined_delete|altered_table|dropped_table";
 const HISTORY_EXPIRED: &str = "qod_history_expired";
 const RENAMED: &str = "qod_renamed";

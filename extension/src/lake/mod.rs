@@ -6,7 +6,7 @@ pub mod definitions;
 mod fields;
 pub mod former_code;
 pub mod history;
-pub mod lost_rows;
+pub mod lookups;
 pub mod queries;
 pub mod restore;
 mod succession;

@@ -24,12 +24,12 @@ impl Verdict {
         table.successors.iter().find(is_outdated).map(|successor| &successor.name)
     }
 
-    /// A name by which a policy of the user's reaches a backup, and looks its rows up in tables that are kept in step with
-    /// the table that has taken its place.
-    pub(super) fn name_with_newer_lookups<'a>(&self, table: &'a Table) -> Option<&'a Name> {
-        let looks_up = |name: &&Name| {
+    /// A name by which a policy of the user's reaches a backup or a copy, and looks its rows up in tables that are kept in
+    /// step with the table of that name.
+    pub(super) fn name_with_newer_lookups(&self, table: &Table) -> Option<Name> {
+        let looks_up = |name: &Name| {
             let is_on_name = |tables: TablePattern<'_>| {
-                tables.matches(&table.name.sibling((*name).clone()))
+                tables.matches(&table.name.sibling(name.clone()))
                     && (!tables.table.is_any() || is_backup_of(table, name))
             };
             let filters = self.row_policies(table).map(|(_, it)| (it.tables(), Some(&it.predicate_sql)));
@@ -37,7 +37,8 @@ impl Verdict {
             let mut all_sql = filters.chain(masks).filter(|(tables, _)| is_on_name(*tables)).filter_map(|(_, sql)| sql);
             all_sql.any(|sql| Template::parse(sql).is_ok_and(|sql| sql.may_read_stored_objects()))
         };
-        table.superseded_names.iter().find(looks_up).filter(|_| !self.is_named_by_policy(&table.name))
+        let mut names = table.superseded_names.iter().cloned().chain(table.originals());
+        names.find(looks_up).filter(|_| !self.is_named_by_policy(&table.name))
     }
 
     /// Whether a table that takes a name, or takes it back, would be under a policy that was written for newer columns.

@@ -74,9 +74,9 @@ pub enum Refusal {
     FormerFields(TableName),
     #[error("{0} was once {1}, whose columns have changed since, so your policies on {1} may not fit it")]
     OutdatedBackup(TableName, Name),
-    #[error("{0} was once {1}, and what your policies on {1} look up is for the table that has taken its place")]
+    #[error("{0} is a backup or a copy of {1}, and what your policies on {1} look up is for the table of that name")]
     BackupLookups(TableName, Name),
-    #[error("a table that your policies on {0} look up may have lost rows since that version, so they may not fit it")]
+    #[error("what your policies on {0} look up may have changed since that version, so they may not fit it")]
     FormerLookups(TableName),
     #[error(
         "the columns of {0} have changed since this table was made or had that name, so the policies on it may not fit it"

@@ -87,7 +87,7 @@ impl Verdict {
             return Err(Refusal::OutdatedBackup(table.name.clone(), name.clone()));
         }
         if let Some(name) = self.name_with_newer_lookups(table) {
-            return Err(Refusal::BackupLookups(table.name.clone(), name.clone()));
+            return Err(Refusal::BackupLookups(table.name.clone(), name));
         }
         let rows: Vec<_> = self.row_policies(table).map(|(_, policy)| policy).collect();
         let on_columns: Vec<_> = self.column_policies(table).collect();
