@@ -83,6 +83,8 @@ struct StoredCode {
 	std::set<Words> calling_views;
 	// Of the statement, and of the SQL that it gives to `query`.
 	case_insensitive_set_t misread_words;
+	// In the step that finds a PIVOT's values, the CTEs that may be out of its sight.
+	case_insensitive_set_t lost_ctes;
 	// Those that work out names as they bind.
 	reference_set_t<CatalogEntry> naming_any_view, naming_any_sequence, naming_any_type, naming_anything;
 };
@@ -238,6 +240,8 @@ extern thread_local bool binding;
 void NoteMisreadWords(Session &session, const string &sql);
 // Has a PIVOT fail if DuckDB would take its values from a table or a view in place of a CTE.
 void RefuseLostCTEs(const string &script, const vector<unique_ptr<SQLStatement>> &statements);
+// For one that is found with no schema, by a name that no stored code has.
+void RefuseViewInPlaceOfCTE(Session &session, CatalogEntry &view);
 
 // resolution.cpp
 BoundStatement BindThroughGates(Session &session, Binder &parent, SQLStatement &statement);

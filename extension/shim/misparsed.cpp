@@ -3,7 +3,6 @@
 #include "duckdb/parser/parser.hpp"
 #include "duckdb/parser/statement/create_statement.hpp"
 #include "duckdb/parser/statement/multi_statement.hpp"
-#include "duckdb/parser/tableref/basetableref.hpp"
 #include "references.hpp"
 
 namespace qod {
@@ -12,81 +11,74 @@ namespace {
 
 struct Token {
 	idx_t start;
-	// Its first word or character, in lower case and without quotes.
-	string word;
+	// Its first word or character, in lower case. In quotes, it is only a name.
+	string word, name;
 };
 
 vector<Token> TokensOf(const string &sql) {
 	vector<Token> tokens;
 	for (auto &token : Parser::Tokenize(sql)) {
-		auto is_quoted = sql[token.start] == '"';
+		auto quote = sql[token.start];
+		auto is_quoted = quote == '"' || quote == '\'';
 		auto start = sql.begin() + NumericCast<int64_t>(token.start) + is_quoted;
 		auto end = std::find_if(start, sql.end(), [&](char next) {
-			return is_quoted ? next == '"' : next > 0 && next != '_' && !StringUtil::CharacterIsAlphaNumeric(next);
+			return is_quoted ? next == quote
+			                 : next > 0 && next != '_' && next != '$' && !StringUtil::CharacterIsAlphaNumeric(next);
 		});
-		tokens.push_back({token.start, StringUtil::Lower(string(start, end + (end == start && !is_quoted)))});
+		auto word = StringUtil::Lower(string(start, end + (end == start && !is_quoted)));
+		tokens.push_back({token.start, is_quoted ? "" : word, word});
 	}
 	return tokens;
 }
 
-// A table or a table function in the query that finds a PIVOT's values.
-struct PivotSource {
-	CreateTypeInfo &step;
-	string name, call;
-	// Those that it sees there.
-	case_insensitive_set_t ctes;
-};
-
-// By where they are in the script.
-std::multimap<idx_t, PivotSource> PivotSources(const vector<unique_ptr<SQLStatement>> &statements) {
-	std::multimap<idx_t, PivotSource> sources;
-	for (auto &statement : statements) {
-		if (statement->type != StatementType::MULTI_STATEMENT) {
-			continue;
-		}
-		for (auto &step : statement->Cast<MultiStatement>().statements) {
-			auto info =
-			    step->type == StatementType::CREATE_STATEMENT ? step->Cast<CreateStatement>().info.get() : nullptr;
-			auto type = info && info->type == CatalogType::TYPE_ENTRY ? &info->Cast<CreateTypeInfo>() : nullptr;
-			if (!type || !type->query) {
-				continue;
-			}
-			ReferenceList references;
-			references.on_source = [&](TableRef &from, const case_insensitive_set_t &ctes) {
-				auto is_table = from.type == TableReferenceType::BASE_TABLE;
-				if (from.query_location.IsValid()) {
-					sources.emplace(from.query_location.GetIndex(),
-					                PivotSource {*type, is_table ? from.Cast<BaseTableRef>().table_name : "",
-					                             is_table ? "" : from.ToString(), ctes});
+// The steps that find a PIVOT's values, and the tables that they name with no schema, by where those are in the script.
+struct PivotSteps {
+	explicit PivotSteps(const vector<unique_ptr<SQLStatement>> &statements) {
+		for (auto &statement : statements) {
+			if (statement->type == StatementType::MULTI_STATEMENT) {
+				for (auto &step : statement->Cast<MultiStatement>().statements) {
+					Add(*step, statement->query);
 				}
-			};
-			references.Add(*type->query->Cast<SelectStatement>().node);
+			}
 		}
 	}
-	return sources;
-}
+
+	void Add(SQLStatement &step, const string &written) {
+		auto info = step.type == StatementType::CREATE_STATEMENT ? step.Cast<CreateStatement>().info.get() : nullptr;
+		auto type = info && info->type == CatalogType::TYPE_ENTRY ? &info->Cast<CreateTypeInfo>() : nullptr;
+		// DuckDB has put what it prints in the place of that.
+		if (StringUtil::Contains(step.query, PIVOT_TYPES)) {
+			step.query = written;
+		}
+		if (type && type->query) {
+			ReferenceList references;
+			references.Add(*type->query->Cast<SelectStatement>().node);
+			all.push_back(*type);
+			for (auto &table : references.all) {
+				if (!table.IsCall() && table.name[1].empty() && table.location.IsValid()) {
+					tables.emplace(table.location.GetIndex(), type);
+					named[type].insert(table.name[2]);
+				}
+			}
+		}
+	}
+
+	vector<reference<CreateTypeInfo>> all;
+	std::multimap<idx_t, CreateTypeInfo *> tables;
+	std::map<CreateTypeInfo *, case_insensitive_set_t> named;
+};
 
 // A parenthesis that is open, or the statement.
 struct Level {
 	// Those that have been defined in it so far, and the one that is next.
-	Words ctes;
+	case_insensitive_set_t ctes;
 	string next_cte;
-	bool is_cte_body = false;
+	bool is_cte_body = false, is_recursive = false;
 };
 
-void RefuseIfLost(PivotSource &source, const vector<Level> &levels) {
-	for (auto &level : levels) {
-		for (auto &cte : level.ctes) {
-			if (!source.ctes.count(cte) &&
-			    (StringUtil::CIEquals(source.name, cte) || Spells(source.call, cte, Qualifier::NONE))) {
-				auto cause = "DuckDB looks for this PIVOT's values where it cannot see the CTE " + cte +
-				             ": list them with IN (...), or define the CTE in a subquery there";
-				Parser parser;
-				parser.ParseQuery("SELECT error(" + Value(cause).ToSQLString() + ")::VARCHAR");
-				source.step.query = std::move(parser.statements[0]);
-			}
-		}
-	}
+string LostCTE(const string &name) {
+	return "DuckDB looks for this PIVOT's values where it cannot see the CTE " + name +
+	       ": list them with IN (...), or define the CTE in a subquery there";
 }
 
 } // namespace
@@ -106,41 +98,68 @@ void NoteMisreadWords(Session &session, const string &sql) {
 			open.push_back(before == "treat");
 		} else if (word == ")" && open.size() > 1) {
 			open.pop_back();
-		} else if ((open.back() && (before == "as" || before == ".")) ||
+		} else if ((open.back() && (before == "as" || before == "setof" || before == ".")) ||
 		           (i > 1 && tokens[i - 2].word == "operator" && before == "(" && tokens[i + 1].word == ".")) {
-			session.stored_code.misread_words.insert(word);
+			session.stored_code.misread_words.insert(tokens[i].name);
 		}
 	}
 }
 
 // It finds those values in a statement of their own, which gets some of the CTEs, in the wrong order, or none.
 void RefuseLostCTEs(const string &script, const vector<unique_ptr<SQLStatement>> &statements) {
-	auto sources = PivotSources(statements);
-	if (sources.empty()) {
+	PivotSteps steps(statements);
+	if (steps.all.empty()) {
 		return;
 	}
-	string parsed;
-	auto tokens = TokensOf(Parser::StripUnicodeSpaces(script, parsed) ? parsed : script);
+	string parsed, before;
 	vector<Level> levels(1);
-	string before;
-	for (auto &[start, word] : tokens) {
-		for (auto [source, end] = sources.equal_range(start); source != end; source++) {
-			RefuseIfLost(source->second, levels);
-		}
-		if (word == "(") {
-			levels.push_back({{}, "", before == "as" || before == "materialized"});
-		} else if (word == ")" && levels.size() > 1) {
-			auto is_cte_body = levels.back().is_cte_body;
-			levels.pop_back();
-			if (is_cte_body && !levels.back().next_cte.empty()) {
-				levels.back().ctes.push_back(std::exchange(levels.back().next_cte, ""));
+	case_insensitive_set_t all_ctes;
+	auto define = [&](Level &level) {
+		all_ctes.insert(level.next_cte);
+		level.ctes.insert(std::exchange(level.next_cte, ""));
+	};
+	for (auto &token : TokensOf(Parser::StripUnicodeSpaces(script, parsed) ? parsed : script)) {
+		auto has_cte = [&](const Level &level) { return level.ctes.count(token.name); };
+		for (auto [table, end] = steps.tables.equal_range(token.start); table != end; table++) {
+			if (std::any_of(levels.begin(), levels.end(), has_cte)) {
+				Parser parser;
+				parser.ParseQuery("SELECT error(" + Value(LostCTE(token.name)).ToSQLString() + ")::VARCHAR");
+				table->second->query = std::move(parser.statements[0]);
 			}
-		} else if (word == ";") {
+		}
+		if (token.word == "(") {
+			auto is_cte_body = before == "as" || before == "materialized";
+			if (is_cte_body && levels.back().is_recursive) {
+				define(levels.back());
+			}
+			levels.push_back({{}, "", is_cte_body});
+		} else if (token.word == ")" && levels.size() > 1) {
+			if (levels.back().is_cte_body) {
+				define(levels[levels.size() - 2]);
+			}
+			levels.pop_back();
+		} else if (token.word == ";") {
 			levels = vector<Level>(1);
 		} else if (before == "with" || before == "recursive" || before == ",") {
-			levels.back().next_cte = word;
+			levels.back().next_cte = token.name;
+			levels.back().is_recursive |= before == "recursive";
 		}
-		before = word;
+		before = token.word;
+	}
+	// A macro or `query_table` may bring the others.
+	for (CreateTypeInfo &step : steps.all) {
+		for (auto &cte : all_ctes) {
+			if (!steps.named[&step].count(cte)) {
+				step.tags[cte] = "";
+			}
+		}
+	}
+}
+
+void RefuseViewInPlaceOfCTE(Session &session, CatalogEntry &view) {
+	auto name = NameOf(view);
+	if (session.stored_code.lost_ctes.count(name[2]) && !Spells(session.text, name[1] + "." + name[2])) {
+		throw BinderException(LostCTE(name[2]));
 	}
 }
 

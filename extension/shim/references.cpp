@@ -156,14 +156,12 @@ void ReferenceList::Add(QueryNode &query) {
 
 void ReferenceList::Add(TableRef &from) {
 	aliases.insert(AliasOf(from));
-	if (on_source && (from.type == TableReferenceType::TABLE_FUNCTION ||
-	                  (from.type == TableReferenceType::BASE_TABLE && from.Cast<BaseTableRef>().schema_name.empty()))) {
-		on_source(from, ctes);
-	}
 	if (from.type == TableReferenceType::BASE_TABLE) {
 		auto &table = from.Cast<BaseTableRef>();
 		if (!table.schema_name.empty() || !ctes.count(table.table_name)) {
-			all.push_back({{table.catalog_name, table.schema_name, table.table_name}, CatalogType::TABLE_ENTRY});
+			all.push_back({{table.catalog_name, table.schema_name, table.table_name},
+			               CatalogType::TABLE_ENTRY,
+			               table.query_location});
 		}
 		if (table.at_clause) {
 			Add(table.at_clause->ExpressionMutable());

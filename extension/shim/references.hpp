@@ -16,6 +16,8 @@ struct Reference {
 	Words name;
 	// What DuckDB looks it up as: a table, a scalar function or a table function.
 	CatalogType type;
+	// Of a table, in its SQL.
+	optional_idx location = {};
 
 	bool IsCall() const {
 		return type != CatalogType::TABLE_ENTRY;
@@ -39,8 +41,6 @@ public:
 	void Add(CatalogEntry &entry);
 	void Add(const vector<unique_ptr<MacroFunction>> &overloads);
 
-	// Is shown each table with no schema and each table function, with the CTEs that it sees.
-	std::function<void(TableRef &, const case_insensitive_set_t &)> on_source;
 	// Without those that mean a CTE.
 	vector<Reference> all;
 	vector<Words> window_calls;

@@ -51,6 +51,7 @@ public:
 	void Script(const string &sql) {
 		Parser parser(context.GetParserOptions());
 		parser.ParseQuery(sql);
+		RefuseLostCTEs(sql, parser.statements);
 		for (auto &statement : parser.statements) {
 			if (has_changed_state) {
 				throw InvalidInputException("What follows DDL, PREPARE or SET depends on it: ask about one at a time");

@@ -150,8 +150,9 @@ void RefuseSchemaWithCatalogsName(Session &session, CatalogEntry &macro) {
 	auto &seen = session.stored_code;
 	auto name = NameOf(macro);
 	auto has_whole_name = [&](CatalogEntry &code) { return Spells(SqlOf(code), StringUtil::Join(name, ".")); };
+	auto &bare = seen.bare_names[Key(macro.type, macro.name)];
 	if (Catalog::GetCatalogEntry(session.context, name[1]) && !session.NamesInFull(macro) &&
-	    seen.bare_names[Key(macro.type, macro.name)].empty() &&
+	    std::none_of(bare.begin(), bare.end(), [&](auto &code) { return IsMeant(session, code, macro); }) &&
 	    std::none_of(seen.all.begin(), seen.all.end(), has_whole_name)) {
 		session.Ask(QOD_AMBIGUOUS_SCHEMA, {name[1]});
 	}
@@ -313,7 +314,7 @@ void NoteNames(Session &session, CatalogEntry &code) {
 	}
 	ReferenceList references;
 	references.Add(code);
-	for (auto &[written, type] : references.all) {
+	for (auto &[written, type, location] : references.all) {
 		if (IsBare(session.context, code, written, type)) {
 			seen.bare_names[Key(type, written[2])].insert(code);
 		}
@@ -390,7 +391,13 @@ void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &sea
 	if (found.type == CatalogType::MACRO_ENTRY && is_known && !StringUtil::CIEquals(search.name, found.name)) {
 		RefuseSchemaWithCatalogsName(session, found);
 	}
-	if (found.type == CatalogType::MACRO_ENTRY && session.stored_code.misread_words.count(found.name)) {
+	auto &seen = session.stored_code;
+	if (HasCode(found) && is_known && search.WasAlongPath() && seen.bare_names[Key(found.type, name[2])].empty() &&
+	    seen.two_part_names[Key(found.type, name[1] + "." + name[2])].empty() &&
+	    search.type == CatalogType::TABLE_ENTRY) {
+		RefuseViewInPlaceOfCTE(session, found);
+	}
+	if (found.type == CatalogType::MACRO_ENTRY && seen.misread_words.count(found.name)) {
 		throw BinderException("DuckDB would call a macro %s here: write CAST for TREAT, and an operator with no schema",
 		                      found.name);
 	}

@@ -122,6 +122,9 @@ void Targets::Create(CreateInfo &info) {
 	case CatalogType::TYPE_ENTRY:
 		NewEntry(info, QOD_TYPE, info.Cast<CreateTypeInfo>().name);
 		LookUpIn(info.Cast<CreateTypeInfo>().type);
+		for (auto &tag : info.tags) { // from RefuseLostCTEs
+			session.stored_code.lost_ctes.insert(tag.first);
+		}
 		return;
 	case CatalogType::SEQUENCE_ENTRY:
 		return NewEntry(info, QOD_SEQUENCE, info.Cast<CreateSequenceInfo>().name);

@@ -45,7 +45,7 @@ void Targets::BeforeWrite(optional_ptr<CatalogEntry> target, const vector<unique
 }
 
 void Targets::RefuseMacros(CatalogEntry &table, const ReferenceList &in_definition) {
-	for (auto &[name, type] : in_definition.all) {
+	for (auto &[name, type, location] : in_definition.all) {
 		if (!FindBuiltIn(context, type, name[2])) {
 			session.RequireForStoredSQL(QOD_OBJECT, QOD_MACRO, {NameOf(table)[0], NameOf(table)[1], name[2]});
 		}

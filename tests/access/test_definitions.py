@@ -1,8 +1,8 @@
 """Other users' DDL, through a real server: protection follows the data, and nobody's code runs unasked."""
 
 import contextlib
-import threading
 import re
+import threading
 
 import pytest
 

@@ -10,8 +10,17 @@ from harness.embedded import embedded, govern, login
 
 def test_no_macro_takes_the_schema_of_an_operator_or_the_type_in_treat(lake):
     lake.sql("builder", "CREATE MACRO text(a) AS 'planted', (a, b) AS 'planted'")
-    for call in ("1 OPERATOR(text.+) 2", '1 operator (/* */ "Text" . + ) 2', "TREAT((1) AS TEXT)"):
-        for sql in (f"SELECT {call}", f"FROM query('SELECT {call[:4]}' || '{call[4:]}')"):
+    for call in (
+        "1 OPERATOR(text.+) 2",
+        '1 operator (/* */ "Text" . + ) 2',
+        "TREAT((1) AS TEXT)",
+        "TREAT(1 AS SETOF text)",
+    ):
+        for sql in (
+            f"SELECT {call}",
+            f"PIVOT (SELECT 1 k) ON k USING min({call})",
+            f"FROM query('SELECT {call[:4]}' || '{call[4:]}')",
+        ):
             assert "DuckDB would call a macro text here" in lake.outcome("admin", sql), sql
     assert lake.sql("admin", "SELECT text(1) AS treat, 'operator(text.+)'") == [("planted", "operator(text.+)")]
 
@@ -19,6 +28,8 @@ def test_no_macro_takes_the_schema_of_an_operator_or_the_type_in_treat(lake):
 def test_no_schema_with_a_catalogs_name_takes_a_window_call(lake):
     for schema in ("sales", "temp"):
         lake.sql("builder", f"CREATE SCHEMA sales.{schema}", f"CREATE MACRO sales.{schema}.total(x) AS max('planted')")
+    lake.sql("etl", "CREATE MACRO total(x) AS max(x)", "CREATE VIEW other AS SELECT total(1)")
+    assert "of a catalog and of a schema" in lake.outcome("admin", "SELECT sales.total(1) OVER () FROM other")
     calls = ["sales.total(1)", 'SALES./**/"total"(1)', "temp.total(1)"]
     for sql in (*(f"SELECT {call} OVER ()" for call in calls), "FROM query('SELECT sales.' || 'total(1) OVER ()')"):
         assert "the name of a catalog and of a schema" in lake.outcome("admin", sql), sql
@@ -29,19 +40,26 @@ def test_no_schema_with_a_catalogs_name_takes_a_window_call(lake):
 
 def test_a_pivot_takes_no_values_from_a_view_in_place_of_a_cte(lake):
     lake.sql("builder", "CREATE VIEW base AS SELECT 'planted' AS k")
+    lake.sql("etl", "CREATE TEMP MACRO own_rows() AS TABLE FROM base", "CREATE VIEW above AS FROM base")
     own = "WITH base AS (SELECT 'own' AS k)"
     for sql in (
         f"{own} PIVOT base ON k IN (SELECT k FROM base)",
-        f"{own} PIVOT base ON k IN (FROM query_table('base'))",
+        f"{own} PIVOT base ON k IN (FROM query_table('ba' || 'se'))",
+        f"{own} PIVOT base ON k IN (FROM own_rows())",
+        "WITH 'base' AS (SELECT 'own' AS k) PIVOT base ON k IN (FROM base)",
+        "WITH base$1 AS (SELECT 'own' AS k) PIVOT base$1 ON k IN (FROM base$1)",
+        "WITH RECURSIVE base AS (SELECT 'own' AS k UNION SELECT 'z' FROM (PIVOT base ON k)) FROM base",
+        f"FROM qod_explain_access($${own} PIVOT base ON k IN (FROM own_rows())$$)",
         f"SELECT\u00a01; {own}, wide AS MATERIALIZED (WITH b AS (FROM base) PIVOT b ON k) FROM wide",
         "CREATE TABLE made AS WITH a AS (SELECT 1), base (k) AS (FROM base LIMIT 0) PIVOT base ON k IN (FROM base)",
     ):
-        assert "cannot see the CTE base" in lake.outcome("etl", sql), sql
+        assert "cannot see the CTE base" in str(lake.outcome("etl", sql)), sql
     for sql in (
         f"{own} PIVOT base ON k",
         f"{own}, wide AS (PIVOT base ON k) FROM wide",
         f"{own} PIVOT base ON k IN ({own} FROM base)",
-        "WITH base AS (FROM base) PIVOT base ON k",
+        *(f"WITH base AS (FROM {it}) PIVOT base ON k" for it in ("base", "main.base", "sales.main.base", "above")),
+        "WITH base AS (SELECT 'base' AS k) PIVOT base ON k IN (FROM unnest(['base']))",
         f"{own} FROM base; PIVOT base ON k IN (FROM base)",
         f"SELECT p.* FROM ({own} FROM base), (PIVOT base ON k IN (FROM base)) p",
     ):
