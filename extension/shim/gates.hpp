@@ -44,6 +44,8 @@ struct PolicyScope {
 	vector<Words> path;
 	// What it calls its table's columns.
 	case_insensitive_set_t columns;
+	// The stored objects that it has named, through views and macros too.
+	reference_set_t<CatalogEntry> found;
 };
 
 // How DuckDB has looked for a name, as the hooks in catalog_hooks.cpp have seen it.
@@ -83,8 +85,8 @@ struct StoredCode {
 	std::set<Words> calling_views;
 	// Of the statement, and of the SQL that it gives to `query`.
 	case_insensitive_set_t misread_words;
-	// In the step that finds a PIVOT's values, the CTEs that may be out of its sight.
-	case_insensitive_set_t lost_ctes;
+	// In the step that finds a PIVOT's values: "named" for its own tables, and "lost" for the script's other CTEs.
+	case_insensitive_map_t<string> pivot_names;
 	// Those that work out names as they bind.
 	reference_set_t<CatalogEntry> naming_any_view, naming_any_sequence, naming_any_type, naming_anything;
 };

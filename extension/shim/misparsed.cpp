@@ -11,22 +11,38 @@ namespace {
 
 struct Token {
 	idx_t start;
-	// Its first word or character, in lower case. In quotes, it is only a name.
-	string word, name;
+	// In lower case, unless it is in quotes.
+	string word;
+	// Up to the next token.
+	string text;
+
+	// A string can be a name too, in any of its forms.
+	string Name() const {
+		if (!word.empty()) {
+			return word;
+		}
+		try {
+			return Parser::ParseExpressionList("1 AS " + text)[0]->GetAlias();
+		} catch (const ParserException &) {
+			return "";
+		}
+	}
 };
 
-vector<Token> TokensOf(const string &sql) {
+vector<Token> TokensOf(const string &written) {
+	string stripped;
+	auto &sql = Parser::StripUnicodeSpaces(written, stripped) ? stripped : written;
+	auto found = Parser::Tokenize(sql);
 	vector<Token> tokens;
-	for (auto &token : Parser::Tokenize(sql)) {
-		auto quote = sql[token.start];
-		auto is_quoted = quote == '"' || quote == '\'';
-		auto start = sql.begin() + NumericCast<int64_t>(token.start) + is_quoted;
-		auto end = std::find_if(start, sql.end(), [&](char next) {
-			return is_quoted ? next == quote
-			                 : next > 0 && next != '_' && next != '$' && !StringUtil::CharacterIsAlphaNumeric(next);
-		});
-		auto word = StringUtil::Lower(string(start, end + (end == start && !is_quoted)));
-		tokens.push_back({token.start, is_quoted ? "" : word, word});
+	for (idx_t i = 0; i < found.size(); i++) {
+		auto start = found[i].start;
+		auto text = sql.substr(start, i + 1 < found.size() ? found[i + 1].start - start : string::npos);
+		auto is_quoted = text[0] == '"' || found[i].type == SimplifiedTokenType::SIMPLIFIED_TOKEN_STRING_CONSTANT;
+		auto ends_word = [](char next) {
+			return next > 0 && next != '_' && next != '$' && !StringUtil::CharacterIsAlphaNumeric(next);
+		};
+		auto end = std::max(text.begin() + 1, std::find_if(text.begin(), text.end(), ends_word));
+		tokens.push_back({start, is_quoted ? "" : StringUtil::Lower(string(text.begin(), end)), text});
 	}
 	return tokens;
 }
@@ -58,6 +74,8 @@ struct PivotSteps {
 				if (!table.IsCall() && table.name[1].empty() && table.location.IsValid()) {
 					tables.emplace(table.location.GetIndex(), type);
 					named[type].insert(table.name[2]);
+				} else if (!table.IsCall()) {
+					named[type].insert(table.name[1] + "." + table.name[2]);
 				}
 			}
 		}
@@ -72,7 +90,7 @@ struct PivotSteps {
 struct Level {
 	// Those that have been defined in it so far, and the one that is next.
 	case_insensitive_set_t ctes;
-	string next_cte;
+	const Token *next_cte = nullptr;
 	bool is_cte_body = false, is_recursive = false;
 };
 
@@ -100,7 +118,7 @@ void NoteMisreadWords(Session &session, const string &sql) {
 			open.pop_back();
 		} else if ((open.back() && (before == "as" || before == "setof" || before == ".")) ||
 		           (i > 1 && tokens[i - 2].word == "operator" && before == "(" && tokens[i + 1].word == ".")) {
-			session.stored_code.misread_words.insert(tokens[i].name);
+			session.stored_code.misread_words.insert(tokens[i].Name());
 		}
 	}
 }
@@ -111,19 +129,21 @@ void RefuseLostCTEs(const string &script, const vector<unique_ptr<SQLStatement>>
 	if (steps.all.empty()) {
 		return;
 	}
-	string parsed, before;
+	string before;
 	vector<Level> levels(1);
 	case_insensitive_set_t all_ctes;
 	auto define = [&](Level &level) {
-		all_ctes.insert(level.next_cte);
-		level.ctes.insert(std::exchange(level.next_cte, ""));
+		if (auto token = std::exchange(level.next_cte, nullptr)) {
+			all_ctes.insert(token->Name());
+			level.ctes.insert(token->Name());
+		}
 	};
-	for (auto &token : TokensOf(Parser::StripUnicodeSpaces(script, parsed) ? parsed : script)) {
-		auto has_cte = [&](const Level &level) { return level.ctes.count(token.name); };
+	for (auto &token : TokensOf(script)) {
+		auto has_cte = [&](const Level &level) { return level.ctes.count(token.Name()); };
 		for (auto [table, end] = steps.tables.equal_range(token.start); table != end; table++) {
 			if (std::any_of(levels.begin(), levels.end(), has_cte)) {
 				Parser parser;
-				parser.ParseQuery("SELECT error(" + Value(LostCTE(token.name)).ToSQLString() + ")::VARCHAR");
+				parser.ParseQuery("SELECT error(" + Value(LostCTE(token.Name())).ToSQLString() + ")::VARCHAR");
 				table->second->query = std::move(parser.statements[0]);
 			}
 		}
@@ -132,7 +152,7 @@ void RefuseLostCTEs(const string &script, const vector<unique_ptr<SQLStatement>>
 			if (is_cte_body && levels.back().is_recursive) {
 				define(levels.back());
 			}
-			levels.push_back({{}, "", is_cte_body});
+			levels.push_back({{}, nullptr, is_cte_body});
 		} else if (token.word == ")" && levels.size() > 1) {
 			if (levels.back().is_cte_body) {
 				define(levels[levels.size() - 2]);
@@ -141,7 +161,7 @@ void RefuseLostCTEs(const string &script, const vector<unique_ptr<SQLStatement>>
 		} else if (token.word == ";") {
 			levels = vector<Level>(1);
 		} else if (before == "with" || before == "recursive" || before == ",") {
-			levels.back().next_cte = token.name;
+			levels.back().next_cte = &token;
 			levels.back().is_recursive |= before == "recursive";
 		}
 		before = token.word;
@@ -149,16 +169,19 @@ void RefuseLostCTEs(const string &script, const vector<unique_ptr<SQLStatement>>
 	// A macro or `query_table` may bring the others.
 	for (CreateTypeInfo &step : steps.all) {
 		for (auto &cte : all_ctes) {
-			if (!steps.named[&step].count(cte)) {
-				step.tags[cte] = "";
-			}
+			step.tags[cte] = "lost";
+		}
+		for (auto &name : steps.named[&step]) {
+			step.tags[name] = "named";
 		}
 	}
 }
 
 void RefuseViewInPlaceOfCTE(Session &session, CatalogEntry &view) {
 	auto name = NameOf(view);
-	if (session.stored_code.lost_ctes.count(name[2]) && !Spells(session.text, name[1] + "." + name[2])) {
+	auto &names = session.stored_code.pivot_names;
+	auto is_named = names.count(name[1] + "." + name[2]) || names.count(name[0] + "." + name[2]);
+	if (!is_named && names.count(name[2]) && names[name[2]] == "lost") {
 		throw BinderException(LostCTE(name[2]));
 	}
 }

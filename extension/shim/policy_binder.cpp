@@ -16,7 +16,6 @@
 #include "duckdb/planner/expression_binder.hpp"
 #include "duckdb/planner/expression_iterator.hpp"
 #include "duckdb/planner/operator/logical_dependent_join.hpp"
-#include "duckdb/planner/operator/logical_distinct.hpp"
 #include "ducklake/ducklake.hpp"
 #include "protect.hpp"
 
@@ -74,9 +73,6 @@ public:
 		for (auto op = &top; op != &source; op = op->children[0].get()) {
 			if (op == &top || op->type == LogicalOperatorType::LOGICAL_FILTER) {
 				for (auto &expression : op->expressions) {
-					if (op != &top) {
-						NoteAllowLists(*expression);
-					}
 					NoteComparisons(*expression);
 					Fold(expression);
 					Hush(expression);
@@ -88,7 +84,7 @@ public:
 				RefuseSelfComparison(*op->children[1], is_in ? ColumnsOf(*join->expression_children[0], 0)
 				                                             : compared_with[op->children[1]->GetRootIndex()]);
 				SealExpressions(*op);
-				SealSubquery(*op->children[1], IsAllowList(*op));
+				SealSubquery(*op->children[1]);
 			} else {
 				throw BinderException(
 				    "A policy works on one row: outside a subquery, it cannot aggregate, window or unnest");
@@ -97,38 +93,8 @@ public:
 	}
 
 	bool can_fail = false;
-	std::optional<Words> deny_lists;
 
 private:
-	// An IN or an EXISTS with only AND and OR above it shows no row of which its subquery finds nothing.
-	void NoteAllowLists(const Expression &condition) {
-		if (condition.GetExpressionClass() == ExpressionClass::BOUND_CONJUNCTION) {
-			ExpressionIterator::EnumerateChildren(condition, [&](const Expression &child) { NoteAllowLists(child); });
-		} else if (condition.GetExpressionClass() == ExpressionClass::BOUND_COLUMN_REF) {
-			allow_lists.insert(condition.Cast<BoundColumnRefExpression>().binding.table_index);
-		}
-	}
-
-	bool IsAllowList(LogicalOperator &op) const {
-		auto join = dynamic_cast<LogicalJoin *>(&op);
-		return join && join->join_type == JoinType::MARK && allow_lists.count(join->mark_index);
-	}
-
-	// Whether fewer rows from that child can only give fewer rows.
-	bool IsMonotonic(LogicalOperator &op, idx_t child) const {
-		if (auto join = dynamic_cast<LogicalJoin *>(&op)) {
-			auto type = join->join_type;
-			return (type == JoinType::INNER && op.type != LogicalOperatorType::LOGICAL_ASOF_JOIN) ||
-			       type == JoinType::SEMI || IsAllowList(op) ||
-			       (child == 0 && type != JoinType::RIGHT && type != JoinType::OUTER);
-		}
-		return op.type == LogicalOperatorType::LOGICAL_PROJECTION || op.type == LogicalOperatorType::LOGICAL_FILTER ||
-		       op.type == LogicalOperatorType::LOGICAL_CROSS_PRODUCT || op.type == LogicalOperatorType::LOGICAL_UNION ||
-		       op.type == LogicalOperatorType::LOGICAL_UNNEST ||
-		       (op.type == LogicalOperatorType::LOGICAL_DISTINCT &&
-		        op.Cast<LogicalDistinct>().distinct_type == DistinctType::DISTINCT);
-	}
-
 	// Works out now what has no column in it: later, `current_date` and its kin would see the session again.
 	void Fold(unique_ptr<Expression> &expression) {
 		Value value;
@@ -201,10 +167,7 @@ private:
 		});
 	}
 
-	void SealSubquery(LogicalOperator &op, bool is_allow_list) {
-		if (!is_allow_list && !deny_lists) {
-			deny_lists.emplace();
-		}
+	void SealSubquery(LogicalOperator &op) {
 		if (op.type == LogicalOperatorType::LOGICAL_SAMPLE) { // its result must not be cached
 			Session::Of(context)->Require(QOD_OPERATOR, NameOf(op.type));
 		} else if (op.type == LogicalOperatorType::LOGICAL_GET) {
@@ -213,17 +176,11 @@ private:
 			HideScanErrors(get);
 			if (get.GetTable() && IsDuckLake(get.GetTable()->catalog)) {
 				ReportReadForWrite(*Session::Of(context), context, *get.GetTable());
-				if (!is_allow_list) {
-					deny_lists->push_back(to_string(static_cast<DuckLakeTable &>(*get.GetTable()).table_id));
-				}
 			}
 		}
-		for (idx_t i = 0; i < op.expressions.size() && op.type == LogicalOperatorType::LOGICAL_FILTER; i++) {
-			NoteAllowLists(*op.expressions[i]);
-		}
 		SealExpressions(op);
-		for (idx_t i = 0; i < op.children.size(); i++) {
-			SealSubquery(*op.children[i], is_allow_list && IsMonotonic(op, i));
+		for (auto &child : op.children) {
+			SealSubquery(*child);
 		}
 	}
 
@@ -232,7 +189,6 @@ private:
 	const LogicalOperator &source;
 	// By table index.
 	std::map<idx_t, Bindings> compared_with;
-	unordered_set<idx_t> allow_lists;
 };
 
 unique_ptr<ParsedExpression> Joined(ExpressionType conjunction, vector<unique_ptr<ParsedExpression>> parts) {
@@ -315,7 +271,7 @@ BoundPolicies BindPolicies(Session &session, Binder &parent, const Protection &p
 	auto &context = parent.context;
 	try {
 		auto &table = protection.table;
-		PolicyScope scope {{{table[0], table[1]}, {table[0], DEFAULT_SCHEMA}}, {}};
+		PolicyScope scope {{{table[0], table[1]}, {table[0], DEFAULT_SCHEMA}}, {}, {}};
 		NeutralSession neutral(session, parent, protection, scope);
 		// A view's binder sees none of the statement's CTEs or columns.
 		auto binder = Binder::CreateBinder(context, &parent, BinderType::VIEW_BINDER);
@@ -353,10 +309,10 @@ BoundPolicies BindPolicies(Session &session, Binder &parent, const Protection &p
 			throw BinderException("A policy is one expression");
 		}
 		plan->expressions.pop_back();
+		auto lookups = protection.snapshot.IsValid() ? DescribeLookups(scope, *plan, bottom) : Words();
 		Hardener hardener(context, table, bottom);
 		hardener.Harden(*plan);
-		return {unique_ptr_cast<LogicalOperator, LogicalProjection>(std::move(plan)), hardener.can_fail,
-		        hardener.deny_lists};
+		return {unique_ptr_cast<LogicalOperator, LogicalProjection>(std::move(plan)), hardener.can_fail, lookups};
 	} catch (const std::exception &error) {
 		// The error quotes the policy, so the user gets the refusal that answers this.
 		session.Ask(QOD_BROKEN_POLICY, With(protection.table, ExplainPolicyError(ErrorData(error).Message())));

@@ -10,8 +10,6 @@
 #include "duckdb/planner/operator/logical_projection.hpp"
 #include "gates.hpp"
 
-#include <optional>
-
 namespace qod {
 
 using Plan = unique_ptr<LogicalOperator>;
@@ -64,13 +62,18 @@ struct BoundPolicies {
 	unique_ptr<LogicalProjection> projection;
 	// A subquery in it may fail on some row, which refuses the statement.
 	bool can_fail;
-	// If it has a lookup other than an allow list, the ids of the DuckLake tables in those.
-	std::optional<Words> deny_lists;
+	// In time travel, what DescribeLookups gives.
+	Words lookups;
 };
 // Binds a protection's SQL over `source`, whose columns `describe` puts in scope. Nothing in the session bears on it.
 BoundPolicies BindPolicies(Session &session, Binder &binder, const Protection &protection, Plan source,
                            const std::function<void(BindContext &)> &describe, const vector<Column> &masked,
                            Filters filters);
+
+// policy_lookups.cpp
+// The last words of QOD_FORMER_LOOKUPS for the policies that `top` puts over `source`. There are none if those look
+// nothing up but allow lists.
+Words DescribeLookups(const PolicyScope &scope, LogicalOperator &top, const LogicalOperator &source);
 
 // policy_names.cpp
 // From now on, a column of the binder's one table is found only with the table's name before it.

@@ -70,8 +70,8 @@ typedef enum {
 	QOD_EXPLAIN,       /* handle */
 	QOD_FORMER_NAME,   /* table */
 	QOD_FORMER_FIELDS, /* table; a column that its filter reads had another type or other fields in the version that is read */
-	/* A table whose policy has a lookup other than an allow list, the snapshot in which it is read, and the id of each
-	 * DuckLake table in such a lookup. */
+	/* A table whose policy has a lookup other than an allow list, and the snapshot in which it is read; in one word, the
+	 * ids of the DuckLake tables in such lookups; then three words for each object that the policy names. */
 	QOD_FORMER_LOOKUPS,
 	QOD_SNAPSHOT,      /* the id of the snapshot that a scan of a DuckLake table reads */
 	QOD_QUOTING_WRITE, /* table; an error from the write could quote a masked or withheld column */

@@ -49,11 +49,11 @@ void Cover(Session &session, Binder &binder, const Protection &protection, Plan 
 			masked.push_back(columns[i]);
 		}
 	}
-	auto [projection, can_fail, deny_lists] =
+	auto [projection, can_fail, lookups] =
 	    BindPolicies(session, binder, protection, std::move(source), describe, masked, filters);
-	if (deny_lists && protection.snapshot.IsValid()) {
+	if (!lookups.empty()) {
 		auto words = With(protection.table, to_string(protection.snapshot.GetIndex()));
-		words.insert(words.end(), deny_lists->begin(), deny_lists->end());
+		words.insert(words.end(), lookups.begin(), lookups.end());
 		session.Ask(QOD_FORMER_LOOKUPS, words);
 	}
 	auto masks = std::move(projection->expressions);

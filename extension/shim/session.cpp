@@ -177,6 +177,9 @@ void Session::Watch(Binder &binder, qod_use use) {
 		} else {
 			Require(entry, entry.type == CatalogType::SEQUENCE_ENTRY && use == QOD_READ ? QOD_WRITE : QOD_DESCRIBE);
 		}
+		if (policy && !entry.internal && entry.type != CatalogType::SCHEMA_ENTRY) {
+			policy->found.insert(entry);
+		}
 		auto may_be_captured = HasCode(entry) || (entry.type == CatalogType::TABLE_ENTRY && !stored_code.all.empty());
 		if (asker == QOD_FOR_POLICY || entry.internal || !may_be_captured) {
 			return;

@@ -123,7 +123,7 @@ void Targets::Create(CreateInfo &info) {
 		NewEntry(info, QOD_TYPE, info.Cast<CreateTypeInfo>().name);
 		LookUpIn(info.Cast<CreateTypeInfo>().type);
 		for (auto &tag : info.tags) { // from RefuseLostCTEs
-			session.stored_code.lost_ctes.insert(tag.first);
+			session.stored_code.pivot_names.insert(tag);
 		}
 		return;
 	case CatalogType::SEQUENCE_ENTRY:

@@ -164,7 +164,9 @@ unique_ptr<SQLStatement> Unwrap(SQLStatement &statement) {
 	}
 	if (statement.type == StatementType::EXPLAIN_STATEMENT) {
 		auto &explain = statement.Cast<ExplainStatement>();
-		return make_uniq<ExplainStatement>(Unwrap(*explain.stmt), explain.explain_type, explain.explain_format);
+		auto plain = make_uniq<ExplainStatement>(Unwrap(*explain.stmt), explain.explain_type, explain.explain_format);
+		plain->query = explain.query;
+		return std::move(plain);
 	}
 	auto inner = std::move(static_cast<Wrapped &>(statement).inner);
 	WrapBody(*inner);

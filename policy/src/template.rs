@@ -7,7 +7,7 @@ use crate::{Identity, Name};
 
 /// No macro can be called by one of these without quotes.
 const KEYWORDS_BEFORE_PARENTHESES: &str =
-    "and any cast case coalesce else extract if ifnull in not or then try try_cast when";
+    "and any between case cast coalesce decimal else if ifnull in not numeric or then try try_cast varchar when";
 
 /// The parameters are called `$qod_0`, `$qod_1` and so on.
 const PARAMETER: &str = "qod_";

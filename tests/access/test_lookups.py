@@ -43,6 +43,9 @@ def test_a_row_that_has_left_a_deny_list_does_not_show_in_time_travel(lake, remo
         "id IN (FROM range(9) EXCEPT FROM optout)",
         "id IN (SELECT i FROM range(9) r(i) LEFT JOIN optout ON i = person WHERE person IS NULL)",
         "id IN (SELECT max(person) - 1 FROM optout)",
+        "id <> ANY (FROM optout)",
+        "EXISTS (FROM optout WHERE list_contains([person], t.id) = false)",
+        "EXISTS (FROM optout, (SELECT t.id AS key) WHERE key <> person)",
     ],
 )
 def test_a_deny_list_within_an_allow_list_is_one_too(lake, predicate):
@@ -93,8 +96,9 @@ def test_time_travel_goes_by_todays_allow_list(lake, allowed):
 def test_a_backup_is_not_judged_by_the_lookups_of_the_table_in_its_place(lake, table, backup):
     lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE acl AS SELECT 1 AS item")
     lake.set_policies(rowPolicies=[on(table, predicateSql="id IN (FROM acl)")])
-    lake.sql("etl", f"ALTER TABLE t RENAME TO {backup}")
-    assert lake.sql("alice", f"SELECT id FROM {backup}") == [(1,)]
+    lake.sql("etl", "ALTER TABLE t RENAME TO moved")
+    assert lake.sql("alice", "SELECT id FROM moved") == [(1,)]
+    lake.sql("etl", f"ALTER TABLE moved RENAME TO {backup}")
     lake.sql("etl", f"CREATE TABLE t AS SELECT * REPLACE (3 - id AS id) FROM {backup}", "UPDATE acl SET item = 2")
     for sql in (f"FROM {backup}", f"DELETE FROM {backup}"):
         assert "access denied" in lake.outcome("alice", sql)
@@ -102,3 +106,20 @@ def test_a_backup_is_not_judged_by_the_lookups_of_the_table_in_its_place(lake, t
     assert lake.sql("alice", "SELECT owner FROM t") == [("alice",)]
     lake.sql("etl", "CREATE TABLE t__tmp AS FROM t")
     assert "copy of t" in lake.outcome("alice", "FROM t__tmp")
+
+    lookup, mask = on(table, predicateSql="id IN (FROM acl)"), on(backup, column="owner", action="deny")
+    lake.set_policies(rowPolicies=[lookup], columnPolicies=[mask])
+    assert "is a backup or a copy of t" in lake.outcome("alice", f"SELECT id FROM {backup}")
+    lake.set_policies(rowPolicies=[lookup, on(backup, predicateSql="true")])
+    assert lake.sql("alice", f"SELECT id FROM {backup}") == [(2,)]
+
+
+def test_a_macro_may_hold_a_deny_list_itself(lake):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE u AS FROM t", "CREATE MACRO is_out(x) AS x IN (2)")
+    rows = [on("t", predicateSql="NOT is_out(id)"), on("u", predicateSql="id NOT IN (SELECT 2)")]
+    lake.set_policies(rowPolicies=rows)
+    past = f"AT (VERSION => {snapshot(lake)})"
+    assert lake.sql("alice", f"SELECT id FROM t {past}") == [(1,)]
+    lake.sql("etl", "CREATE OR REPLACE MACRO is_out(x) AS x IN (9)")
+    assert UNFIT in lake.outcome("alice", f"FROM t {past}")
+    assert lake.sql("alice", f"SELECT count(*) FROM t, u {past}") == [(2,)]

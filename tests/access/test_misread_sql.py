@@ -14,10 +14,11 @@ def test_no_macro_takes_the_schema_of_an_operator_or_the_type_in_treat(lake):
         "1 OPERATOR(text.+) 2",
         '1 operator (/* */ "Text" . + ) 2',
         "TREAT((1) AS TEXT)",
-        "TREAT(1 AS SETOF text)",
+        "TREAT(1 AS SETOF\u00a0text)",
     ):
         for sql in (
             f"SELECT {call}",
+            f"EXPLAIN ANALYZE SELECT {call}",
             f"PIVOT (SELECT 1 k) ON k USING min({call})",
             f"FROM query('SELECT {call[:4]}' || '{call[4:]}')",
         ):
@@ -46,6 +47,9 @@ def test_a_pivot_takes_no_values_from_a_view_in_place_of_a_cte(lake):
         f"{own} PIVOT base ON k IN (SELECT k FROM base)",
         f"{own} PIVOT base ON k IN (FROM query_table('ba' || 'se'))",
         f"{own} PIVOT base ON k IN (FROM own_rows())",
+        f"{own} PIVOT base ON k IN (FROM query_table('base')) -- main.base",
+        f"{own} PIVOT base ON k IN (FROM $$base$$)",
+        "WITH E'base' AS (SELECT 'own' AS k) PIVOT base ON k IN (FROM base)",
         "WITH 'base' AS (SELECT 'own' AS k) PIVOT base ON k IN (FROM base)",
         "WITH base$1 AS (SELECT 'own' AS k) PIVOT base$1 ON k IN (FROM base$1)",
         "WITH RECURSIVE base AS (SELECT 'own' AS k UNION SELECT 'z' FROM (PIVOT base ON k)) FROM base",

@@ -101,10 +101,17 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
         (QOD_EXPLAIN, [_]) => Question::MayUse(handle()?, TableUse::Explain),
         (QOD_FORMER_NAME, [_, _, _]) => Question::May(Request::FormerName(table()?)),
         (QOD_FORMER_FIELDS, [_, _, _]) => Question::Refuse(Refusal::FormerFields(table()?)),
-        (QOD_FORMER_LOOKUPS, [_, _, _, snapshot, ids @ ..]) => {
-            let ids = ids.iter().map(|id| id.parse().ok()).collect::<Option<_>>()?;
-            Question::FormerLookups { table: table()?, snapshot: snapshot.parse().ok()?, ids }
-        }
+        (QOD_FORMER_LOOKUPS, [_, _, _, snapshot, ids, path @ ..]) => Question::FormerLookups {
+            table: table()?,
+            snapshot: snapshot.parse().ok()?,
+            ids: ids.split_whitespace().map(|id| id.parse().ok()).collect::<Option<_>>()?,
+            path: path
+                .as_chunks()
+                .0
+                .iter()
+                .map(|[catalog, schema, name]| TableName::new(catalog, schema, name))
+                .collect(),
+        },
         (QOD_SNAPSHOT, [id]) => Question::Snapshot(id.parse().ok()?),
         (QOD_FILE, [path, matches @ ..]) => {
             let used = match asked.use_ {

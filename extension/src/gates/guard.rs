@@ -258,8 +258,7 @@ impl Guard {
                 let columns = history.iter().flat_map(|history| history.predecessors(&name, "").all_columns);
                 return Ok(Answer::Texts(columns.map(|column| column.to_string()).collect()));
             }
-            Question::FormerLookups { table, snapshot, ids } => {
-                let path = self.state.lock().report.expectations.policy_names.clone();
+            Question::FormerLookups { table, snapshot, ids, path } => {
                 let have_changed = lookups::have_changed(self.instance, &table.catalog, &ids, &path, snapshot);
                 if have_changed.map_err(|error| unknown_history(&table.catalog, &error))? {
                     return Err(denied(Refusal::FormerLookups(table)));

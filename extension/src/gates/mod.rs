@@ -87,6 +87,7 @@ pub enum Question<'a> {
         table: TableName,
         snapshot: u64,
         ids: Vec<u64>,
+        path: Vec<TableName>,
     },
     Snapshot(u64),
     File {

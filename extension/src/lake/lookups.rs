@@ -1,8 +1,6 @@
 //! Whether a policy's lookups have changed. It reads today's rows in time travel too, and one that has left a deny list
 //! along with the row that it hid would show that row in each earlier version.
 
-use std::collections::HashSet;
-
 use qod_policy::{Name, TableName, metadata_catalog};
 
 use super::conflicts::CHANGES;
@@ -14,7 +12,7 @@ pub fn have_changed(
     instance: Instance,
     catalog: &Name,
     tables: &[u64],
-    path: &HashSet<TableName>,
+    path: &[TableName],
     snapshot: u64,
 ) -> Result<bool, String> {
     let query = |sql: &str| instance.query_metadata(&metadata_catalog(catalog.as_str()), sql);

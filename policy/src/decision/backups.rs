@@ -27,18 +27,24 @@ impl Verdict {
     /// A name by which a policy of the user's reaches a backup or a copy, and looks its rows up in tables that are kept in
     /// step with the table of that name.
     pub(super) fn name_with_newer_lookups(&self, table: &Table) -> Option<Name> {
+        let filters = self.row_policies(table).map(|(_, it)| (it.tables(), None, Some(&it.predicate_sql)));
+        let masks =
+            self.column_policies(table).map(|(_, it)| (it.tables(), Some(&it.column), it.transform_sql.as_ref()));
+        let policies = Vec::from_iter(filters.chain(masks));
+        // One that has been written for the table under its present name stands beside it.
+        let has_own = |column: &Option<&Name>| {
+            policies.iter().any(|(on, own, _)| own == column && !on.table.is_any() && on.matches(&table.name))
+        };
         let looks_up = |name: &Name| {
-            let is_on_name = |tables: TablePattern<'_>| {
-                tables.matches(&table.name.sibling(name.clone()))
-                    && (!tables.table.is_any() || is_backup_of(table, name))
+            let counts = |on: &TablePattern<'_>| {
+                on.matches(&table.name.sibling(name.clone())) && (!on.table.is_any() || is_backup_of(table, name))
             };
-            let filters = self.row_policies(table).map(|(_, it)| (it.tables(), Some(&it.predicate_sql)));
-            let masks = self.column_policies(table).map(|(_, it)| (it.tables(), it.transform_sql.as_ref()));
-            let mut all_sql = filters.chain(masks).filter(|(tables, _)| is_on_name(*tables)).filter_map(|(_, sql)| sql);
+            let mut all_sql =
+                policies.iter().filter(|(on, column, _)| counts(on) && !has_own(column)).filter_map(|it| it.2);
             all_sql.any(|sql| Template::parse(sql).is_ok_and(|sql| sql.may_read_stored_objects()))
         };
-        let mut names = table.superseded_names.iter().cloned().chain(table.originals());
-        names.find(looks_up).filter(|_| !self.is_named_by_policy(&table.name))
+        let originals = with_originals(&table.name.table).skip(1).chain(table.originals());
+        table.superseded_names.iter().cloned().chain(originals).find(looks_up)
     }
 
     /// Whether a table that takes a name, or takes it back, would be under a policy that was written for newer columns.
