@@ -13,6 +13,9 @@ namespace qod {
 
 static constexpr const char *NO_SUBQUERY = "This clause cannot contain subqueries, not even in a macro";
 
+// It would be stored as it is, and take the values of each writer's statement.
+static constexpr const char *NO_PARAMETER = "A table's definition cannot hold a parameter: write its value there";
+
 // For a check or a generated column, whose author could read the row's values from what it has drawn.
 static void RefuseSequences(const ParsedExpression &on_row) {
 	if (on_row.GetExpressionClass() == ExpressionClass::FUNCTION && NamesSequence(on_row.Cast<FunctionExpression>())) {
@@ -126,7 +129,7 @@ void Targets::NewDefault(const Words &table, const ParsedExpression *value) {
 		return;
 	}
 	LookUpIn(*value);
-	if (defines_stored_table && !value->HasParameter()) {
+	if (defines_stored_table) {
 		BindsFrom(table);
 		BindDefault(binder, table, *value);
 	}
@@ -173,6 +176,8 @@ void Targets::LookUpIn(const ParsedExpression &expression) {
 	} else if (expression.GetExpressionClass() == ExpressionClass::SUBQUERY) {
 		// None of these clauses can run one, but DuckDB binds one that is given to a macro with a typed parameter.
 		throw BinderException(expression, NO_SUBQUERY);
+	} else if (expression.GetExpressionClass() == ExpressionClass::PARAMETER && defines_stored_table) {
+		throw BinderException(NO_PARAMETER);
 	}
 	ParsedExpressionIterator::EnumerateChildren(expression, [&](const ParsedExpression &child) { LookUpIn(child); });
 }
@@ -222,6 +227,9 @@ void Targets::LookUpIn(Constraint &constraint, const Words &table) {
 void RequireStoredExpressions(Session &session, Binder &parent, TableCatalogEntry &table, bool only_deletes) {
 	for (auto &expression : ExpressionsOf(table)) {
 		RefuseComputedName(session, *expression);
+		if (expression->HasParameter()) {
+			throw BinderException(NO_PARAMETER);
+		}
 	}
 	Scoped<qod_asker> stored_sql(session.asker, QOD_FOR_STORED_SQL);
 	auto binder = Binder::CreateBinder(session.context, &parent, BinderType::VIEW_BINDER);

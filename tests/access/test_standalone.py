@@ -67,6 +67,27 @@ def test_no_type_takes_a_name_that_only_the_grammar_spells(tmp_path):
         etl.execute("DROP TYPE varbit")
 
 
+def test_a_tables_definition_takes_no_parameter_of_its_writer(tmp_path):
+    with contextlib.closing(embedded()) as database:
+        attach(database, "db")
+        database.execute("CREATE TABLE t (a INT)")
+        database.execute("CREATE TABLE old (a INT CHECK (a < $1::INT))", [1])
+        govern(database, tmp_path, {"etl": {"permissions": [on("db", "*", verb="ALL")]}})
+        etl = login(database, "etl", "db")
+        for sql in (
+            *(
+                f"CREATE TABLE u (a INT, b INT {it})"
+                for it in ("CHECK (a < $1::INT)", "DEFAULT $1", "AS (a + $1::INT)")
+            ),
+            "ALTER TABLE t ALTER a SET DEFAULT $1::INT",
+            "CREATE INDEX i ON t ((a * $1::INT))",
+            "INSERT INTO old SELECT 5 WHERE $1::INT > 0",
+        ):
+            with pytest.raises(duckdb.Error, match="cannot hold a parameter"):
+                etl.execute(sql, [7])
+        assert etl.execute("INSERT INTO t VALUES ($1) RETURNING a", [7]).fetchall() == [(7,)]
+
+
 def test_a_tables_definition_gets_nothing_that_is_hidden_from_its_author(tmp_path):
     with contextlib.closing(embedded()) as database:
         attach(database, "db")
