@@ -160,7 +160,8 @@ void RefuseLostCTEs(const string &script, const vector<unique_ptr<SQLStatement>>
 			levels.pop_back();
 		} else if (token.word == ";") {
 			levels = vector<Level>(1);
-		} else if (before == "with" || before == "recursive" || before == ",") {
+		} else if (before == "with" || before == "," ||
+		           (before == "recursive" && token.word != "as" && token.word != "using")) {
 			levels.back().next_cte = &token;
 			levels.back().is_recursive |= before == "recursive";
 		}

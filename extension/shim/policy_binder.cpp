@@ -32,7 +32,7 @@ class NeutralSession {
 public:
 	NeutralSession(Session &session, Binder &binder, const Protection &protection, PolicyScope &scope)
 	    : binder(binder), asker(session.asker, QOD_FOR_POLICY), in_scope(session.policy, &scope),
-	      settings(ClientConfig::GetConfig(binder.context).user_settings, {}),
+	      code(session.stored_code, {}), settings(ClientConfig::GetConfig(binder.context).user_settings, {}),
 	      variables(ClientConfig::GetConfig(binder.context).user_variables, {}),
 	      path(ClientData::Get(binder.context).catalog_search_path, PathBeside(binder.context, protection.table)),
 	      statement_parameters(*binder.GetParameters()), parameters(values) {
@@ -53,6 +53,7 @@ private:
 	Binder &binder;
 	Scoped<qod_asker> asker;
 	Scoped<optional_ptr<PolicyScope>> in_scope;
+	Scoped<StoredCode> code;
 	Scoped<LocalUserSettings> settings;
 	Scoped<case_insensitive_map_t<Value>> variables;
 	Scoped<unique_ptr<CatalogSearchPath>> path;
@@ -198,6 +199,7 @@ unique_ptr<ParsedExpression> Joined(ExpressionType conjunction, vector<unique_pt
 unique_ptr<ParsedExpression> ParseAs(const LogicalType &type, Session &session, Binder &binder,
                                      const Protection &protection, const PolicyExpression &policy) {
 	auto parsed = ParsePolicy(policy.sql);
+	NoteMisreadWords(session, policy.sql);
 	RefuseCapturedParameters(*session.policy, WeakParameters(*parsed));
 	auto &table = protection.table;
 	ReplaceQualifiers(session, binder, *parsed, {table[0], table[1], policy.qualifier});

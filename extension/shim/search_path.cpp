@@ -375,6 +375,7 @@ bool IsTypeOrSequence(const CatalogEntry &entry) {
 
 void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &search) {
 	Scoped<Search> apart(session.search, {});
+	Scoped<optional_ptr<PolicyScope>> unhooked(session.policy, nullptr);
 	auto is_known = search.found.get() == &found;
 	auto name = NameOf(found);
 	auto searched = search.missed;
@@ -382,6 +383,14 @@ void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &sea
 	// Some types in a view are looked up along the session's path, and so is all that it asks to have explained.
 	auto tells_start = is_known && !IsTypeOrSequence(found) && session.callers_code.all.empty();
 	RefuseCapture(session, found, !is_known || search.WasAlongPath(), tells_start ? searched : vector<Words>());
+	if (found.type == CatalogType::MACRO_ENTRY && session.stored_code.misread_words.count(found.name)) {
+		throw BinderException("DuckDB would call a macro %s here: write CAST for TREAT, and an operator with no schema",
+		                      found.name);
+	}
+	// RefuseAmbiguity has judged a policy's own names.
+	if (session.asker == QOD_FOR_POLICY) {
+		return NoteNames(session, found);
+	}
 	// A search for a name with a schema begins there, unless that is `main`.
 	auto is_bare = is_known && search.WasAlongPath() && !search.is_irregular && !search.has_failed &&
 	               name[1] != DEFAULT_SCHEMA && session.stored_code.dotted_calls[name[2]].empty();
@@ -396,10 +405,6 @@ void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &sea
 	    seen.two_part_names[Key(found.type, name[1] + "." + name[2])].empty() &&
 	    search.type == CatalogType::TABLE_ENTRY) {
 		RefuseViewInPlaceOfCTE(session, found);
-	}
-	if (found.type == CatalogType::MACRO_ENTRY && seen.misread_words.count(found.name)) {
-		throw BinderException("DuckDB would call a macro %s here: write CAST for TREAT, and an operator with no schema",
-		                      found.name);
 	}
 	NoteNames(session, found);
 }

@@ -181,7 +181,7 @@ void Session::Watch(Binder &binder, qod_use use) {
 			policy->found.insert(entry);
 		}
 		auto may_be_captured = HasCode(entry) || (entry.type == CatalogType::TABLE_ENTRY && !stored_code.all.empty());
-		if (asker == QOD_FOR_POLICY || entry.internal || !may_be_captured) {
+		if (entry.internal || !may_be_captured) {
 			return;
 		}
 		if (!entry.ParentCatalog().IsTemporaryCatalog()) {

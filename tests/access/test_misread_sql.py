@@ -50,6 +50,7 @@ def test_a_pivot_takes_no_values_from_a_view_in_place_of_a_cte(lake):
         f"{own} PIVOT base ON k IN (FROM query_table('base')) -- main.base",
         f"{own} PIVOT base ON k IN (FROM $$base$$)",
         "WITH E'base' AS (SELECT 'own' AS k) PIVOT base ON k IN (FROM base)",
+        "WITH base AS (SELECT 1 k), recursive AS (FROM base) PIVOT base ON k IN (FROM recursive)",
         "WITH 'base' AS (SELECT 'own' AS k) PIVOT base ON k IN (FROM base)",
         "WITH base$1 AS (SELECT 'own' AS k) PIVOT base$1 ON k IN (FROM base$1)",
         "WITH RECURSIVE base AS (SELECT 'own' AS k UNION SELECT 'z' FROM (PIVOT base ON k)) FROM base",
@@ -57,7 +58,7 @@ def test_a_pivot_takes_no_values_from_a_view_in_place_of_a_cte(lake):
         f"SELECT\u00a01; {own}, wide AS MATERIALIZED (WITH b AS (FROM base) PIVOT b ON k) FROM wide",
         "CREATE TABLE made AS WITH a AS (SELECT 1), base (k) AS (FROM base LIMIT 0) PIVOT base ON k IN (FROM base)",
     ):
-        assert "cannot see the CTE base" in str(lake.outcome("etl", sql)), sql
+        assert "cannot see the CTE" in str(lake.outcome("etl", sql)), sql
     for sql in (
         f"{own} PIVOT base ON k",
         f"{own}, wide AS (PIVOT base ON k) FROM wide",

@@ -270,3 +270,26 @@ def test_what_could_be_swapped_in_for_an_input_is_closed_too(make_lake, case):
     lake.sql("etl", *statements, COPY.format("swap"), "ALTER TABLE swap RENAME TO unrelated")
     assert BY_NAME in lake.outcome("alice", GRANT_BOB.replace("acl", "standby"))
     assert lake.sql("alice", GRANT_BOB.replace("acl", "unrelated"), "SELECT id FROM t") == [(1,)]
+
+
+@pytest.mark.parametrize(
+    ("planted", "predicate"),
+    [
+        ("MACRO main.me() AS 'bob'", "owner = util.called()"),
+        ("MACRO main.mine() AS TABLE SELECT 'bob'", "owner IN (FROM util.listed())"),
+        ("VIEW main.members AS SELECT 'bob'", "owner IN (FROM util.queried())"),
+        ("MACRO main.text(x) AS 'alice'", "TREAT(owner AS text) = ${user}"),
+    ],
+)
+def test_a_policy_runs_nothing_that_was_planted_for_a_name_in_its_macros(lake, planted, predicate):
+    lake.sql("etl", "CREATE SCHEMA util", "USE util", "CREATE TABLE members AS SELECT 'alice'")
+    lake.sql("etl", "CREATE MACRO me() AS current_user", "CREATE MACRO mine() AS TABLE SELECT current_user")
+    macros = ("called() AS me()", "listed() AS TABLE FROM mine()", "queried() AS TABLE FROM members")
+    lake.sql("etl", *(f"CREATE MACRO {macro}" for macro in macros))
+    lake.sql("builder", f"CREATE {planted}")
+    policies = [on("t", predicateSql=predicate)]
+    lake.set_policies(rowPolicies=policies)
+    lake.sql("etl", f"CREATE TABLE main.t AS {ROWS}")
+    assert "cannot be applied" in lake.outcome("alice", "FROM t")
+    with pytest.raises(AssertionError, match=r"would be taken from sales\.main|would call a macro text"):
+        lake.set_policies(rowPolicies=[on("t", predicateSql=f"({predicate})")])
