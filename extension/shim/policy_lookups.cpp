@@ -12,21 +12,11 @@ namespace qod {
 
 namespace {
 
-enum class Side { INNER, OUTER };
-
-bool Reads(const Expression &expression, Side side) {
-	auto found = false;
-	ExpressionIterator::VisitExpression<BoundColumnRefExpression>(
-	    expression, [&](auto &column) { found |= (column.depth > 0) == (side == Side::OUTER); });
-	return found;
-}
-
-bool ReadsBoth(const Expression &expression) {
-	return Reads(expression, Side::INNER) && Reads(expression, Side::OUTER);
-}
-
 class AllowLists {
 public:
+	explicit AllowLists(idx_t source) : source(source) {
+	}
+
 	// Visits the conditions that have only AND and OR above them.
 	static void EachCondition(const Expression &filter, const std::function<void(const Expression &)> &visit) {
 		if (filter.GetExpressionClass() == ExpressionClass::BOUND_CONJUNCTION) {
@@ -63,13 +53,18 @@ public:
 		                   [](auto &each) { return each.comparison == ExpressionType::COMPARE_EQUAL; });
 	}
 
+	// Such a subquery is true or false for all rows alike.
+	bool IsUncorrelatedCondition(LogicalOperator &op) const {
+		return op.type == LogicalOperatorType::LOGICAL_CROSS_PRODUCT && required.count(op.children[1]->GetRootIndex());
+	}
+
 	// Whether fewer rows in a subquery's tables can only give it fewer, and it meets the row only through `=`.
 	bool IsAllowList(LogicalOperator &op) {
 		NoteFilter(op);
 		auto is_plain = op.children.empty() || IsMonotonic(op);
 		EachExpression(op, [&](unique_ptr<Expression> &expression) {
 			if (op.type != LogicalOperatorType::LOGICAL_FILTER) {
-				is_plain &= !Reads(*expression, Side::OUTER);
+				is_plain &= !Reads(*expression, Side::ROW);
 				return;
 			}
 			EachCondition(*expression, [&](const Expression &condition) {
@@ -85,6 +80,19 @@ public:
 	}
 
 private:
+	enum class Side { LIST, ROW };
+
+	bool Reads(const Expression &expression, Side side) const {
+		auto found = false;
+		ExpressionIterator::VisitExpression<BoundColumnRefExpression>(
+		    expression, [&](auto &column) { found |= (column.binding.table_index == source) == (side == Side::ROW); });
+		return found;
+	}
+
+	bool ReadsBoth(const Expression &expression) const {
+		return Reads(expression, Side::LIST) && Reads(expression, Side::ROW);
+	}
+
 	bool IsMonotonic(LogicalOperator &op) const {
 		switch (op.type) {
 		case LogicalOperatorType::LOGICAL_PROJECTION:
@@ -103,6 +111,8 @@ private:
 		}
 	}
 
+	// The table index of the protected table.
+	idx_t source;
 	// The table indexes of the columns that a filter has as conditions.
 	unordered_set<idx_t> required;
 };
@@ -120,14 +130,16 @@ void AddTableIds(LogicalOperator &op, string &ids) {
 } // namespace
 
 Words DescribeLookups(const PolicyScope &scope, LogicalOperator &top, const LogicalOperator &source) {
-	AllowLists lists;
+	AllowLists lists(source.GetTableIndex()[0]);
 	Words words {""};
 	// A macro may hold a list itself.
-	auto has_others = std::any_of(scope.found.begin(), scope.found.end(),
-	                              [](CatalogEntry &entry) { return entry.type == CatalogType::MACRO_ENTRY; });
+	auto has_others = std::any_of(scope.found.begin(), scope.found.end(), [](CatalogEntry &entry) {
+		return entry.type == CatalogType::MACRO_ENTRY || entry.type == CatalogType::TABLE_MACRO_ENTRY;
+	});
 	for (auto op = &top; op != &source && !op->children.empty(); op = op->children[0].get()) {
 		lists.NoteFilter(*op);
-		if (op->children.size() == 2 && !(lists.IsRequired(*op) && lists.IsAllowList(*op->children[1]))) {
+		if (op->children.size() == 2 && !lists.IsUncorrelatedCondition(*op) &&
+		    !(lists.IsRequired(*op) && lists.IsAllowList(*op->children[1]))) {
 			has_others = true;
 			AddTableIds(*op->children[1], words[0]);
 		}

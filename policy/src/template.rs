@@ -117,13 +117,15 @@ impl<'a> Template<'a> {
 
     /// False only if it has no subquery and calls nothing but built-in functions.
     pub fn may_read_stored_objects(&self) -> bool {
+        // A node does not load Quack, so a stored macro can have the name of one of its functions.
+        let is_quacks = |word: &str| word.eq_ignore_ascii_case("whoami") || word.to_lowercase().starts_with("quack_");
         let is_built_in = |word: &str| {
             KEYWORDS_BEFORE_PARENTHESES.split(' ').any(|keyword| word.eq_ignore_ascii_case(keyword))
                 || [Kind::Scalar, Kind::Macro].iter().any(|kind| surface::classify(*kind, word).is_some())
         };
         let tokens: Vec<_> = self.0.iter().filter(|token| !matches!(token, Token::Blank(_))).collect();
         let calls_another = tokens.windows(2).any(|pair| match pair {
-            [Token::Word(word), Token::Other("(")] => !is_built_in(word),
+            [Token::Word(word), Token::Other("(")] => !is_built_in(word) || is_quacks(word),
             [Token::QuotedName(_), Token::Other("(")] => true,
             _ => false,
         });
@@ -318,7 +320,7 @@ mod tests {
     #[test]
     fn a_subquery_or_a_macro_may_read_stored_objects() {
         let may_read = |sql| Template::parse(sql).unwrap().may_read_stored_objects();
-        assert!(["a IN (FROM t)", "allowed (a)", "\"b\"(a)", "a.allowed()"].into_iter().all(may_read));
+        assert!(["a IN (FROM t)", "allowed (a)", "\"b\"(a)", "a.allowed()", "whoami()"].into_iter().all(may_read));
         assert!(!["lower(a) IN (${roles})", "a = 'from f(x)'"].into_iter().any(may_read));
         assert!(!may_read("a AND (b OR NOT (coalesce(c, 0) = CAST(d AS INT)))"));
     }

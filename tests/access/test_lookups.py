@@ -44,6 +44,7 @@ def test_a_row_that_has_left_a_deny_list_does_not_show_in_time_travel(lake, remo
         "id IN (SELECT i FROM range(9) r(i) LEFT JOIN optout ON i = person WHERE person IS NULL)",
         "id IN (SELECT max(person) - 1 FROM optout)",
         "id <> ANY (FROM optout)",
+        "EXISTS (FROM optout WHERE EXISTS (FROM range(1) WHERE t.id <> optout.person))",
         "EXISTS (FROM optout WHERE list_contains([person], t.id) = false)",
         "EXISTS (FROM optout, (SELECT t.id AS key) WHERE key <> person)",
     ],
@@ -80,6 +81,7 @@ def test_a_deny_list_is_replaced_along_with_the_view_or_macro_that_reads_it(lake
     "allowed",
     [
         "id IN (FROM acl)",
+        "id IN (FROM acl) OR EXISTS (FROM acl WHERE item = 0)",
         "id < 0 OR (id > 0 AND EXISTS (FROM acl WHERE acl.item = t.id))",
         "id IN (SELECT DISTINCT a.item FROM acl a JOIN acl b USING (item) WHERE a.item IN (FROM acl))",
     ],
@@ -114,12 +116,23 @@ def test_a_backup_is_not_judged_by_the_lookups_of_the_table_in_its_place(lake, t
     assert lake.sql("alice", f"SELECT id FROM {backup}") == [(2,)]
 
 
-def test_a_macro_may_hold_a_deny_list_itself(lake):
-    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE u AS FROM t", "CREATE MACRO is_out(x) AS x IN (2)")
-    rows = [on("t", predicateSql="NOT is_out(id)"), on("u", predicateSql="id NOT IN (SELECT 2)")]
-    lake.set_policies(rowPolicies=rows)
+def test_a_view_takes_a_tables_place_too(lake):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE acl AS SELECT 1 AS item")
+    lake.set_policies(rowPolicies=[on("t", predicateSql="id IN (FROM acl)")])
+    lake.sql("etl", "ALTER TABLE t RENAME TO t_old", "CREATE VIEW t AS SELECT 1 AS id")
+    assert "is a backup or a copy of t" in lake.outcome("alice", "FROM t_old")
+
+
+@pytest.mark.parametrize(
+    ("body", "predicate"),
+    [("x IN ({})", "NOT is_out(id)"), ("TABLE SELECT 1 WHERE x <> {}", "EXISTS (FROM is_out(t.id))")],
+)
+def test_a_macro_may_hold_a_deny_list_itself(lake, body, predicate):
+    macro = f"CREATE OR REPLACE MACRO is_out(x) AS {body}"
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE u AS FROM t", macro.format(2))
+    lake.set_policies(rowPolicies=[on("t", predicateSql=predicate), on("u", predicateSql="id NOT IN (SELECT 2)")])
     past = f"AT (VERSION => {snapshot(lake)})"
     assert lake.sql("alice", f"SELECT id FROM t {past}") == [(1,)]
-    lake.sql("etl", "CREATE OR REPLACE MACRO is_out(x) AS x IN (9)")
+    lake.sql("etl", macro.format(9))
     assert UNFIT in lake.outcome("alice", f"FROM t {past}")
     assert lake.sql("alice", f"SELECT count(*) FROM t, u {past}") == [(2,)]

@@ -19,13 +19,14 @@ use super::fields::{FieldVersion, Fields};
 use crate::ffi::Instance;
 
 /// Each row starts with its kind and with what tells one catalog's ids from another's. A join would cost more than the
-/// three scans do. A field has its parent's id in place of a uuid.
+/// four scans do. A field has its parent's id in place of a uuid.
 const NAMES: &str =
     "SELECT kind, concat(current_database(), '.', current_schema(), '.') AS place, * EXCLUDE (kind) FROM (
     SELECT 'schema' AS kind, schema_id AS id, 0 AS part, '' AS uuid, schema_name AS name, '' AS type, 0 AS since,
     0 AS ended FROM ducklake_schema
     UNION ALL SELECT 'table', table_id, schema_id, table_uuid::VARCHAR, table_name, '', begin_snapshot,
     coalesce(end_snapshot, -1) FROM ducklake_table
+    UNION ALL SELECT 'view', view_id, schema_id, '', view_name, '', 0, 0 FROM ducklake_view WHERE end_snapshot IS NULL
     UNION ALL SELECT 'column', table_id, column_id, coalesce(parent_column::VARCHAR, ''), column_name, column_type,
     begin_snapshot, coalesce(end_snapshot, -1) FROM ducklake_column)";
 const LATEST_VERSION: &str = "SELECT max(schema_version) FROM ducklake_snapshot";
@@ -51,6 +52,8 @@ pub struct History {
     tables: HashMap<String, TableHistory>,
     /// For each schema and name, the uuids of the tables that have had it, the latest first.
     holders: HashMap<(Name, Name), Vec<String>>,
+    /// The schema and name of each view that there is now.
+    views: HashSet<(Name, Name)>,
 }
 
 /// Names come latest first.
@@ -126,7 +129,10 @@ impl History {
             of_kind("schema").map(|[_, place, id, _, _, name, ..]| ((place, id), name)).collect();
         let uuids: HashMap<_, _> = of_kind("table").map(|[_, place, id, _, uuid, ..]| ((place, id), uuid)).collect();
 
-        let mut history = Self { loaded, tables: HashMap::new(), holders: HashMap::new() };
+        let views = of_kind("view").filter_map(|[_, place, _, schema, _, name, ..]| {
+            Some((schemas.get(&(place, schema))?.as_str().into(), name.as_str().into()))
+        });
+        let mut history = Self { loaded, tables: HashMap::new(), holders: HashMap::new(), views: views.collect() };
         for [_, place, _, schema, uuid, name, _, since, ended] in of_kind("table") {
             let table = history.tables.entry(uuid.clone()).or_default();
             table.schema = schemas.get(&(place, schema)).map_or("", |name| name.as_str()).into();
@@ -164,7 +170,8 @@ impl History {
     }
 
     pub fn is_last_held_by_another(&self, name: &TableName, uuid: &str) -> bool {
-        self.holders.get(&(name.schema.clone(), name.table.clone())).is_some_and(|uuids| uuids[0] != uuid)
+        let name = (name.schema.clone(), name.table.clone());
+        self.views.contains(&name) || self.holders.get(&name).is_some_and(|uuids| uuids[0] != uuid)
     }
 
     /// The uuid of the last other table with the name, if that came to it as a staging copy of another.
