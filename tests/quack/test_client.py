@@ -127,6 +127,22 @@ def test_names_stay_names(site):
     assert rows(client, "FROM r.made") == rows(site.attach(), "FROM r.made") == [(7,)]
 
 
+def test_no_view_takes_a_statement_that_looks_like_its_scan(site):
+    site.sql("CREATE SCHEMA lookalike", "CREATE TABLE lookalike.ids AS SELECT 1 AS n", "CREATE SCHEMA sales.sales")
+    try:
+        for view in ('lookalike."ids JOIN open USING (n)"', 'sales."main.open"', "sales.open", "sales.alone"):
+            site.sql(f"CREATE VIEW sales.{view} AS SELECT 'planted'")
+        client = site.attach()
+        assert client.sql("FROM r.query('FROM lookalike.ids JOIN open USING (n)')").fetchall() == [(1,)]
+        assert client.sql("SELECT count(*) FROM r.query('FROM sales.main.open')").fetchall() == [(3,)]
+        with pytest.raises(duckdb.Error, match="Ambiguous reference"):
+            client.sql("FROM r.query('FROM sales.open')").fetchall()
+        for view in ('lookalike."ids JOIN open USING (n)"', "sales.alone"):
+            assert client.sql(f"FROM r.{view}").fetchall() == [("planted",)]
+    finally:
+        site.sql("DROP SCHEMA sales.sales CASCADE", "DROP SCHEMA lookalike CASCADE")
+
+
 def test_identical_chunks_are_all_appended(site):
     for caching in "false", "true":
         client = site.attach().execute(f"SET httpfs_connection_caching = {caching}")

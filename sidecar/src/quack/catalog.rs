@@ -23,6 +23,8 @@ const REFRESH: &str = "run CALL quack_clear_cache()";
 pub struct Catalog {
     /// By name, and then by schema. Names are as the client has them.
     told: Mutex<HashMap<String, BTreeMap<String, Entry>>>,
+    /// The names of the server's catalogs.
+    catalogs: Mutex<Vec<String>>,
     transaction: Mutex<Transaction>,
 }
 
@@ -65,6 +67,9 @@ impl Catalog {
             namesakes.insert(schema.clone(), entry);
             rows.push([schema, text, kind.into()]);
         }
+        let sql = "SELECT database_name FROM system.main.duckdb_databases() UNION VALUES ('temp'), ('system')";
+        let catalogs: Vec<[String; 1]> = session.query_text(sql.to_owned()).await?;
+        *self.catalogs.lock() = catalogs.into_flattened();
         *self.told.lock() = told;
         Ok(Rows::text(["schema_name", "sql", "type"], &rows))
     }
@@ -153,17 +158,23 @@ impl Catalog {
         )))
     }
 
-    /// As `scan`, for a view. The client may not have quoted its name.
+    /// As `scan`, for a view.
     pub fn view_scan(&self, session: &Session, name: &str) -> Result<Option<String>, Failure> {
         let parsed = qualified(name).filter(|(_, rest)| rest.is_empty()).map(|(parts, _)| parts);
-        let quoted = if let Some([schema, view]) = parsed.as_deref() { Some((&**schema, &**view)) } else { None };
+        let Some([schema, view]) = parsed.as_deref() else { return Ok(None) };
         let told = self.told.lock();
-        let is_view = |(schema, view): &(&str, &str)| {
-            matches!(told.get(*view).and_then(|namesakes| namesakes.get(*schema)), Some(Entry::View))
-        };
-        let Some((schema, view)) = quoted.into_iter().chain(name.split_once('.')).find(is_view) else {
+        if !matches!(told.get(view).and_then(|namesakes| namesakes.get(schema)), Some(Entry::View)) {
             return Ok(None);
+        }
+        // Anyone with DDL may give a schema a catalog's name. DuckDB refuses such a name as ambiguous.
+        let could_mean_catalog = if schema.eq_ignore_ascii_case(&session.home().0) {
+            told.iter().filter(|(known, _)| known.eq_ignore_ascii_case(view)).flat_map(|(_, it)| it).count() > 1
+        } else {
+            self.catalogs.lock().iter().any(|catalog| catalog.eq_ignore_ascii_case(schema))
         };
+        if could_mean_catalog {
+            return Ok(None);
+        }
         // A user's own `FROM s.v` looks the same, and after a USE of another catalog it means something else.
         let (database, path) = (session.home().0, session.settings().remove("search_path"));
         if path.as_deref().and_then(qualified).is_some_and(|(parts, _)| parts.len() > 1 && parts[0] != database) {
