@@ -57,6 +57,15 @@ def test_every_listed_column_has_its_type_name_and_the_type_that_queries_give(si
     assert METADATA + b"REMARKS" not in result.field("price").metadata
 
 
+def test_a_type_that_sql_cannot_spell_fails_no_listing(site):
+    site.sql(
+        "CREATE SCHEMA odd; CREATE VIEW odd.v AS SELECT (1, 2) AS pair, 1 AS n, sum(1) EXPORT_STATE AS state, '' AS s"
+    )
+    [row] = site.raw().rows(pb.CommandGetTables(db_schema_filter_pattern="odd", include_schema=True))
+    site.sql("DROP SCHEMA odd CASCADE")
+    assert schema_of(row[4]).types == [pa.null(), pa.int32(), pa.null(), pa.string()]
+
+
 def test_filters_are_patterns_and_stay_text(site):
     client = site.raw()
     assert tables(client, catalog="%", table_name_filter_pattern="it_m%") == [("items", "TABLE")]

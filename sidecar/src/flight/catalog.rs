@@ -8,6 +8,7 @@ use arrow::datatypes::{DataType, Field, Schema};
 use arrow_flight::sql::metadata::{GetDbSchemasBuilder, GetTablesBuilder};
 use arrow_flight::sql::{CommandGetCatalogs, CommandGetDbSchemas, CommandGetTableTypes, CommandGetTables};
 use qod_policy::quote_literal as literal;
+use qod_protocol::FailureKind;
 use tonic::metadata::MetadataMap;
 use uuid::Uuid;
 
@@ -138,13 +139,23 @@ async fn columns(session: &Arc<Session>, filter: &str) -> Result<HashMap<[String
 
 /// Asks the node, so that a column is listed with the very type in which a query returns it.
 async fn arrow_types(session: &Arc<Session>, names: BTreeSet<String>) -> Result<HashMap<String, DataType>> {
-    if names.is_empty() {
-        return Ok(HashMap::new());
+    let (mut types, mut pending) = (HashMap::new(), vec![Vec::from_iter(names)]);
+    while let Some(mut names) = pending.pop().filter(|names| !names.is_empty()) {
+        // The names are DuckDB's own rendering, which quotes the field names and labels within them.
+        let casts: Vec<_> = names.iter().enumerate().map(|(index, name)| format!("NULL::{name} AS c{index}")).collect();
+        match session.describe(Uuid::now_v7(), format!("SELECT {}", casts.join(", ")).into()).await {
+            Ok(described) => {
+                types.extend(names.into_iter().zip(described.columns.fields().iter().map(|it| it.data_type().clone())));
+            }
+            // A view's column can have a type that SQL cannot spell, such as a struct with no names. That is left out.
+            Err(failure) if failure.kind == FailureKind::Invalid && names.len() == 1 => {}
+            Err(failure) if failure.kind == FailureKind::Invalid => {
+                pending.extend([names.split_off(names.len() / 2), names]);
+            }
+            Err(failure) => return Err(failure.into()),
+        }
     }
-    // The names are DuckDB's own rendering, which quotes the field names and labels within them.
-    let casts: Vec<_> = names.iter().enumerate().map(|(index, name)| format!("NULL::{name} AS c{index}")).collect();
-    let described = session.describe(Uuid::now_v7(), format!("SELECT {}", casts.join(", ")).into()).await?;
-    Ok(names.into_iter().zip(described.columns.fields().iter().map(|field| field.data_type().clone())).collect())
+    Ok(types)
 }
 
 fn precision_and_scale(data_type: &DataType) -> Option<(u8, i8)> {
