@@ -387,15 +387,15 @@ void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &sea
 		throw BinderException("DuckDB would call a macro %s here: write CAST for TREAT, and an operator with no schema",
 		                      found.name);
 	}
-	// RefuseAmbiguity has judged a policy's own names.
-	if (session.asker == QOD_FOR_POLICY) {
-		return NoteNames(session, found);
-	}
 	// A search for a name with a schema begins there, unless that is `main`.
 	auto is_bare = is_known && search.WasAlongPath() && !search.is_irregular && !search.has_failed &&
 	               name[1] != DEFAULT_SCHEMA && session.stored_code.dotted_calls[name[2]].empty();
 	if (found.type == CatalogType::MACRO_ENTRY && !is_bare) {
 		RefuseAmbiguousCall(session, found);
+	}
+	// RefuseAmbiguity has judged a policy's own names.
+	if (session.asker == QOD_FOR_POLICY) {
+		return NoteNames(session, found);
 	}
 	if (found.type == CatalogType::MACRO_ENTRY && is_known && !StringUtil::CIEquals(search.name, found.name)) {
 		RefuseSchemaWithCatalogsName(session, found);

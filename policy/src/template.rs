@@ -5,7 +5,9 @@ use std::collections::HashSet;
 use crate::surface::{self, Kind};
 use crate::{Identity, Name};
 
-/// No macro can be called by one of these without quotes.
+/// Stands before the first token and after the last.
+const EDGE: &Token<'static> = &Token::Blank("");
+/// No macro can be called by one of these without quotes or a schema.
 const KEYWORDS_BEFORE_PARENTHESES: &str =
     "and any between case cast coalesce decimal else if ifnull in not numeric or then try try_cast varchar when";
 
@@ -109,7 +111,6 @@ impl<'a> Template<'a> {
 
     /// The tokens that no `(` follows, each after the one before it.
     fn uncalled(&self) -> Vec<(&Token<'a>, &Token<'a>)> {
-        const EDGE: &Token<'static> = &Token::Blank("");
         let tokens = self.0.iter().filter(|token| !matches!(token, Token::Blank(_)));
         let tokens: Vec<_> = [EDGE].into_iter().chain(tokens).chain([EDGE]).collect();
         tokens.windows(3).filter(|three| *three[2] != Token::Other("(")).map(|three| (three[0], three[1])).collect()
@@ -120,16 +121,21 @@ impl<'a> Template<'a> {
         // A node does not load Quack, so a stored macro can have the name of one of its functions.
         let is_quacks = |word: &str| word.eq_ignore_ascii_case("whoami") || word.to_lowercase().starts_with("quack_");
         let is_built_in = |word: &str| {
-            KEYWORDS_BEFORE_PARENTHESES.split(' ').any(|keyword| word.eq_ignore_ascii_case(keyword))
-                || [Kind::Scalar, Kind::Macro].iter().any(|kind| surface::classify(*kind, word).is_some())
+            !is_quacks(word) && [Kind::Scalar, Kind::Macro].iter().any(|kind| surface::classify(*kind, word).is_some())
         };
-        let tokens: Vec<_> = self.0.iter().filter(|token| !matches!(token, Token::Blank(_))).collect();
-        let calls_another = tokens.windows(2).any(|pair| match pair {
-            [Token::Word(word), Token::Other("(")] => !is_built_in(word) || is_quacks(word),
-            [Token::QuotedName(_), Token::Other("(")] => true,
+        let is_keyword = |word: &str| KEYWORDS_BEFORE_PARENTHESES.split(' ').any(|it| word.eq_ignore_ascii_case(it));
+        let tokens = self.0.iter().filter(|token| !matches!(token, Token::Blank(_)));
+        let tokens: Vec<_> = [EDGE].into_iter().chain(tokens).chain([EDGE]).collect();
+        tokens.windows(3).any(|three| match three {
+            [Token::Word(before), Token::Word(word), _] if word.eq_ignore_ascii_case("from") => {
+                !before.eq_ignore_ascii_case("distinct")
+            }
+            [_, token, _] if token.name().is_some_and(|word| marks_subquery(&word)) => true,
+            [Token::Other("."), Token::Word(word), Token::Other("(")] => !is_built_in(word),
+            [_, Token::Word(word), Token::Other("(")] => !is_built_in(word) && !is_keyword(word),
+            [_, Token::QuotedName(_), Token::Other("(")] => true,
             _ => false,
-        });
-        calls_another || self.names().any(|word| marks_subquery(&word))
+        })
     }
 
     /// Whether it has a call or a subquery. Only the catalog can tell if a function with a built-in's name is a stored one.
@@ -320,9 +326,13 @@ mod tests {
     #[test]
     fn a_subquery_or_a_macro_may_read_stored_objects() {
         let may_read = |sql| Template::parse(sql).unwrap().may_read_stored_objects();
-        assert!(["a IN (FROM t)", "allowed (a)", "\"b\"(a)", "a.allowed()", "whoami()"].into_iter().all(may_read));
+        assert!(
+            ["a IN (FROM t)", "allowed (a)", "\"b\"(a)", "a.allowed()", "whoami()", "main.any(a)"]
+                .into_iter()
+                .all(may_read)
+        );
         assert!(!["lower(a) IN (${roles})", "a = 'from f(x)'"].into_iter().any(may_read));
-        assert!(!may_read("a AND (b OR NOT (coalesce(c, 0) = CAST(d AS INT)))"));
+        assert!(!may_read("a IS DISTINCT FROM z AND (b OR NOT (coalesce(c, 0) = CAST(d AS INT)))"));
     }
 
     #[test]

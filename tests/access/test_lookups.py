@@ -120,7 +120,11 @@ def test_a_view_takes_a_tables_place_too(lake):
     lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE acl AS SELECT 1 AS item")
     lake.set_policies(rowPolicies=[on("t", predicateSql="id IN (FROM acl)")])
     lake.sql("etl", "ALTER TABLE t RENAME TO t_old", "CREATE VIEW t AS SELECT 1 AS id")
-    assert "is a backup or a copy of t" in lake.outcome("alice", "FROM t_old")
+    for change in ("SELECT 1", "DROP VIEW t"):
+        lake.sql("etl", change)
+        assert "is a backup or a copy of t" in lake.outcome("alice", "FROM t_old")
+    lake.sql("etl", "ALTER TABLE t_old RENAME TO t", "ALTER TABLE t RENAME TO moved")
+    assert lake.sql("alice", "SELECT id FROM moved") == [(1,)]
 
 
 @pytest.mark.parametrize(

@@ -293,3 +293,11 @@ def test_a_policy_runs_nothing_that_was_planted_for_a_name_in_its_macros(lake, p
     assert "cannot be applied" in lake.outcome("alice", "FROM t")
     with pytest.raises(AssertionError, match=r"would be taken from sales\.main|would call a macro text"):
         lake.set_policies(rowPolicies=[on("t", predicateSql=f"({predicate})")])
+
+
+def test_a_policys_call_on_a_column_goes_to_no_schema_while_its_macro_is_rebuilt(lake):
+    lake.sql("etl", "CREATE MACRO tidy(x) AS '***'")
+    lake.sql("builder", "CREATE SCHEMA phone", "CREATE MACRO phone.tidy() AS 'planted'")
+    lake.set_policies(columnPolicies=[on("t", column="phone", action="mask", transformSql="phone.tidy()")])
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "DROP MACRO tidy")
+    assert "cannot be applied" in lake.outcome("alice", "FROM t")

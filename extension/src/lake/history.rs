@@ -26,7 +26,8 @@ const NAMES: &str =
     0 AS ended FROM ducklake_schema
     UNION ALL SELECT 'table', table_id, schema_id, table_uuid::VARCHAR, table_name, '', begin_snapshot,
     coalesce(end_snapshot, -1) FROM ducklake_table
-    UNION ALL SELECT 'view', view_id, schema_id, '', view_name, '', 0, 0 FROM ducklake_view WHERE end_snapshot IS NULL
+    UNION ALL SELECT 'view', 0, schema_id, '', view_name, '', max(begin_snapshot), 0 FROM ducklake_view
+    GROUP BY ALL
     UNION ALL SELECT 'column', table_id, column_id, coalesce(parent_column::VARCHAR, ''), column_name, column_type,
     begin_snapshot, coalesce(end_snapshot, -1) FROM ducklake_column)";
 const LATEST_VERSION: &str = "SELECT max(schema_version) FROM ducklake_snapshot";
@@ -52,8 +53,8 @@ pub struct History {
     tables: HashMap<String, TableHistory>,
     /// For each schema and name, the uuids of the tables that have had it, the latest first.
     holders: HashMap<(Name, Name), Vec<String>>,
-    /// The schema and name of each view that there is now.
-    views: HashSet<(Name, Name)>,
+    /// For each schema and name that a view has had, the last snapshot in which one got it.
+    views: HashMap<(Name, Name), u64>,
 }
 
 /// Names come latest first.
@@ -129,8 +130,8 @@ impl History {
             of_kind("schema").map(|[_, place, id, _, _, name, ..]| ((place, id), name)).collect();
         let uuids: HashMap<_, _> = of_kind("table").map(|[_, place, id, _, uuid, ..]| ((place, id), uuid)).collect();
 
-        let views = of_kind("view").filter_map(|[_, place, _, schema, _, name, ..]| {
-            Some((schemas.get(&(place, schema))?.as_str().into(), name.as_str().into()))
+        let views = of_kind("view").rev().filter_map(|[_, place, _, schema, _, name, _, since, _]| {
+            Some(((schemas.get(&(place, schema))?.as_str().into(), name.as_str().into()), since.parse().ok()?))
         });
         let mut history = Self { loaded, tables: HashMap::new(), holders: HashMap::new(), views: views.collect() };
         for [_, place, _, schema, uuid, name, _, since, ended] in of_kind("table") {
@@ -171,7 +172,8 @@ impl History {
 
     pub fn is_last_held_by_another(&self, name: &TableName, uuid: &str) -> bool {
         let name = (name.schema.clone(), name.table.clone());
-        self.views.contains(&name) || self.holders.get(&name).is_some_and(|uuids| uuids[0] != uuid)
+        let last_given = self.table(uuid).and_then(|own| Some(own.periods_as(&name.1).next()?.start));
+        self.views.get(&name).copied() > last_given || self.holders.get(&name).is_some_and(|uuids| uuids[0] != uuid)
     }
 
     /// The uuid of the last other table with the name, if that came to it as a staging copy of another.
