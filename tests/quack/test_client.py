@@ -132,13 +132,16 @@ def test_no_view_takes_a_statement_that_looks_like_its_scan(site):
     try:
         for view in ('lookalike."ids JOIN open USING (n)"', 'sales."main.open"', "sales.open", "sales.alone"):
             site.sql(f"CREATE VIEW sales.{view} AS SELECT 'planted'")
+        site.sql('CREATE TABLE lookalike."lookalike.ids AS n" AS SELECT 2')
         client = site.attach()
         assert client.sql("FROM r.query('FROM lookalike.ids JOIN open USING (n)')").fetchall() == [(1,)]
         assert client.sql("SELECT count(*) FROM r.query('FROM sales.main.open')").fetchall() == [(3,)]
-        with pytest.raises(duckdb.Error, match="Ambiguous reference"):
-            client.sql("FROM r.query('FROM sales.open')").fetchall()
-        for view in ('lookalike."ids JOIN open USING (n)"', "sales.alone"):
-            assert client.sql(f"FROM r.{view}").fetchall() == [("planted",)]
+        assert client.sql("FROM r.query('SELECT #1 FROM lookalike.ids AS n')").fetchall() == [(1,)]
+        for name in ("open", "alone"):
+            with pytest.raises(duckdb.Error, match="Ambiguous reference"):
+                client.sql(f"FROM r.query('FROM sales.{name}')").fetchall()
+        assert client.sql('FROM r.lookalike."ids JOIN open USING (n)"').fetchall() == [("planted",)]
+        assert client.sql("FROM r.query('FROM sales.sales.alone')").fetchall() == [("planted",)]
     finally:
         site.sql("DROP SCHEMA sales.sales CASCADE", "DROP SCHEMA lookalike CASCADE")
 

@@ -120,8 +120,7 @@ impl Catalog {
         let told = self.told.lock();
         let unquoted =
             qualified(table).and_then(|(mut parts, rest)| parts.pop().filter(|_| parts.is_empty() && rest.is_empty()));
-        let Some((name, namesakes)) = unquoted.and_then(|name| told.get_key_value(&name)).or(told.get_key_value(table))
-        else {
+        let Some((name, namesakes)) = unquoted.and_then(|name| told.get_key_value(&name)) else {
             return Ok(None);
         };
         let tables: Vec<_> = namesakes.iter().filter(|(_, entry)| !matches!(entry, Entry::View)).collect();
@@ -167,12 +166,7 @@ impl Catalog {
             return Ok(None);
         }
         // Anyone with DDL may give a schema a catalog's name. DuckDB refuses such a name as ambiguous.
-        let could_mean_catalog = if schema.eq_ignore_ascii_case(&session.home().0) {
-            told.iter().filter(|(known, _)| known.eq_ignore_ascii_case(view)).flat_map(|(_, it)| it).count() > 1
-        } else {
-            self.catalogs.lock().iter().any(|catalog| catalog.eq_ignore_ascii_case(schema))
-        };
-        if could_mean_catalog {
+        if self.catalogs.lock().iter().any(|catalog| catalog.eq_ignore_ascii_case(schema)) {
             return Ok(None);
         }
         // A user's own `FROM s.v` looks the same, and after a USE of another catalog it means something else.
