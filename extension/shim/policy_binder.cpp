@@ -285,6 +285,7 @@ BoundPolicies BindPolicies(Session &session, Binder &parent, const Protection &p
 		describe(from->bind_context);
 		auto &binding = *from->bind_context.GetBindingsList()[0];
 		scope.columns.insert(binding.GetColumnNames().begin(), binding.GetColumnNames().end());
+		auto source_index = binding.GetIndex();
 		BoundStatement bound_source;
 		bound_source.plan = std::move(source);
 		SelectNode select;
@@ -311,10 +312,11 @@ BoundPolicies BindPolicies(Session &session, Binder &parent, const Protection &p
 			throw BinderException("A policy is one expression");
 		}
 		plan->expressions.pop_back();
-		auto lookups = protection.snapshot.IsValid() ? DescribeLookups(scope, *plan, bottom) : Words();
+		auto lookups = FindLookups(scope, *plan, bottom, source_index);
 		Hardener hardener(context, table, bottom);
 		hardener.Harden(*plan);
-		return {unique_ptr_cast<LogicalOperator, LogicalProjection>(std::move(plan)), hardener.can_fail, lookups};
+		return {unique_ptr_cast<LogicalOperator, LogicalProjection>(std::move(plan)), hardener.can_fail,
+		        std::move(lookups)};
 	} catch (const std::exception &error) {
 		// The error quotes the policy, so the user gets the refusal that answers this.
 		session.Ask(QOD_BROKEN_POLICY, With(protection.table, ExplainPolicyError(ErrorData(error).Message())));

@@ -54,6 +54,27 @@ struct Column {
 	bool is_virtual;
 };
 
+// policy_lookups.cpp
+// What policies look up, other than through allow lists.
+struct Lookups {
+	// Only a DuckLake has ids and snapshots.
+	struct Scan {
+		Catalog *catalog;
+		idx_t table_id;
+		optional_idx snapshot;
+	};
+	vector<Scan> scans;
+	// That of the protected table, unless it is a file.
+	vector<Scan> judged;
+	// Each stored object that the policies name.
+	vector<Words> names;
+};
+// For the policies that `top` puts over `source`. NULL if they look nothing up but allow lists.
+unique_ptr<Lookups> FindLookups(const PolicyScope &scope, LogicalOperator &top, const LogicalOperator &source,
+                                idx_t source_index);
+void RequireLookupsInStep(Session &session, ClientContext &context, const Protection &protection,
+                          const Lookups &lookups);
+
 // policy_binder.cpp
 enum class Filters { IGNORE, DROP_ROWS, AS_COLUMN };
 unique_ptr<ParsedExpression> ParsePolicy(const string &sql);
@@ -62,18 +83,12 @@ struct BoundPolicies {
 	unique_ptr<LogicalProjection> projection;
 	// A subquery in it may fail on some row, which refuses the statement.
 	bool can_fail;
-	// In time travel, what DescribeLookups gives.
-	Words lookups;
+	unique_ptr<Lookups> lookups;
 };
 // Binds a protection's SQL over `source`, whose columns `describe` puts in scope. Nothing in the session bears on it.
 BoundPolicies BindPolicies(Session &session, Binder &binder, const Protection &protection, Plan source,
                            const std::function<void(BindContext &)> &describe, const vector<Column> &masked,
                            Filters filters);
-
-// policy_lookups.cpp
-// The last words of QOD_FORMER_LOOKUPS for the policies that `top` puts over `source`. There are none if those look
-// nothing up but allow lists.
-Words DescribeLookups(const PolicyScope &scope, LogicalOperator &top, const LogicalOperator &source);
 
 // policy_names.cpp
 // From now on, a column of the binder's one table is found only with the table's name before it.

@@ -70,9 +70,11 @@ typedef enum {
 	QOD_EXPLAIN,       /* handle */
 	QOD_FORMER_NAME,   /* table */
 	QOD_FORMER_FIELDS, /* table; a column that its filter reads had another type or other fields in the version that is read */
-	/* A table whose policy has a lookup other than an allow list, and the snapshot in which it is read; in one word, the
-	 * ids of the DuckLake tables in such lookups; then three words for each object that the policy names. */
+	/* A table that is read in time travel, and whose policy has a lookup other than an allow list. Then what must not have
+	 * changed, or nothing if that cannot be known: a DuckLake, a snapshot, table ids in one word, and three words for each
+	 * name. */
 	QOD_FORMER_LOOKUPS,
+	QOD_LOOKUPS_ELSEWHERE, /* the same, for a table that a transaction reads and such a lookup in another catalog */
 	QOD_SNAPSHOT,      /* the id of the snapshot that a scan of a DuckLake table reads */
 	QOD_QUOTING_WRITE, /* table; an error from the write could quote a masked or withheld column */
 	QOD_COPY,          /* handle; another table is to get one of its staging names */

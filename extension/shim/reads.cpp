@@ -51,10 +51,8 @@ void Cover(Session &session, Binder &binder, const Protection &protection, Plan 
 	}
 	auto [projection, can_fail, lookups] =
 	    BindPolicies(session, binder, protection, std::move(source), describe, masked, filters);
-	if (!lookups.empty()) {
-		auto words = With(protection.table, to_string(protection.snapshot.GetIndex()));
-		words.insert(words.end(), lookups.begin(), lookups.end());
-		session.Ask(QOD_FORMER_LOOKUPS, words);
+	if (lookups) {
+		RequireLookupsInStep(session, binder.context, protection, *lookups);
 	}
 	auto masks = std::move(projection->expressions);
 	auto next_mask = masks.begin();

@@ -15,14 +15,15 @@ def on(table, **rest):
 
 
 class Lake:
-    def __init__(self, server, name, **policies):
+    def __init__(self, server, name, sources=(), **policies):
         self.server, self.name, self.clients, self.closing = server, name, {}, contextlib.ExitStack()
+        self.sources = list(sources)
         self.set_policies(**policies)
 
     def set_policies(self, *grants, **policies):
         users = [user(self.name, "etl", ("*", "*", "ALL")), user(self.name, "builder", ("*", "*", "DDL"))]
         users.append(user(self.name, "alice", ("*", "*", "ALL"), *grants, **policies))
-        entry = tenant(self.name)
+        entry = tenant(self.name, federatedSources=self.sources)
         # These tables are tiny, so a second thread would only spin.
         entry["pools"][0]["nodeLimits"] = {"threads": 1}
         return self.server.apply(manifest([entry], *users))

@@ -1,8 +1,11 @@
 """A policy looks up today's rows, which are kept in step with today's table and not with its earlier versions."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
-from access.lake import on
+from access.lake import Lake, on
 from access.test_definitions import ROWS, snapshot
 
 OPTED_OUT = "id IN (SELECT person FROM optout)"
@@ -47,6 +50,8 @@ def test_a_row_that_has_left_a_deny_list_does_not_show_in_time_travel(lake, remo
         "EXISTS (FROM optout WHERE EXISTS (FROM range(1) WHERE t.id <> optout.person))",
         "EXISTS (FROM optout WHERE list_contains([person], t.id) = false)",
         "EXISTS (FROM optout, (SELECT t.id AS key) WHERE key <> person)",
+        "id = 1 OR (SELECT count(*) = 0 FROM optout)",
+        "id = 1 OR EXISTS (SELECT 2 EXCEPT FROM optout)",
     ],
 )
 def test_a_deny_list_within_an_allow_list_is_one_too(lake, predicate):
@@ -140,3 +145,38 @@ def test_a_macro_may_hold_a_deny_list_itself(lake, body, predicate):
     lake.sql("etl", macro.format(9))
     assert UNFIT in lake.outcome("alice", f"FROM t {past}")
     assert lake.sql("alice", f"SELECT count(*) FROM t, u {past}") == [(2,)]
+
+
+def test_time_travel_does_not_go_by_a_deny_list_that_the_transaction_has_changed(lake):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE optout AS SELECT 2 person")
+    lake.set_policies(("main", "optout", "RW"), rowPolicies=[on("t", predicateSql=f"NOT {OPTED_OUT}")])
+    past = f"SELECT id FROM t AT (VERSION => {snapshot(lake)})"
+    assert lake.sql("alice", "BEGIN", past) == [(1,)]
+    lake.sql("alice", "DELETE FROM optout")
+    assert UNFIT in lake.outcome("alice", past)
+
+
+def test_a_transaction_writes_under_a_deny_list_in_its_own_catalog(lake):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE optout AS SELECT 2 person")
+    mask = on("t", column="phone", action="mask", transformSql=f"if(t.{OPTED_OUT}, NULL, phone)")
+    lake.set_policies(columnPolicies=[mask])
+    assert lake.sql("alice", "BEGIN", "DELETE FROM t WHERE phone IS NULL", "SELECT id FROM t") == [(1,)]
+
+
+def test_a_transaction_does_not_judge_its_old_rows_by_todays_deny_list_in_a_source(qod, tmp_path):
+    def in_source(script):
+        with closing(sqlite3.connect(tmp_path / "lists.sqlite")) as file:
+            file.executescript(script)
+
+    in_source("CREATE TABLE optout (person INTEGER); INSERT INTO optout VALUES (2)")
+    with closing(
+        Lake(qod, "elsewhere", [{"alias": "lists", "sqlite": {"path": str(tmp_path / "lists.sqlite")}}])
+    ) as lake:
+        lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE other (n INT)")
+        lake.set_policies(rowPolicies=[on("t", predicateSql="id NOT IN (SELECT person FROM lists.main.optout)")])
+        assert lake.sql("alice", "BEGIN", "SELECT id FROM t") == [(1,)]
+        lake.sql("alice", "COMMIT", "BEGIN", "FROM other")
+        lake.sql("etl", "DELETE FROM t WHERE id = 2")
+        in_source("DELETE FROM optout")
+        assert "look up another catalog" in lake.outcome("alice", "SELECT id FROM t")
+        assert lake.sql("alice", "ROLLBACK", "SELECT id FROM t") == [(1,)]

@@ -13,6 +13,7 @@ use super::shim::qod_use::*;
 use crate::gates::{FoundTable, Question, RowIds};
 use crate::lake::former_code::CodeName;
 use crate::lake::history::CatalogVersion;
+use crate::lake::lookups::Lookups;
 
 pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Question<'a>> {
     let table = || Some(TableName::new(words.first()?, words.get(1)?, words.get(2)?));
@@ -101,17 +102,8 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
         (QOD_EXPLAIN, [_]) => Question::MayUse(handle()?, TableUse::Explain),
         (QOD_FORMER_NAME, [_, _, _]) => Question::May(Request::FormerName(table()?)),
         (QOD_FORMER_FIELDS, [_, _, _]) => Question::Refuse(Refusal::FormerFields(table()?)),
-        (QOD_FORMER_LOOKUPS, [_, _, _, snapshot, ids, path @ ..]) => Question::FormerLookups {
-            table: table()?,
-            snapshot: snapshot.parse().ok()?,
-            ids: ids.split_whitespace().map(|id| id.parse().ok()).collect::<Option<_>>()?,
-            path: path
-                .as_chunks()
-                .0
-                .iter()
-                .map(|[catalog, schema, name]| TableName::new(catalog, schema, name))
-                .collect(),
-        },
+        (QOD_FORMER_LOOKUPS, [_, _, _, rest @ ..]) => unless_unchanged(Refusal::FormerLookups(table()?), rest)?,
+        (QOD_LOOKUPS_ELSEWHERE, [_, _, _, rest @ ..]) => unless_unchanged(Refusal::LookupsElsewhere(table()?), rest)?,
         (QOD_SNAPSHOT, [id]) => Question::Snapshot(id.parse().ok()?),
         (QOD_FILE, [path, matches @ ..]) => {
             let used = match asked.use_ {
@@ -141,6 +133,18 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
         }
         _ => return None,
     })
+}
+
+fn unless_unchanged<'a>(refusal: Refusal, words: &[&str]) -> Option<Question<'a>> {
+    let [catalog, snapshot, ids, names @ ..] = words else { return Some(Question::Refuse(refusal)) };
+    let names = names.as_chunks().0.iter().map(|[catalog, schema, name]| TableName::new(catalog, schema, name));
+    let lookups = Lookups {
+        catalog: (*catalog).into(),
+        snapshot: snapshot.parse().ok()?,
+        table_ids: ids.split_whitespace().map(|id| id.parse().ok()).collect::<Option<_>>()?,
+        names: names.collect(),
+    };
+    Some(Question::RefuseIfChanged(refusal, lookups))
 }
 
 fn found_table(words: &[&str]) -> Option<FoundTable> {

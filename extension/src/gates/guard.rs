@@ -16,7 +16,7 @@ use super::{Answer, Asker, Authority, FoundTable, Question, Record, Report, RowI
 use crate::ffi::{Context, Instance};
 use crate::lake::conflicts::Expectations;
 use crate::lake::history::{CatalogVersion, History};
-use crate::lake::{definitions, former_code, lookups};
+use crate::lake::{definitions, former_code};
 
 pub struct Guard {
     instance: Instance,
@@ -258,10 +258,9 @@ impl Guard {
                 let columns = history.iter().flat_map(|history| history.predecessors(&name, "").all_columns);
                 return Ok(Answer::Texts(columns.map(|column| column.to_string()).collect()));
             }
-            Question::FormerLookups { table, snapshot, ids, path } => {
-                let have_changed = lookups::have_changed(self.instance, &table.catalog, &ids, &path, snapshot);
-                if have_changed.map_err(|error| unknown_history(&table.catalog, &error))? {
-                    return Err(denied(Refusal::FormerLookups(table)));
+            Question::RefuseIfChanged(refusal, lookups) => {
+                if lookups.have_changed(self.instance).map_err(|error| unknown_history(&lookups.catalog, &error))? {
+                    return Err(denied(refusal));
                 }
             }
             Question::Snapshot(id) => {

@@ -28,6 +28,7 @@ pub use tables::FoundTable;
 
 use crate::ffi::Instance;
 use crate::lake::former_code::CodeName;
+use crate::lake::lookups::Lookups;
 
 /// Where a connection's verdicts come from.
 pub trait Authority: Send + Sync {
@@ -82,13 +83,7 @@ pub enum Question<'a> {
     },
     FormerCode(CodeName, Pattern),
     FormerColumns(FoundTable),
-    /// Whether the policies on `table`, whose deny lists have these ids, would have found the same in `snapshot`.
-    FormerLookups {
-        table: TableName,
-        snapshot: u64,
-        ids: Vec<u64>,
-        path: Vec<TableName>,
-    },
+    RefuseIfChanged(Refusal, Lookups),
     Snapshot(u64),
     File {
         path: &'a str,

@@ -79,6 +79,11 @@ pub enum Refusal {
     #[error("what your policies on {0} look up may have changed since that version, so they may not fit it")]
     FormerLookups(TableName),
     #[error(
+        "your policies on {0} look up another catalog, which this transaction may see as of another time: \
+         read it outside the transaction"
+    )]
+    LookupsElsewhere(TableName),
+    #[error(
         "the columns of {0} have changed since this table was made or had that name, so the policies on it may not fit it"
     )]
     OutdatedName(TableName),
