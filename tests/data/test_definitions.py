@@ -24,6 +24,19 @@ def test_a_change_and_a_rename_that_ducklake_would_store_wrongly_are_refused(lak
         assert outside.sql(f"SELECT count(*) FROM {schema}.b").fetchall() == [(1,)]
 
 
+@pytest.mark.parametrize("kind", ["TABLE", "VIEW"])
+def test_nothing_is_lost_by_a_rename_to_its_own_name(sql, kind):
+    sql(f"CREATE {kind} a AS SELECT 1 AS x")
+    for first, name in [(f"ALTER {kind} a RENAME TO b", "b"), (f"CREATE {kind} n AS SELECT 2 AS x", "n")]:
+        for same in (name, name.upper()):
+            with pytest.raises(adbc.Error, match="renames it to the same name"):
+                sql("BEGIN", first, f"ALTER {kind} {name} RENAME TO {same}")
+            assert sql("ROLLBACK", "SHOW TABLES") == [("a",)]
+    assert sql("BEGIN", f"ALTER {kind} a RENAME TO A", "COMMIT", "SHOW TABLES") == [("A",)]
+    sql("BEGIN", f"ALTER {kind} A RENAME TO b", f"ALTER {kind} b RENAME TO a", "COMMIT")
+    assert (sql("SHOW TABLES"), sql("FROM a")) == ([("a",)], [(1,)])
+
+
 def test_a_rename_that_would_leave_a_view_under_two_names_is_refused(sql):
     with pytest.raises(adbc.Error, match="rename it first, or after the commit"):
         sql("CREATE VIEW v AS SELECT 1", "BEGIN", "COMMENT ON VIEW v IS 'old'", "ALTER VIEW v RENAME TO w")

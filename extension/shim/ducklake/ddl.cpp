@@ -20,6 +20,7 @@
 #include "duckdb/planner/operator/logical_projection.hpp"
 #include "duckdb/planner/operator/logical_simple.hpp"
 #include "duckdb/planner/operator/logical_update.hpp"
+#include "duckdb/transaction/meta_transaction.hpp"
 #include "ducklake.hpp"
 
 namespace qod {
@@ -321,6 +322,17 @@ void CheckReplacement(AlteredEntries &altered, BoundCreateTableInfo &created, Lo
 	}
 }
 
+// DuckLake adds the new name and drops the old one. If the entry is the transaction's own, those are the same.
+void CheckNewName(ClientContext &context, CatalogEntry &entry, AlterInfo &info) {
+	auto &name = info.type == AlterType::ALTER_VIEW ? info.Cast<RenameViewInfo>().new_view_name
+	                                                : info.Cast<RenameTableInfo>().new_table_name;
+	if (StringUtil::CIEquals(entry.name, name) && MetaTransaction::Get(context).ModifiedDatabase()) {
+		throw InvalidInputException("DuckLake can lose %s if a transaction that has written renames it to the same "
+		                            "name: rename it first, or by way of another name",
+		                            entry.name);
+	}
+}
+
 void Alter(Session &session, Binder &binder, AlterInfo &info) {
 	auto &context = binder.context;
 	auto catalog = info.catalog.empty() ? nullptr : Catalog::GetCatalogEntry(context, info.catalog);
@@ -341,6 +353,9 @@ void Alter(Session &session, Binder &binder, AlterInfo &info) {
 	auto renames =
 	    change ? change->alter_table_type == AlterTableType::RENAME_TABLE : info.type == AlterType::ALTER_VIEW;
 	AlteredEntries::Of(context).Note(*entry, renames);
+	if (renames) {
+		CheckNewName(context, *entry, info);
+	}
 	if (change && entry->type == CatalogType::TABLE_ENTRY) {
 		if (change->alter_table_type == AlterTableType::SET_PARTITIONED_BY) {
 			AlteredEntries::Of(context).unpartitioned[static_cast<DuckLakeTable &>(*entry).table_id] =
