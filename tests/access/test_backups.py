@@ -80,6 +80,16 @@ def test_a_rebuild_follows_a_column_that_was_renamed_in_a_staging_copy(lake, fir
     assert "a policy names phone" in lake.outcome("etl", "CREATE OR REPLACE TABLE t AS FROM t__tmp")
 
 
+@pytest.mark.parametrize("copy", ["t__dbt_tmp_2027", "t__tmp__tmp", "t__tmp"])
+def test_a_rebuild_follows_it_in_any_table_that_has_been_a_staging_copy(lake, copy):
+    lake.set_policies(columnPolicies=[deny("t", "phone")])
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", f"CREATE TABLE {copy} AS FROM t")
+    alter(lake, f"{copy} RENAME phone TO tel", f"{copy} RENAME TO aside")
+    lake.sql("etl", f"CREATE TABLE {copy} AS FROM t")
+    assert "a policy names phone" in lake.outcome("etl", "CREATE OR REPLACE TABLE t AS FROM aside")
+    assert lake.sql("etl", f"CREATE OR REPLACE TABLE t AS FROM {copy}", "SELECT count(phone) FROM t") == [(2,)]
+
+
 def test_a_transaction_goes_on_under_a_newer_policy_if_no_table_has_changed(lake):
     lake.sql("etl", f"CREATE TABLE t AS {ROWS}")
     assert lake.sql("alice", "BEGIN", "SELECT count(*) FROM t") == [(2,)]
@@ -431,9 +441,17 @@ def test_a_change_in_the_transaction_of_a_swap_or_a_copy_counts(lake):
     assert "may not fit it" in lake.outcome("etl", "ALTER TABLE t__tmp RENAME TO t")
 
 
-@pytest.mark.parametrize("then", ["SELECT 1", "CREATE OR REPLACE TABLE t AS FROM t", "ALTER TABLE t RENAME TO u"])
-def test_a_staging_copy_does_not_commit_over_a_columns_rename(lake, then):
-    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "BEGIN", "CREATE TABLE t__tmp AS FROM t")
+@pytest.mark.parametrize(
+    ("copy", "then"),
+    [
+        ("t__tmp", "SELECT 1"),
+        ("t__tmp", "CREATE OR REPLACE TABLE t AS FROM t"),
+        ("t__tmp", "ALTER TABLE t RENAME TO u"),
+        ("t__tmp__tmp", "SELECT 1"),
+    ],
+)
+def test_a_staging_copy_does_not_commit_over_a_columns_rename(lake, copy, then):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "BEGIN", f"CREATE TABLE {copy} AS FROM t")
     lake.sql("admin", RENAME, then)
     assert "replaces or copies" in lake.outcome("etl", "COMMIT")
 

@@ -129,7 +129,8 @@ fn fail_if_copy_is_stale(read: u64, new: u64) -> String {
          public.ducklake_table old JOIN public.ducklake_column c USING (table_id) \
          WHERE made.begin_snapshot = {new} AND c.end_snapshot > {read} AND c.end_snapshot < {new} \
          AND old.schema_id = made.schema_id AND coalesce(old.end_snapshot, {new}) > {read} \
-         AND substring(lower(made.table_name) FROM '^(.*)(?:{})') = lower(old.table_name)) \
+         AND starts_with(lower(made.table_name), lower(old.table_name)) \
+         AND substr(lower(made.table_name), length(old.table_name) + 1) ~ '^({})') \
          THEN RAISE '{COLUMNS_CHANGED}'; END IF; END$$;",
         STAGING_SUFFIXES.join("|")
     )

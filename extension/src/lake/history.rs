@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 use moka::policy::EvictionPolicy;
 use moka::sync::Cache;
 use qod_policy::{
-    Name, Predecessors, STAGING_SUFFIXES, TableName, closure, copied_column, metadata_catalog, original_of, renames,
+    Name, Predecessors, TableName, closure, copied_column, metadata_catalog, original_of, renames, with_originals,
 };
 
 use super::fields::{FieldVersion, Fields};
@@ -53,6 +53,8 @@ pub struct History {
     tables: HashMap<String, TableHistory>,
     /// For each schema and name, the uuids of the tables that have had it, the latest first.
     holders: HashMap<(Name, Name), Vec<String>>,
+    /// The same for those that have had one of its staging names.
+    copies: HashMap<(Name, Name), Vec<String>>,
     /// For each schema and name that a view has had, the last snapshot in which one got it.
     views: HashMap<(Name, Name), u64>,
 }
@@ -133,7 +135,8 @@ impl History {
         let views = of_kind("view").rev().filter_map(|[_, place, _, schema, _, name, _, since, _]| {
             Some(((schemas.get(&(place, schema))?.as_str().into(), name.as_str().into()), since.parse().ok()?))
         });
-        let mut history = Self { loaded, tables: HashMap::new(), holders: HashMap::new(), views: views.collect() };
+        let (tables, holders, copies) = Default::default();
+        let mut history = Self { loaded, tables, holders, copies, views: views.collect() };
         for [_, place, _, schema, uuid, name, _, since, ended] in of_kind("table") {
             let table = history.tables.entry(uuid.clone()).or_default();
             table.schema = schemas.get(&(place, schema)).map_or("", |name| name.as_str()).into();
@@ -141,6 +144,9 @@ impl History {
             let name = Name::from(name.as_str());
             if table.periods_as(&name).next().is_none() {
                 history.holders.entry((table.schema.clone(), name.clone())).or_default().push(uuid.clone());
+                for original in with_originals(&name).skip(1) {
+                    history.copies.entry((table.schema.clone(), original)).or_default().push(uuid.clone());
+                }
             }
             table.periods.push((name, snapshots(since, ended)));
         }
@@ -191,8 +197,9 @@ impl History {
         let earlier = holders().flat_map(|table| table.names.iter().skip_while(|had| **had != name.table).skip(1));
         let fields = || holders().flat_map(|table| table.columns.values());
         // The new table may be filled from a staging copy.
-        let copies = STAGING_SUFFIXES.map(|suffix| name.sibling(format!("{}{suffix}", name.table).into()));
-        let staged = copies.iter().filter_map(|it| self.holders(it, taker).next()).flat_map(|it| it.columns.values());
+        let copies = self.copies.get(&(name.schema.clone(), name.table.clone())).into_iter().flatten();
+        let staged =
+            copies.filter(|it| *it != taker).filter_map(|it| self.table(it)).flat_map(|it| it.columns.values());
         let inherited = holders().take(1).flat_map(TableHistory::inherited_by_last_columns);
         let last_columns = |table: &TableHistory| Vec::from_iter(table.fields.last_columns().into_values().cloned());
         Predecessors {
