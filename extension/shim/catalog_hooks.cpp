@@ -74,13 +74,36 @@ bool IsImpliedName(const string &name) {
 	    "!",     "bit",      "bool",      "bpchar",      "float4",  "float8",           "int2",           "int4",
 	    "int8",  "interval", "numeric",   "overlaps",    "overlay", "pg_collation_for", "similar_escape", "struct",
 	    "union", "time",     "timestamp", "timestamptz", "timetz",  "varbit",           "varchar"};
-	static const case_insensitive_set_t SYNTAX {
-	    "cast",   "coalesce", "columns", "date", "extract", "grouping", "if", "ifnull", "pg_catalog", "try", "try_cast",
-	    "unlist", "unnest",   "unpack",  "<",    "<=",      "<>",       "=",  "==",     ">",          ">="};
+	static const case_insensitive_set_t SYNTAX {"cast",
+	                                            "coalesce",
+	                                            "columns",
+	                                            "date",
+	                                            "extract",
+	                                            "grouping",
+	                                            "if",
+	                                            "ifnull",
+	                                            "pg_catalog",
+	                                            "try",
+	                                            "try_cast",
+	                                            "grouping_id",
+	                                            "current_time",
+	                                            "current_timestamp",
+	                                            "localtime",
+	                                            "localtimestamp",
+	                                            "unlist",
+	                                            "unnest",
+	                                            "unpack",
+	                                            "<",
+	                                            "<=",
+	                                            "<>",
+	                                            "=",
+	                                            "==",
+	                                            ">",
+	                                            ">="};
 	auto is_operator = name.size() > 1 && name.find_first_not_of("+-*/<>=~!@#%^&|`?") == string::npos;
 	return IMPLIED.count(name) || SYNTAX.count(name) || StringUtil::EndsWith(StringUtil::Lower(name), "__postfix") ||
 	       StringUtil::Contains(name, "`") ||
-	       (is_operator && (name[0] == '!' || string("+-~@").find(name.back()) != string::npos));
+	       (is_operator && (name[0] == '!' || string("+-*~@").find(name.back()) != string::npos));
 }
 
 // Nothing watches what DuckDB binds once a statement runs, such as the expressions of a table that it alters.

@@ -85,6 +85,9 @@ struct StoredCode {
 	std::set<Words> calling_views;
 	// Of the statement, and of the SQL that it gives to `query`.
 	case_insensitive_set_t misread_words;
+	// What the statement, and what some of that code, have been found to name with catalog and schema.
+	reference_set_t<CatalogEntry> named_in_full;
+	case_insensitive_set_t three_part_names;
 	// In the step that finds a PIVOT's values: "named" for its own tables, and "lost" for the script's other CTEs.
 	case_insensitive_map_t<string> pivot_names;
 	// Those that work out names as they bind.
@@ -108,7 +111,7 @@ public:
 	// Asks on behalf of stored SQL that the statement does not name.
 	void RequireForStoredSQL(qod_topic topic, qod_kind kind, const Words &name) const;
 	// Whether the user's own statement has its catalog, schema and name.
-	bool NamesInFull(CatalogEntry &entry) const;
+	bool NamesInFull(CatalogEntry &entry);
 	bool Sees(const Words &object, qod_kind kind = QOD_TABLE) const;
 	void RequireFile(ClientContext &context, const string &path, qod_use use) const;
 	// A table's sort keys and generated columns are bound after the statement that writes to it, and unwatched.
@@ -244,6 +247,11 @@ void NoteMisreadWords(Session &session, const string &sql);
 void RefuseLostCTEs(const string &script, const vector<unique_ptr<SQLStatement>> &statements);
 // For one that is found with no schema, by a name that no stored code has.
 void RefuseViewInPlaceOfCTE(Session &session, CatalogEntry &view);
+// For any table or view: `recurring.r` is also a way to name the CTE `r`.
+void RefuseInPlaceOfRecurringTable(Session &session, CatalogEntry &found);
+// Whether SQL, or a literal that it gives to `query`, has a name of three parts. Comments and other strings do not
+// count.
+bool HasWholeName(const string &sql, const Words &name);
 
 // resolution.cpp
 BoundStatement BindThroughGates(Session &session, Binder &parent, SQLStatement &statement);

@@ -9,6 +9,9 @@ namespace qod {
 
 namespace {
 
+// What stands before a recursive CTE's name for all of its rows so far.
+const string RECURRING = "recurring";
+
 struct Token {
 	idx_t start;
 	// In lower case, unless it is in quotes.
@@ -175,6 +178,9 @@ void RefuseLostCTEs(const string &script, const vector<unique_ptr<SQLStatement>>
 		for (auto &name : steps.named[&step]) {
 			step.tags[name] = "named";
 		}
+		for (auto &cte : all_ctes) {
+			step.tags[RECURRING + "." + cte] = "lost";
+		}
 	}
 }
 
@@ -185,6 +191,33 @@ void RefuseViewInPlaceOfCTE(Session &session, CatalogEntry &view) {
 	if (!is_named && names.count(name[2]) && names[name[2]] == "lost") {
 		throw BinderException(LostCTE(name[2]));
 	}
+}
+
+void RefuseInPlaceOfRecurringTable(Session &session, CatalogEntry &found) {
+	auto &names = session.stored_code.pivot_names;
+	auto tag = names.find(RECURRING + "." + found.name);
+	if (tag == names.end() || tag->second != "lost") {
+		return;
+	}
+	auto name = NameOf(found);
+	if ((StringUtil::CIEquals(name[0], RECURRING) || StringUtil::CIEquals(name[1], RECURRING)) &&
+	    !session.NamesInFull(found)) {
+		throw BinderException(LostCTE(name[2]));
+	}
+}
+
+bool HasWholeName(const string &sql, const Words &name) {
+	auto tokens = TokensOf(sql);
+	auto is = [&](idx_t at, const string &word) { return StringUtil::CIEquals(tokens[at].Name(), word); };
+	for (idx_t i = 2; i < tokens.size(); i++) {
+		if ((i >= 4 && tokens[i - 3].word == "." && tokens[i - 1].word == "." && is(i, name[2]) && is(i - 2, name[1]) &&
+		     is(i - 4, name[0])) ||
+		    (tokens[i - 2].word == "query" && tokens[i - 1].word == "(" && tokens[i].word.empty() &&
+		     HasWholeName(tokens[i].Name(), name))) {
+			return true;
+		}
+	}
+	return false;
 }
 
 } // namespace qod

@@ -149,11 +149,13 @@ string SqlOf(CatalogEntry &code) {
 void RefuseSchemaWithCatalogsName(Session &session, CatalogEntry &macro) {
 	auto &seen = session.stored_code;
 	auto name = NameOf(macro);
-	auto has_whole_name = [&](CatalogEntry &code) { return Spells(SqlOf(code), StringUtil::Join(name, ".")); };
+	auto whole = StringUtil::Join(name, ".");
+	auto has_in_string = [&](CatalogEntry &code) { return Spells(SqlOf(code), whole); };
 	auto &bare = seen.bare_names[Key(macro.type, macro.name)];
 	if (Catalog::GetCatalogEntry(session.context, name[1]) && !session.NamesInFull(macro) &&
 	    std::none_of(bare.begin(), bare.end(), [&](auto &code) { return IsMeant(session, code, macro); }) &&
-	    std::none_of(seen.all.begin(), seen.all.end(), has_whole_name)) {
+	    !seen.three_part_names.count(Key(macro.type, whole)) &&
+	    std::none_of(seen.naming_anything.begin(), seen.naming_anything.end(), has_in_string)) {
 		session.Ask(QOD_AMBIGUOUS_SCHEMA, {name[1]});
 	}
 }
@@ -323,6 +325,9 @@ void NoteNames(Session &session, CatalogEntry &code) {
 		}
 		if (written[0].empty() && !written[1].empty()) {
 			seen.two_part_names[Key(type, written[1] + "." + written[2])].insert(code);
+		}
+		if (!written[0].empty()) {
+			seen.three_part_names.insert(Key(type, StringUtil::Join(written, ".")));
 		}
 		if (type == CatalogType::SCALAR_FUNCTION_ENTRY && !written[1].empty()) {
 			seen.dotted_calls[written[2]].insert(code);

@@ -149,8 +149,12 @@ void Session::Require(qod_kind kind, qod_use use, const Words &object) {
 	}
 }
 
-bool Session::NamesInFull(CatalogEntry &entry) const {
-	return asker == QOD_FOR_USER && Spells(text, StringUtil::Join(NameOf(entry), "."));
+bool Session::NamesInFull(CatalogEntry &entry) {
+	auto &named = stored_code.named_in_full;
+	if (asker == QOD_FOR_USER && !named.count(entry) && HasWholeName(text, NameOf(entry))) {
+		named.insert(entry);
+	}
+	return asker == QOD_FOR_USER && named.count(entry);
 }
 
 bool Session::Sees(const Words &object, qod_kind kind) const {
@@ -179,6 +183,9 @@ void Session::Watch(Binder &binder, qod_use use) {
 		}
 		if (policy && !entry.internal && entry.type != CatalogType::SCHEMA_ENTRY) {
 			policy->found.insert(entry);
+		}
+		if (entry.type == CatalogType::VIEW_ENTRY || entry.type == CatalogType::TABLE_ENTRY) {
+			RefuseInPlaceOfRecurringTable(*this, entry);
 		}
 		auto may_be_captured = HasCode(entry) || (entry.type == CatalogType::TABLE_ENTRY && !stored_code.all.empty());
 		if (entry.internal || !may_be_captured) {

@@ -161,6 +161,14 @@ bool Targets::Replaces(CreateInfo &info) {
 void Targets::NewEntry(CreateInfo &info, qod_kind kind, const string &name) {
 	binder.SearchSchema(info);
 	NewName(kind, info.type, {info.catalog, info.schema, name});
+	// DuckLake has functions of its own in each schema.
+	if (info.type == CatalogType::TABLE_MACRO_ENTRY && !info.temporary) {
+		auto &schema = Catalog::GetSchema(context, info.catalog, info.schema);
+		auto called = schema.GetEntry(schema.GetCatalogTransaction(context), CatalogType::TABLE_FUNCTION_ENTRY, name);
+		if (called && called->internal) {
+			session.Ask(QOD_SHADOW, kind, QOD_CREATE, {info.catalog, info.schema, name});
+		}
+	}
 	if (Replaces(info)) {
 		auto existing =
 		    Catalog::GetEntry(context, info.catalog, info.schema, {info.type, name}, OnEntryNotFound::RETURN_NULL);

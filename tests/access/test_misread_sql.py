@@ -34,8 +34,19 @@ def test_no_schema_with_a_catalogs_name_takes_a_window_call(lake):
     calls = ["sales.total(1)", 'SALES./**/"total"(1)', "temp.total(1)"]
     for sql in (*(f"SELECT {call} OVER ()" for call in calls), "FROM query('SELECT sales.' || 'total(1) OVER ()')"):
         assert "the name of a catalog and of a schema" in lake.outcome("admin", sql), sql
+    lake.sql("builder", "CREATE TABLE dest (a VARCHAR, note VARCHAR DEFAULT 'sales.sales.total')")
+    lake.sql("etl", "CREATE VIEW quoting AS SELECT 'sales.sales.total'")
+    call = "SELECT sales.total(1) OVER ()"
+    texts = [", 'sales.sales.total'", "-- sales.sales.total", "FROM quoting"]
+    for sql in (f"INSERT INTO dest (a) {call}", *(f"{call} {text}" for text in texts)):
+        assert "the name of a catalog and of a schema" in lake.outcome("admin", sql), sql
     lake.sql("etl", "CREATE VIEW named AS SELECT sales.sales.total(1)")
-    for sql in ("SELECT sales.sales.total(1) OVER ()", "FROM named", "USE sales.sales; SELECT total(1) OVER ()"):
+    for sql in (
+        "SELECT sales.sales.total(1) OVER ()",
+        "FROM query('SELECT sales . \"sales\".total(1) OVER ()')",
+        "FROM named",
+        "USE sales.sales; SELECT total(1) OVER ()",
+    ):
         assert lake.sql("admin", sql) == [("planted",)]
 
 
@@ -69,6 +80,17 @@ def test_a_pivot_takes_no_values_from_a_view_in_place_of_a_cte(lake):
         f"SELECT p.* FROM ({own} FROM base), (PIVOT base ON k IN (FROM base)) p",
     ):
         assert lake.sql("etl", sql) == [(1,)], sql
+
+
+@pytest.mark.parametrize("kind", ["VIEW", "TABLE"])
+def test_a_pivot_takes_nothing_stored_for_the_recurring_table(lake, kind):
+    lake.sql("etl", "CREATE SCHEMA recurring", f"CREATE {kind} recurring.r AS SELECT 'planted' AS k")
+    sql = """WITH RECURSIVE r(k, n) USING KEY (k) AS
+        (SELECT 'a', 1 UNION SELECT 'b', 2 FROM (PIVOT {} ON k) WHERE false) FROM r"""
+    for source in ("recurring.r", "query_table('recurring.r')"):
+        assert "cannot see the CTE" in str(lake.outcome("etl", sql.format(source))), source
+    assert lake.sql("etl", sql.format("sales.recurring.r")) == [("a", 1)]
+    assert lake.sql("etl", "PIVOT recurring.r ON k") == [(1,)]
 
 
 def test_a_lake_stores_no_window_call_under_another_name(tmp_path):

@@ -458,6 +458,9 @@ def test_code_that_explains_a_statement_binds_no_planted_view(lake):
         ('"!=-"(a, b)', "1!=-1"),
         ('"!*"(a, b)', "3!*2"),
         ('"coalesce"(a, b)', "(1).coalesce(2)"),
+        ("grouping_id(a)", "(1).grouping_id()"),
+        ('"current_timestamp"(a)', "current_timestamp(3)"),
+        ('"||*"(a, b)', "x||*COLUMNS(*) FROM (SELECT 1 x)"),
         ('"<"(a)', "OPERATOR(<) 1"),
         ("pg_catalog(a, b)", "1 OPERATOR(pg_catalog.+) 2"),
     ],
@@ -467,6 +470,11 @@ def test_no_macro_takes_a_call_that_only_the_grammar_spells(lake, macro, use):
     assert "has the name of a built-in function" in lake.outcome("builder", planted)
     lake.outside().execute(planted)
     assert "has the name of a built-in function" in lake.outcome("admin", f"SELECT {use}")
+
+
+def test_no_table_macro_is_stored_where_a_function_of_ducklake_would_run(lake):
+    for name in ("snapshots", "scratch.Options"):
+        assert "has the name of a built-in" in lake.outcome("builder", f"CREATE MACRO {name}() AS TABLE SELECT 1")
 
 
 def test_a_typed_macro_gets_no_subquery_bound_where_none_is_allowed(lake):
