@@ -8,8 +8,8 @@ use crate::{Identity, Name};
 /// Stands before the first token and after the last.
 const EDGE: &Token<'static> = &Token::Blank("");
 /// No macro can be called by one of these without quotes or a schema.
-const KEYWORDS_BEFORE_PARENTHESES: &str =
-    "and any between case cast coalesce decimal else if ifnull in not numeric or then try try_cast varchar when";
+const KEYWORDS_BEFORE_PARENTHESES: &str = "and any between case cast coalesce decimal else exists if ifnull in not numeric on or then try \
+    try_cast varchar when where";
 
 /// The parameters are called `$qod_0`, `$qod_1` and so on.
 const PARAMETER: &str = "qod_";
@@ -111,28 +111,39 @@ impl<'a> Template<'a> {
 
     /// The tokens that no `(` follows, each after the one before it.
     fn uncalled(&self) -> Vec<(&Token<'a>, &Token<'a>)> {
-        let tokens = self.0.iter().filter(|token| !matches!(token, Token::Blank(_)));
-        let tokens: Vec<_> = [EDGE].into_iter().chain(tokens).chain([EDGE]).collect();
+        let tokens = self.without_blanks();
         tokens.windows(3).filter(|three| *three[2] != Token::Other("(")).map(|three| (three[0], three[1])).collect()
+    }
+
+    /// With an edge at each end.
+    fn without_blanks(&self) -> Vec<&Token<'a>> {
+        let tokens = self.0.iter().filter(|token| !matches!(token, Token::Blank(_)));
+        [EDGE].into_iter().chain(tokens).chain([EDGE]).collect()
     }
 
     /// False only if it has no subquery and calls nothing but built-in functions.
     pub fn may_read_stored_objects(&self) -> bool {
+        let has_subquery = self.without_blanks().windows(2).any(|two| match two {
+            [Token::Word(before), Token::Word(word)] if word.eq_ignore_ascii_case("from") => {
+                !before.eq_ignore_ascii_case("distinct")
+            }
+            _ => two[1].name().is_some_and(|word| marks_subquery(&word)),
+        });
+        has_subquery || self.may_call_stored_macro()
+    }
+
+    pub fn may_call_stored_macro(&self) -> bool {
         // A node does not load Quack, so a stored macro can have the name of one of its functions.
         let is_quacks = |word: &str| word.eq_ignore_ascii_case("whoami") || word.to_lowercase().starts_with("quack_");
         let is_built_in = |word: &str| {
             !is_quacks(word) && [Kind::Scalar, Kind::Macro].iter().any(|kind| surface::classify(*kind, word).is_some())
         };
         let is_keyword = |word: &str| KEYWORDS_BEFORE_PARENTHESES.split(' ').any(|it| word.eq_ignore_ascii_case(it));
-        let tokens = self.0.iter().filter(|token| !matches!(token, Token::Blank(_)));
-        let tokens: Vec<_> = [EDGE].into_iter().chain(tokens).chain([EDGE]).collect();
-        tokens.windows(3).any(|three| match three {
-            [Token::Word(before), Token::Word(word), _] if word.eq_ignore_ascii_case("from") => {
-                !before.eq_ignore_ascii_case("distinct")
-            }
-            [_, token, _] if token.name().is_some_and(|word| marks_subquery(&word)) => true,
+        self.without_blanks().windows(3).any(|three| match three {
             [Token::Other("."), Token::Word(word), Token::Other("(")] => !is_built_in(word),
-            [_, Token::Word(word), Token::Other("(")] => !is_built_in(word) && !is_keyword(word),
+            [_, Token::Word(word), Token::Other("(")] => {
+                !is_built_in(word) && !is_keyword(word) && !marks_subquery(&(*word).into())
+            }
             [_, Token::QuotedName(_), Token::Other("(")] => true,
             _ => false,
         })

@@ -73,6 +73,8 @@ pub struct Mention {
     /// Those that only ever stand before a dot.
     #[serde(default)]
     pub qualifiers: Vec<Name>,
+    #[serde(default)]
+    pub may_call_stored_macro: bool,
     /// Its SQL with parameters for the placeholders, if that may read a table, a view or a macro.
     pub sql: Option<String>,
 }
@@ -104,6 +106,7 @@ impl Mention {
             rule,
             words: template.iter().flat_map(Template::names).collect(),
             qualifiers: template.as_ref().map(Template::qualifiers).unwrap_or_default(),
+            may_call_stored_macro: template.as_ref().is_some_and(Template::may_call_stored_macro),
             sql: (template.filter(Template::has_parentheses))
                 .map(|template| template.render(&Identity::default(), &mut Vec::new())),
         }

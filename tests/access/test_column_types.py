@@ -85,6 +85,43 @@ def test_a_rebuild_does_not_forget_that_a_masked_field_was_renamed(lake):
     assert named in lake.outcome("etl", "ALTER TABLE t__tmp RENAME TO t")
 
 
+@pytest.mark.parametrize(
+    ("value", "column", "sql"),
+    [
+        ("{phone: 'HIDDEN', office: {phone: ''}}", "c", "struct_update(c, phone := '*')"),
+        ("{phone: 'HIDDEN'}", "c", "scrub(c)"),
+        ("{phone: 'HIDDEN'}", "other", "struct_update(c, phone := '*')::VARCHAR"),
+    ],
+)
+def test_no_mask_misses_the_rename_of_a_field(lake, value, column, sql):
+    lake.sql("etl", "CREATE MACRO scrub(s) AS struct_update(coalesce(s, {phone: ''}), phone := '*')")
+    lake.sql("etl", f"CREATE TABLE t AS SELECT {value} AS c, '' AS other", "CREATE TABLE fresh AS FROM t")
+    lake.set_policies(columnPolicies=[mask("t", column, sql)])
+    lake.sql("etl", "ALTER TABLE fresh RENAME c.phone TO tel", "ALTER TABLE fresh ADD c.phone VARCHAR")
+    lake.sql("etl", "ALTER TABLE t RENAME TO earlier")
+    assert "a policy names sales.main.t.c.phone" in lake.outcome("etl", "ALTER TABLE fresh RENAME TO t")
+
+    lake.sql("etl", "ALTER TABLE earlier RENAME TO t")
+    assert "*" in str(lake.sql("alice", f"SELECT {column} FROM t"))
+    lake.outside().execute("ALTER TABLE t RENAME c.phone TO tel")
+    wait_until(lambda: "tel" in str(lake.sql("etl", "FROM t")))
+    assert "its mask may be older than the rename" in lake.outcome("alice", f"SELECT {column} FROM t")
+
+    lake.set_policies(columnPolicies=[mask("t", column, "NULL")])
+    lake.sql("etl", f"CREATE OR REPLACE TABLE t AS SELECT {value} AS c, other FROM t")
+    lake.set_policies(columnPolicies=[mask("t", column, sql)])
+    wait_until(lambda: "*" in str(lake.outcome("alice", f"SELECT {column} FROM t")))
+
+
+def test_a_backup_is_refused_if_its_successor_renamed_a_field_in_its_first_transaction(lake):
+    lake.sql("etl", "CREATE TABLE t AS SELECT {phone: 'HIDDEN'} AS c", "BEGIN", "CREATE TABLE fresh AS FROM t")
+    lake.sql("etl", "ALTER TABLE fresh RENAME c.phone TO tel", "ALTER TABLE fresh ADD c.phone VARCHAR", "COMMIT")
+    lake.sql("etl", "ALTER TABLE t RENAME TO earlier", "ALTER TABLE fresh RENAME TO t")
+    lake.set_policies(columnPolicies=[mask("t", "c", "struct_update(c, tel := '*')")])
+    assert lake.sql("alice", "SELECT c.tel FROM t") == [("*",)]
+    assert "may not fit it" in lake.outcome("alice", "FROM earlier")
+
+
 def test_dbts_copy_of_a_column_keeps_its_cover_within_one_transaction(lake):
     lake.sql("etl", "CREATE TABLE t AS SELECT 1 AS id, 'HIDDEN' AS phone")
     lake.set_policies(columnPolicies=[mask("t", "phone", "'*'")])

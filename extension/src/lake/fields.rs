@@ -72,19 +72,24 @@ impl Fields {
         self.columns().filter(|it| it.id > dropped).filter(is_copy).map(|it| it.id).min()
     }
 
-    /// For each column, the names that its fields have given up, and that none of them has now.
+    /// For each column, the names that its fields have given up, even if other fields have them now.
     pub fn former_fields(&self) -> HashMap<u64, Vec<Name>> {
-        let nested = || self.versions.values().filter(|versions| versions[0].parent.is_some());
-        let live = nested().filter(|versions| versions[0].snapshots.end == self.end);
-        let present: HashSet<_> = live.map(|versions| (self.column_of(versions[0].id), &versions[0].name)).collect();
         let mut former: HashMap<_, HashSet<_>> = HashMap::new();
-        for earlier in nested().flat_map(|versions| versions.iter().filter(|it| it.name != versions[0].name)) {
-            let column = self.column_of(earlier.id);
-            if !present.contains(&(column, &earlier.name)) {
-                former.entry(column).or_default().insert(&earlier.name);
-            }
+        for earlier in self.before_field_renames() {
+            former.entry(self.column_of(earlier.id)).or_default().insert(&earlier.name);
         }
         former.into_iter().map(|(column, names)| (column, sorted(names))).collect()
+    }
+
+    /// The columns in which a field has been renamed from this snapshot on, by their ids in [`Self::shape_at`]. No shape shows
+    /// a rename in the transaction that created the field.
+    pub fn with_renamed_fields(&self, since: u64) -> HashSet<u64> {
+        self.before_field_renames().filter(|it| it.snapshots.end >= since).map(|it| self.column_of(it.id)).collect()
+    }
+
+    fn before_field_renames(&self) -> impl Iterator<Item = &FieldVersion> {
+        let nested = self.versions.values().filter(|versions| versions[0].parent.is_some());
+        nested.flat_map(|versions| versions.iter().filter(|it| it.name != versions[0].name))
     }
 
     /// A column whose type dbt has changed counts as one with its copy, and has that one's id.
@@ -189,7 +194,7 @@ mod tests {
 
     #[test]
     fn a_column_knows_the_names_that_its_fields_have_given_up() {
-        let renamed = [(20, "tel", 7..NOW), (20, "phone", 0..7), (2, "contact", 0..NOW)];
+        let renamed = [(21, "phone", 8..NOW), (20, "tel", 7..NOW), (20, "phone", 0..7), (2, "contact", 0..NOW)];
         assert_eq!(fields(&renamed).former_fields(), HashMap::from([(2, vec!["phone".into()])]));
     }
 

@@ -133,9 +133,13 @@ impl<'a> Changes<'a> {
     }
 
     fn add_renames(&mut self, table: &'a TableHistory, since: u64) {
-        for names in table.fields.column_names(since).into_values() {
+        let with_renamed_fields = table.fields.with_renamed_fields(since);
+        for (id, names) in table.fields.column_names(since) {
             let synonyms: Vec<_> = names.iter().map(|it| self.synonym(it)).collect();
-            if synonyms.iter().any(|it| *it != synonyms[0]) {
+            if with_renamed_fields.contains(&id) {
+                self.changed.extend(names);
+                self.lost.extend(synonyms);
+            } else if synonyms.iter().any(|it| *it != synonyms[0]) {
                 self.changed.extend(names);
                 self.lost.extend(&synonyms[1..]);
             }

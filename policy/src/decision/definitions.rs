@@ -112,7 +112,10 @@ impl Verdict {
         let is_passed_over = |(column, field): &(Name, Name)| {
             let covers = |name: &Name| table.column(column).is_some_and(|column| column.has_had(name));
             let mut on_table = self.mentions.iter().filter(|it| table.is_or_will_be_matched_by(it.tables()));
-            on_table.any(|mask| mask.column.as_ref().is_some_and(covers) && mask.words.contains(field))
+            on_table.any(|mask| {
+                let reads_column = mask.column.is_some() && mask.words.iter().any(covers);
+                reads_column && (mask.may_call_stored_macro || mask.words.contains(field))
+            })
         };
         match former.find(is_passed_over) {
             Some((column, field)) => Err(Refusal::NamedByPolicy(format!("{}.{column}.{field}", table.name))),

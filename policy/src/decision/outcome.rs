@@ -48,6 +48,8 @@ pub enum Refusal {
     GlobalSetting(String),
     #[error("column {1} of {0} is denied by a policy")]
     DeniedColumn(TableName, Name),
+    #[error("column {1} of {0} is denied: its mask may be older than the rename of a column or a field that it reads")]
+    OutdatedMask(TableName, Name),
     #[error("column {1} of {0} has two different masks; ask an administrator to remove one")]
     RivalMasks(TableName, Name),
     #[error("{1} cannot be read from {0}, which is under a policy")]

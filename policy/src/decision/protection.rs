@@ -116,6 +116,7 @@ impl Verdict {
             filters.push(rendered.collect::<Result<_, _>>()?);
         }
 
+        let with_renamed_fields = Vec::from_iter(table.columns.iter().filter(|it| !it.former_fields.is_empty()));
         let mut columns = Vec::new();
         for column in &table.columns {
             let rule = match mask_among(&on_columns, table, column) {
@@ -124,9 +125,13 @@ impl Verdict {
                     let mask = parse(policy.transform_sql.as_deref().unwrap_or_default())?;
                     let alias = column_aliases.iter().find(|(name, _)| *name == column.name);
                     let is_itself = *alias.map_or(&column.name, |(_, alias)| alias) == policy.column;
+                    let words = Vec::from_iter(mask.uncalled_names());
+                    let misses_field = |read: &&Column| {
+                        words.iter().any(|word| read.has_had(word))
+                            && (mask.may_call_stored_macro() || words.iter().any(|it| read.former_fields.contains(it)))
+                    };
                     // It would be made from the column that has taken its name, or pass over a field that has a new one.
-                    let is_stale = |word| (word == policy.column && !is_itself) || column.former_fields.contains(&word);
-                    if mask.uncalled_names().any(is_stale) {
+                    if (words.contains(&policy.column) && !is_itself) || with_renamed_fields.iter().any(misses_field) {
                         ColumnRule::Withhold
                     } else {
                         ColumnRule::Mask(render(&mask, &policy.table))
@@ -207,7 +212,7 @@ impl Verdict {
         if self.mask(table, column)?.is_some() && was_renamed() {
             let rules = self.protection(table)?.unwrap_or_default().columns;
             if rules.contains(&(column.clone(), ColumnRule::Withhold)) {
-                return Err(Refusal::DeniedColumn(table.name.clone(), column.clone()));
+                return Err(Refusal::OutdatedMask(table.name.clone(), column.clone()));
             }
         }
         Ok(Basis::Open)
