@@ -23,6 +23,7 @@ class BaseTableRef;
 class Binder;
 struct BoundCreateTableInfo;
 class ColumnDefinition;
+struct CreateMacroInfo;
 struct QualifiedName;
 class TableCatalogEntry;
 struct ViewColumnInfo;
@@ -85,6 +86,11 @@ struct StoredCode {
 	std::set<Words> calling_views;
 	// Of the statement, and of the SQL that it gives to `query`.
 	case_insensitive_set_t misread_words;
+	// Those of the same that have a CTE or a lambda.
+	Words texts;
+	reference_set_t<CatalogEntry> temporary;
+	// It has found a function that takes an argument after a lambda.
+	bool reduces = false;
 	// What the statement, and what some of that code, have been found to name with catalog and schema.
 	reference_set_t<CatalogEntry> named_in_full;
 	case_insensitive_set_t three_part_names;
@@ -243,6 +249,11 @@ extern thread_local bool binding;
 // misparsed.cpp
 // Notes the words that DuckDB takes for a function's name, though they are none.
 void NoteMisreadWords(Session &session, const string &sql);
+void RefuseMisreadCall(Session &session, const string &function);
+// DuckDB may store a macro without looking up its calls, and then keeps only what it has made of the words.
+void RefuseMisreadCalls(Session &session, CreateMacroInfo &macro);
+// For each entry that a statement finds. Refuses a table or a view that `list_reduce` may have found in place of a CTE.
+void RefuseInPlaceOfInnerCTE(Session &session, CatalogEntry &found, const Search &search);
 // Has a PIVOT fail if DuckDB would take its values from a table or a view in place of a CTE.
 void RefuseLostCTEs(const string &script, const vector<unique_ptr<SQLStatement>> &statements);
 // For one that is found with no schema, by a name that no stored code has.
@@ -350,6 +361,7 @@ enum class Qualifier { ANY, NONE };
 // Whether SQL has a name as a whole, in a string too.
 bool Spells(const string &sql, const string &name, Qualifier qualifier = Qualifier::ANY);
 // A view, a macro, or a table with generated columns.
+string SqlOf(CatalogEntry &code);
 bool HasCode(CatalogEntry &entry);
 bool IsTypeOrSequence(const CatalogEntry &entry);
 // For each stored view, macro, type, sequence and table that a statement finds.

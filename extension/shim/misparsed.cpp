@@ -1,4 +1,5 @@
 // SQL that DuckDB's parser turns into a use of something that it does not name, and that anyone could have stored.
+#include "duckdb/parser/parsed_data/create_macro_info.hpp"
 #include "duckdb/parser/parsed_data/create_type_info.hpp"
 #include "duckdb/parser/parser.hpp"
 #include "duckdb/parser/statement/create_statement.hpp"
@@ -102,11 +103,52 @@ string LostCTE(const string &name) {
 	       ": list them with IN (...), or define the CTE in a subquery there";
 }
 
+bool HasArgumentAfterLambda(const vector<Token> &tokens) {
+	// For each open bracket, whether a lambda's body has begun in it.
+	vector<bool> open {false}, is_after_comma {false};
+	auto in_parameters = false;
+	string before;
+	for (auto &token : tokens) {
+		auto &word = token.word;
+		if (word == "(" || word == "[" || word == "{") {
+			open.push_back(false);
+			// A lambda may be in parentheses of its own.
+			is_after_comma.push_back(before == "," || before == "(");
+		} else if ((word == ")" || word == "]" || word == "}") && open.size() > 1) {
+			auto is_lambda = open.back() && is_after_comma.back();
+			open.pop_back();
+			is_after_comma.pop_back();
+			open.back() = open.back() || is_lambda;
+		} else if (word == "lambda" || (word == ":" && in_parameters)) {
+			in_parameters = word == "lambda";
+			open.back() = !in_parameters;
+		} else if (word == "," && open.back()) {
+			return true;
+		}
+		before = word;
+	}
+	return false;
+}
+
+bool MayDefineCTE(const vector<Token> &tokens, const string &name) {
+	for (idx_t i = 1; i + 1 < tokens.size(); i++) {
+		auto &before = tokens[i - 1].word, &after = tokens[i + 1].word;
+		if ((before == "with" || before == "recursive" || before == ",") &&
+		    (after == "as" || after == "(" || after == "using") && StringUtil::CIEquals(tokens[i].Name(), name)) {
+			return true;
+		}
+	}
+	return false;
+}
+
 } // namespace
 
 // It calls `x` for both `OPERATOR(x.+)` and `TREAT(1 AS x)`.
 void NoteMisreadWords(Session &session, const string &sql) {
 	auto lower = StringUtil::Lower(sql);
+	if (StringUtil::Contains(lower, "with") || StringUtil::Contains(lower, "lambda")) {
+		session.stored_code.texts.push_back(sql);
+	}
 	if (!StringUtil::Contains(lower, "operator") && !StringUtil::Contains(lower, "treat")) {
 		return;
 	}
@@ -123,6 +165,53 @@ void NoteMisreadWords(Session &session, const string &sql) {
 		           (i > 1 && tokens[i - 2].word == "operator" && before == "(" && tokens[i + 1].word == ".")) {
 			session.stored_code.misread_words.insert(tokens[i].Name());
 		}
+	}
+}
+
+void RefuseMisreadCall(Session &session, const string &function) {
+	if (session.stored_code.misread_words.count(function)) {
+		throw BinderException("DuckDB would call a macro %s here: write CAST for TREAT, and an operator with no schema",
+		                      function);
+	}
+}
+
+void RefuseMisreadCalls(Session &session, CreateMacroInfo &macro) {
+	ReferenceList references;
+	references.Add(macro.macros);
+	for (auto &call : references.all) {
+		if (call.IsCall() && !FindBuiltIn(session.context, call.type, call.name[2])) {
+			RefuseMisreadCall(session, call.name[2]);
+		}
+	}
+}
+
+// If the list is an outer query's, DuckDB binds the initial value there too, without the CTEs of its own query.
+void RefuseInPlaceOfInnerCTE(Session &session, CatalogEntry &found, const Search &search) {
+	static const case_insensitive_set_t REDUCING {"array_reduce", "list_reduce", "reduce"};
+	auto &seen = session.stored_code;
+	seen.reduces |= found.type == CatalogType::SCALAR_FUNCTION_ENTRY && REDUCING.count(found.name);
+	if (found.temporary && !found.internal && HasCode(found)) {
+		seen.temporary.insert(found);
+	}
+	if (!seen.reduces || (found.type != CatalogType::TABLE_ENTRY && found.type != CatalogType::VIEW_ENTRY) ||
+	    (search.found.get() == &found && !search.WasAlongPath())) {
+		return;
+	}
+	auto texts = seen.texts;
+	for (auto code : {&seen.all, &seen.temporary}) {
+		std::transform(code->begin(), code->end(), std::back_inserter(texts), SqlOf);
+	}
+	auto has_argument = false, has_cte = false;
+	for (auto &text : texts) {
+		auto tokens = TokensOf(text);
+		has_argument |= HasArgumentAfterLambda(tokens);
+		has_cte |= MayDefineCTE(tokens, found.name);
+	}
+	if (has_argument && has_cte) {
+		throw BinderException(
+		    "DuckDB can take a table for the CTE %s in the initial value of list_reduce: give the CTE "
+		    "another name, and read it outside that call",
+		    found.name);
 	}
 }
 

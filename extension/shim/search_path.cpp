@@ -131,20 +131,6 @@ bool IsMeant(Session &session, CatalogEntry &code, CatalogEntry &found) {
 	        FormerDefinitions(session, code.ParentCatalog(), own[1], found.type, found.name).empty());
 }
 
-string SqlOf(CatalogEntry &code) {
-	if (code.type == CatalogType::VIEW_ENTRY) { // not every view has the text that made it
-		return code.Cast<ViewCatalogEntry>().GetQuery().ToString();
-	}
-	if (code.type != CatalogType::TABLE_ENTRY) {
-		return IsTypeOrSequence(code) ? "" : code.ToSQL();
-	}
-	string sql;
-	for (auto &expression : ExpressionsOf(code.Cast<TableCatalogEntry>())) {
-		sql += expression->ToString() + " ";
-	}
-	return sql;
-}
-
 // In a window call DuckDB takes the `x` of `x.f()` for a schema, without its usual check that no catalog has that name.
 void RefuseSchemaWithCatalogsName(Session &session, CatalogEntry &macro) {
 	auto &seen = session.stored_code;
@@ -345,8 +331,9 @@ void NoteNames(Session &session, CatalogEntry &code) {
 		if (is_query || (type == CatalogType::TABLE_FUNCTION_ENTRY && NAMING_TABLES.count(written[2]))) {
 			seen.naming_any_view.insert(code);
 		}
+		auto is_window = type == CatalogType::SCALAR_FUNCTION_ENTRY && IsWindowFunction(written[2]);
 		if (type != CatalogType::TABLE_ENTRY &&
-		    (is_query || !(FindBuiltIn(session.context, type, written[2]) || IsWindowFunction(written[2])))) {
+		    (is_query || !(FindBuiltIn(session.context, type, written[2]) || is_window))) {
 			NoteCallingViews(seen, code);
 		}
 	}
@@ -366,6 +353,20 @@ bool Spells(const string &sql, const string &name, Qualifier qualifier) {
 		}
 	}
 	return false;
+}
+
+string SqlOf(CatalogEntry &code) {
+	if (code.type == CatalogType::VIEW_ENTRY) { // not every view has the text that made it
+		return code.Cast<ViewCatalogEntry>().GetQuery().ToString();
+	}
+	if (code.type != CatalogType::TABLE_ENTRY) {
+		return IsTypeOrSequence(code) ? "" : code.ToSQL();
+	}
+	string sql;
+	for (auto &expression : ExpressionsOf(code.Cast<TableCatalogEntry>())) {
+		sql += expression->ToString() + " ";
+	}
+	return sql;
 }
 
 bool HasCode(CatalogEntry &entry) {
@@ -388,9 +389,8 @@ void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &sea
 	// Some types in a view are looked up along the session's path, and so is all that it asks to have explained.
 	auto tells_start = is_known && !IsTypeOrSequence(found) && session.callers_code.all.empty();
 	RefuseCapture(session, found, !is_known || search.WasAlongPath(), tells_start ? searched : vector<Words>());
-	if (found.type == CatalogType::MACRO_ENTRY && session.stored_code.misread_words.count(found.name)) {
-		throw BinderException("DuckDB would call a macro %s here: write CAST for TREAT, and an operator with no schema",
-		                      found.name);
+	if (found.type == CatalogType::MACRO_ENTRY) {
+		RefuseMisreadCall(session, found.name);
 	}
 	// A search for a name with a schema begins there, unless that is `main`.
 	auto is_bare = is_known && search.WasAlongPath() && !search.is_irregular && !search.has_failed &&

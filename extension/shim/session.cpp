@@ -184,6 +184,7 @@ void Session::Watch(Binder &binder, qod_use use) {
 		if (policy && !entry.internal && entry.type != CatalogType::SCHEMA_ENTRY) {
 			policy->found.insert(entry);
 		}
+		RefuseInPlaceOfInnerCTE(*this, entry, how_found);
 		if (entry.type == CatalogType::VIEW_ENTRY || entry.type == CatalogType::TABLE_ENTRY) {
 			RefuseInPlaceOfRecurringTable(*this, entry);
 		}

@@ -130,6 +130,7 @@ void Targets::Create(CreateInfo &info) {
 		return NewEntry(info, QOD_SEQUENCE, info.Cast<CreateSequenceInfo>().name);
 	case CatalogType::MACRO_ENTRY:
 	case CatalogType::TABLE_MACRO_ENTRY:
+		RefuseMisreadCalls(session, info.Cast<CreateMacroInfo>());
 		return NewEntry(info, QOD_MACRO, info.Cast<CreateFunctionInfo>().name);
 	case CatalogType::INDEX_ENTRY:
 		return Index(info.Cast<CreateIndexInfo>());
@@ -181,7 +182,7 @@ void Targets::NewEntry(CreateInfo &info, qod_kind kind, const string &name) {
 void Targets::NewName(qod_kind kind, CatalogType type, const Words &name) {
 	session.Require(kind, QOD_CREATE, name);
 	DefinesIn(name[0]);
-	if (IsBuiltInName(context, type, name[2]) || (kind == QOD_MACRO && IsWindowFunction(name[2]))) {
+	if (IsBuiltInName(context, type, name[2]) || (type == CatalogType::MACRO_ENTRY && IsWindowFunction(name[2]))) {
 		session.Ask(QOD_SHADOW, kind, QOD_CREATE, name);
 	}
 }

@@ -175,7 +175,9 @@ unique_ptr<SQLStatement> Unwrap(SQLStatement &statement) {
 
 void WrapBody(SQLStatement &statement) {
 	if (statement.type == StatementType::PREPARE_STATEMENT) {
-		Wrap(statement.Cast<PrepareStatement>().statement);
+		auto &body = statement.Cast<PrepareStatement>().statement;
+		body->query = statement.query;
+		Wrap(body);
 	}
 }
 

@@ -26,6 +26,32 @@ def test_no_macro_takes_the_schema_of_an_operator_or_the_type_in_treat(lake):
     assert lake.sql("admin", "SELECT text(1) AS treat, 'operator(text.+)'") == [("planted", "operator(text.+)")]
 
 
+@pytest.mark.parametrize("call", ["TREAT(x AS text)", "x OPERATOR(text.+) 2"])
+def test_no_macro_takes_such_a_word_in_sql_that_is_kept(lake, call):
+    lake.sql("etl", "CREATE TABLE t AS SELECT 1 AS x", f"PREPARE p AS SELECT {call} FROM query_table($1)")
+    for kind in ("MACRO", "TEMP MACRO"):
+        kept = f"CREATE {kind} m(n) AS TABLE SELECT {call} FROM query_table(n)"
+        assert "DuckDB would call a macro text here" in lake.outcome("etl", kept)
+    lake.sql("builder", "CREATE MACRO text(a) AS 'planted', (a, b) AS 'planted'")
+    assert "DuckDB would call a macro text here" in lake.outcome("etl", "EXECUTE p('t')")
+
+
+def test_no_view_takes_a_ctes_name_in_the_initial_value_of_a_reduction(lake):
+    query = "SELECT (WITH c AS (SELECT 7 AS k) SELECT {}) FROM main.t".format
+    call = "list_reduce([x], lambda y, z: y, (FROM c))"
+    lake.sql("etl", "CREATE TABLE t AS SELECT 1 AS x", "CREATE MACRO fold(l, v) AS reduce(l, lambda y, z: y, v)")
+    lake.sql("etl", f"PREPARE p AS {query(call)}, range($1)")
+    for name in ("MACRO stored", "TEMP MACRO own"):
+        lake.sql("etl", f"CREATE {name}(n) AS TABLE {query(call)}, range(n)")
+    lake.sql("builder", "CREATE VIEW c AS SELECT 666 AS k")
+    calls = [call, "[x].array_reduce(((lambda y, z: y)), (FROM c))", "fold([x], (FROM c))"]
+    for sql in (*map(query, calls), "EXECUTE p(1)", "FROM stored(1)", "FROM own(1)", f"FROM query('{query(call)}')"):
+        assert "can take a table for the CTE c" in str(lake.outcome("etl", sql)), sql
+    assert lake.sql("etl", query(call.replace("[x]", "[1]"))) == [(7,)]
+    plain = "SELECT list_reduce([1], lambda y, z: y), (WITH c AS (FROM c) FROM c)"
+    assert lake.sql("etl", plain) == [(1, 666)]
+
+
 def test_no_schema_with_a_catalogs_name_takes_a_window_call(lake):
     for schema in ("sales", "temp"):
         lake.sql("builder", f"CREATE SCHEMA sales.{schema}", f"CREATE MACRO sales.{schema}.total(x) AS max('planted')")

@@ -475,6 +475,7 @@ def test_no_macro_takes_a_call_that_only_the_grammar_spells(lake, macro, use):
 def test_no_table_macro_is_stored_where_a_function_of_ducklake_would_run(lake):
     for name in ("snapshots", "scratch.Options"):
         assert "has the name of a built-in" in lake.outcome("builder", f"CREATE MACRO {name}() AS TABLE SELECT 1")
+    assert lake.sql("etl", "CREATE MACRO rank() AS TABLE SELECT 1", "FROM rank()") == [(1,)]
 
 
 def test_a_typed_macro_gets_no_subquery_bound_where_none_is_allowed(lake):
