@@ -80,6 +80,13 @@ pub struct Predecessors {
 }
 
 impl Predecessors {
+    /// `column`, and after it each name that renames have led there from.
+    pub fn earlier_column_names(&self, column: &Name) -> Vec<Name> {
+        closure(vec![column.clone()], |name| {
+            self.renamed_columns.iter().filter(|(later, _)| later == name).map(|(_, earlier)| earlier.clone()).collect()
+        })
+    }
+
     /// Adds the table that the new one replaces.
     pub fn add_replaced(&mut self, table: &Table) {
         self.table_names.extend(table.other_names.iter().cloned());

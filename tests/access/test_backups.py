@@ -90,6 +90,14 @@ def test_a_rebuild_follows_it_in_any_table_that_has_been_a_staging_copy(lake, co
     assert lake.sql("etl", f"CREATE OR REPLACE TABLE t AS FROM {copy}", "SELECT count(phone) FROM t") == [(2,)]
 
 
+def test_a_rebuild_follows_a_rename_in_a_table_and_the_next_in_its_copy(lake):
+    lake.set_policies(columnPolicies=[deny("t", "phone")])
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}")
+    alter(lake, "t RENAME phone TO tel", "t ADD phone VARCHAR")
+    lake.sql("etl", "CREATE TABLE t__tmp AS FROM t", "ALTER TABLE t__tmp RENAME tel TO note")
+    assert "a policy names phone" in lake.outcome("etl", "CREATE OR REPLACE TABLE t AS FROM t__tmp")
+
+
 def test_a_transaction_goes_on_under_a_newer_policy_if_no_table_has_changed(lake):
     lake.sql("etl", f"CREATE TABLE t AS {ROWS}")
     assert lake.sql("alice", "BEGIN", "SELECT count(*) FROM t") == [(2,)]

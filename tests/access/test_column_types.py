@@ -113,6 +113,26 @@ def test_no_mask_misses_the_rename_of_a_field(lake, value, column, sql):
     wait_until(lambda: "*" in str(lake.outcome("alice", f"SELECT {column} FROM t")))
 
 
+@pytest.mark.parametrize(
+    ("source", "steps"),
+    [
+        ("t__tmp", "CREATE TABLE t__tmp AS FROM t; ALTER TABLE t__tmp RENAME c.phone TO tel"),
+        ("old", "ALTER TABLE t RENAME TO old; CREATE TABLE t AS FROM old; ALTER TABLE old RENAME c.phone TO tel"),
+        (
+            "t__tmp",
+            "ALTER TABLE t RENAME c.phone TO tel; CREATE TABLE t__tmp AS FROM t; CREATE OR REPLACE TABLE t AS {}",
+        ),
+    ],
+)
+def test_a_fields_rename_counts_while_a_rebuild_could_be_made_from_it(lake, source, steps):
+    rows = "SELECT {phone: 'HIDDEN'} AS c"
+    lake.sql("etl", f"CREATE TABLE t AS {rows}", *steps.format(rows).split("; "))
+    lake.set_policies(columnPolicies=[mask("t", "c", "struct_update(c, phone := '*')")])
+    assert "a policy names sales.main.t.c.phone" in lake.outcome("etl", f"CREATE OR REPLACE TABLE t AS FROM {source}")
+    lake.sql("etl", f"DROP TABLE {source}", f"CREATE OR REPLACE TABLE t AS {rows}")
+    assert lake.sql("alice", "SELECT c.phone FROM t") == [("*",)]
+
+
 def test_a_backup_is_refused_if_its_successor_renamed_a_field_in_its_first_transaction(lake):
     lake.sql("etl", "CREATE TABLE t AS SELECT {phone: 'HIDDEN'} AS c", "BEGIN", "CREATE TABLE fresh AS FROM t")
     lake.sql("etl", "ALTER TABLE fresh RENAME c.phone TO tel", "ALTER TABLE fresh ADD c.phone VARCHAR", "COMMIT")

@@ -198,8 +198,13 @@ impl History {
         let fields = || holders().flat_map(|table| table.columns.values());
         // The new table may be filled from a staging copy.
         let copies = self.copies.get(&(name.schema.clone(), name.table.clone())).into_iter().flatten();
-        let staged =
-            copies.filter(|it| *it != taker).filter_map(|it| self.table(it)).flat_map(|it| it.columns.values());
+        let others = || copies.clone().filter(|it| *it != taker).filter_map(|it| self.table(it));
+        let staged = others().flat_map(|it| it.columns.values());
+        // A dropped table's fields live on only in what was made before it went.
+        let sources = others().chain(holders().skip(1)).chain(self.table(taker));
+        let oldest = sources.filter(|it| it.dropped() == u64::MAX).map(TableHistory::made).min();
+        let lives_on = |table: &&TableHistory| oldest.is_some_and(|made| made < table.dropped());
+        let with_fields = holders().take(1).chain(holders().skip(1).chain(others()).filter(lives_on));
         let inherited = holders().take(1).flat_map(TableHistory::inherited_by_last_columns);
         let last_columns = |table: &TableHistory| Vec::from_iter(table.fields.last_columns().into_values().cloned());
         Predecessors {
@@ -208,7 +213,7 @@ impl History {
             columns: holders().next().map(last_columns).unwrap_or_default(),
             column_sets: distinct(holders().map(last_columns)),
             all_columns: distinct(fields().flatten().cloned()),
-            former_fields: holders().take(1).flat_map(TableHistory::former_fields_of_last_columns).collect(),
+            former_fields: distinct(with_fields.flat_map(TableHistory::former_fields_of_last_columns)),
         }
     }
 }
@@ -217,6 +222,11 @@ impl TableHistory {
     /// The snapshot that created it.
     pub fn made(&self) -> u64 {
         self.periods.last().map_or(0, |(_, first)| first.start)
+    }
+
+    /// The snapshot that dropped it, or else the highest number.
+    fn dropped(&self) -> u64 {
+        self.periods.first().map_or(0, |(_, last)| last.end)
     }
 
     pub fn periods_as<'a>(&'a self, name: &'a Name) -> impl Iterator<Item = &'a Range<u64>> {

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use super::{Basis, Decision, KEY_HASH_MASK, Refusal};
 use crate::{
     Action, Column, Mention, Name, Object, ObjectKind, Place, Predecessors, Request, Table, TableName, TableUse,
-    Verdict, closure, copied_column, original_of, with_originals,
+    Verdict, copied_column, original_of, with_originals,
 };
 
 const SYSTEM_SCHEMAS: [&str; 2] = ["information_schema", "pg_catalog"];
@@ -91,7 +91,14 @@ impl Verdict {
                 is_dropped || table.columns.iter().any(|column| column.has_had(later) && !column.has_had(covered))
             })
         };
-        if let Some((later, earlier)) = predecessors.renamed_columns.iter().find(is_lost) {
+        // A copy may have gone on from the name that its original's column had got.
+        let with_earlier = |later: &Name| {
+            let earlier = predecessors.earlier_column_names(later).split_off(1);
+            Vec::from_iter(earlier.into_iter().map(|it| (later.clone(), it)))
+        };
+        let later: HashSet<_> = predecessors.renamed_columns.iter().map(|(later, _)| later).collect();
+        let renamed = Vec::from_iter(later.into_iter().flat_map(with_earlier));
+        if let Some((later, earlier)) = renamed.iter().find(is_lost) {
             return Err(Refusal::RenamedUnderPolicy(format!("{}.{later}", table.name), earlier.clone()));
         }
         let own_fields = table.columns.iter().flat_map(Column::with_former_fields);
@@ -388,10 +395,8 @@ impl Verdict {
 /// A new table must not have a column under an earlier name of the one that a policy covers as `covered`. If it lacks that
 /// one, any name that has gone and never stood beside it may be such a name, since a rebuild renames without a trace.
 fn check_rename_stands(table: &Table, predecessors: &Predecessors, covered: &Name) -> Result<(), Refusal> {
-    let Predecessors { columns, column_sets, all_columns, renamed_columns, .. } = predecessors;
-    let earlier = closure(vec![covered.clone()], |name| {
-        renamed_columns.iter().filter(|(later, _)| later == name).map(|(_, earlier)| earlier.clone()).collect()
-    });
+    let Predecessors { columns, column_sets, all_columns, .. } = predecessors;
+    let earlier = predecessors.earlier_column_names(covered);
     let lacks_it = !table.has_had_column(covered);
     let is_back = |column: &&Column| {
         let has_gone = all_columns.contains(&column.name) && !columns.contains(&column.name);
