@@ -72,6 +72,16 @@ struct Search {
 	}
 };
 
+// What a statement and the code that it has found call their tables and their CTEs.
+struct TableNames {
+	// Each as `qualifier.name`, where the qualifier may be empty.
+	case_insensitive_set_t tables;
+	case_insensitive_set_t ctes_in_texts, ctes_in_code;
+	// SQL that has not been needed so far, and whether it is computed.
+	vector<pair<string, bool>> unread;
+	bool may_have_ctes = false;
+};
+
 // What search_path.cpp knows of the views and macros that a statement has found so far.
 struct StoredCode {
 	using Names = case_insensitive_map_t<reference_set_t<CatalogEntry>>;
@@ -86,11 +96,7 @@ struct StoredCode {
 	std::set<Words> calling_views;
 	// Of the statement, and of the SQL that it gives to `query`.
 	case_insensitive_set_t misread_words;
-	// Those of the same that have a CTE or a lambda.
-	Words texts;
-	reference_set_t<CatalogEntry> temporary;
-	// It has found a function that takes an argument after a lambda.
-	bool reduces = false;
+	TableNames table_names;
 	// What the statement, and what some of that code, have been found to name with catalog and schema.
 	reference_set_t<CatalogEntry> named_in_full;
 	case_insensitive_set_t three_part_names;
@@ -250,19 +256,20 @@ extern thread_local bool binding;
 // Notes the words that DuckDB takes for a function's name, though they are none.
 void NoteMisreadWords(Session &session, const string &sql);
 void RefuseMisreadCall(Session &session, const string &function);
-// DuckDB may store a macro without looking up its calls, and then keeps only what it has made of the words.
-void RefuseMisreadCalls(Session &session, CreateMacroInfo &macro);
-// For each entry that a statement finds. Refuses a table or a view that `list_reduce` may have found in place of a CTE.
-void RefuseInPlaceOfInnerCTE(Session &session, CatalogEntry &found, const Search &search);
+// DuckDB may store a macro without looking up its names, and then keeps only what it has made of the words.
+void RefuseMisreadBody(Session &session, CreateMacroInfo &macro);
+
+// cte_scopes.cpp
+class ReferenceList;
+// SQL is computed if it is a function's argument.
+void NoteTableNames(Session &session, const string &sql, bool is_computed = false);
+void NoteTableNames(Session &session, const ReferenceList &code);
+// Refuses a table or a view if what has been noted has its name only for a CTE.
+void RefuseInPlaceOfCTE(Session &session, const Words &table);
 // Has a PIVOT fail if DuckDB would take its values from a table or a view in place of a CTE.
 void RefuseLostCTEs(const string &script, const vector<unique_ptr<SQLStatement>> &statements);
-// For one that is found with no schema, by a name that no stored code has.
+// For one that a PIVOT finds with no schema, by a name that no stored code has.
 void RefuseViewInPlaceOfCTE(Session &session, CatalogEntry &view);
-// For any table or view: `recurring.r` is also a way to name the CTE `r`.
-void RefuseInPlaceOfRecurringTable(Session &session, CatalogEntry &found);
-// Whether SQL, or a literal that it gives to `query`, has a name of three parts. Comments and other strings do not
-// count.
-bool HasWholeName(const string &sql, const Words &name);
 
 // resolution.cpp
 BoundStatement BindThroughGates(Session &session, Binder &parent, SQLStatement &statement);
@@ -361,7 +368,6 @@ enum class Qualifier { ANY, NONE };
 // Whether SQL has a name as a whole, in a string too.
 bool Spells(const string &sql, const string &name, Qualifier qualifier = Qualifier::ANY);
 // A view, a macro, or a table with generated columns.
-string SqlOf(CatalogEntry &code);
 bool HasCode(CatalogEntry &entry);
 bool IsTypeOrSequence(const CatalogEntry &entry);
 // For each stored view, macro, type, sequence and table that a statement finds.

@@ -63,6 +63,9 @@ void RequireCall(ClientContext &context, TableFunctionBindInput &input) {
 	if (name == "query") {
 		NoteMisreadWords(*session, first.ToString());
 	}
+	if (name == "query" || name == "query_table" || rule.Has(QOD_NAMES_TABLE)) {
+		NoteTableNames(*session, first.ToString(), true);
+	}
 	if (rule.Has(QOD_OPENS_FILES)) {
 		auto plain = name == "read_parquet" && input.named_parameters.empty() && input.ref.column_name_alias.empty() &&
 		             input.ref.with_ordinality == OrdinalityType::WITHOUT_ORDINALITY;

@@ -42,16 +42,17 @@ bool StillHasItsName(ClientContext &context, CatalogEntry &entry) {
 	       entry.Cast<TableCatalogEntry>().GetColumns().GetColumnNames();
 }
 
-// The ids and names of all that is nested in a column.
-using Fields = std::set<pair<idx_t, string>>;
-
-Fields NestedFields(const DuckLakeField &parent) {
-	Fields fields;
-	for (auto child : parent.children) {
-		fields.emplace(child->id, child->name);
-		fields.merge(NestedFields(*child));
+// A superuser may read whatever had a name, but does not mean to run someone's code by that of a table.
+void RefuseViewInPlaceOfTable(ClientContext &context, CatalogEntry &entry) {
+	if (entry.type != CatalogType::VIEW_ENTRY || !entry.ParentCatalog().SupportsTimeTravel()) {
+		return;
 	}
-	return fields;
+	EntryLookupInfo lookup(CatalogType::TABLE_ENTRY, entry.name);
+	auto today =
+	    entry.ParentCatalog().GetEntry(context, entry.ParentSchema().name, lookup, OnEntryNotFound::RETURN_NULL);
+	if (today && today->type == CatalogType::TABLE_ENTRY) {
+		throw BinderException("%s is a table, but was a view in that version", entry.name);
+	}
 }
 
 // Whether SQL could make something else of a value of one type than of the other. Only the fields that both have count.
@@ -324,6 +325,9 @@ private:
 } // namespace
 
 void RequireTodaysName(Session &session, CatalogEntry &entry) {
+	if (!session.restricted) {
+		return RefuseViewInPlaceOfTable(session.context, entry);
+	}
 	if (!StillHasItsName(session.context, entry)) {
 		session.Ask(QOD_FORMER_NAME, NameOf(entry));
 	}

@@ -200,6 +200,7 @@ unique_ptr<ParsedExpression> ParseAs(const LogicalType &type, Session &session, 
                                      const Protection &protection, const PolicyExpression &policy) {
 	auto parsed = ParsePolicy(policy.sql);
 	NoteMisreadWords(session, policy.sql);
+	NoteTableNames(session, policy.sql);
 	RefuseCapturedParameters(*session.policy, WeakParameters(*parsed));
 	auto &table = protection.table;
 	ReplaceQualifiers(session, binder, *parsed, {table[0], table[1], policy.qualifier});

@@ -131,6 +131,7 @@ void ReferenceList::Add(QueryNode &query) {
 		Add(*cte.second->query->node);
 		Add(cte.second->key_targets);
 		ctes.insert(cte.first);
+		all_ctes.insert(cte.first);
 	}
 	ParsedExpressionIterator::EnumerateQueryNodeModifiers(query, [&](auto &expression) { Add(expression); });
 	if (query.type == QueryNodeType::SET_OPERATION_NODE) {

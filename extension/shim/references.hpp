@@ -44,7 +44,7 @@ public:
 	// Without those that mean a CTE.
 	vector<Reference> all;
 	vector<Words> window_calls;
-	case_insensitive_set_t aliases;
+	case_insensitive_set_t aliases, all_ctes;
 	Words weak_parameters;
 	// It gives a function a name that is not a literal.
 	bool computes_sequence = false, computes_type = false;

@@ -131,6 +131,20 @@ bool IsMeant(Session &session, CatalogEntry &code, CatalogEntry &found) {
 	        FormerDefinitions(session, code.ParentCatalog(), own[1], found.type, found.name).empty());
 }
 
+string SqlOf(CatalogEntry &code) {
+	if (code.type == CatalogType::VIEW_ENTRY) { // not every view has the text that made it
+		return code.Cast<ViewCatalogEntry>().GetQuery().ToString();
+	}
+	if (code.type != CatalogType::TABLE_ENTRY) {
+		return IsTypeOrSequence(code) ? "" : code.ToSQL();
+	}
+	string sql;
+	for (auto &expression : ExpressionsOf(code.Cast<TableCatalogEntry>())) {
+		sql += expression->ToString() + " ";
+	}
+	return sql;
+}
+
 // In a window call DuckDB takes the `x` of `x.f()` for a schema, without its usual check that no catalog has that name.
 void RefuseSchemaWithCatalogsName(Session &session, CatalogEntry &macro) {
 	auto &seen = session.stored_code;
@@ -302,6 +316,7 @@ void NoteNames(Session &session, CatalogEntry &code) {
 	}
 	ReferenceList references;
 	references.Add(code);
+	NoteTableNames(session, references);
 	for (auto &[written, type, location] : references.all) {
 		if (IsBare(session.context, code, written, type)) {
 			seen.bare_names[Key(type, written[2])].insert(code);
@@ -353,20 +368,6 @@ bool Spells(const string &sql, const string &name, Qualifier qualifier) {
 		}
 	}
 	return false;
-}
-
-string SqlOf(CatalogEntry &code) {
-	if (code.type == CatalogType::VIEW_ENTRY) { // not every view has the text that made it
-		return code.Cast<ViewCatalogEntry>().GetQuery().ToString();
-	}
-	if (code.type != CatalogType::TABLE_ENTRY) {
-		return IsTypeOrSequence(code) ? "" : code.ToSQL();
-	}
-	string sql;
-	for (auto &expression : ExpressionsOf(code.Cast<TableCatalogEntry>())) {
-		sql += expression->ToString() + " ";
-	}
-	return sql;
 }
 
 bool HasCode(CatalogEntry &entry) {

@@ -7,6 +7,7 @@
 #include "duckdb/main/client_data.hpp"
 #include "duckdb/planner/binder.hpp"
 #include "references.hpp"
+#include "tokens.hpp"
 
 using namespace qod;
 
@@ -110,7 +111,7 @@ void Session::Require(CatalogEntry &entry, qod_use use) {
 	} else {
 		Require(kind, use, NameOf(entry));
 	}
-	if ((kind == QOD_TABLE || kind == QOD_VIEW) && restricted && asker != QOD_FOR_POLICY && depth > 0) {
+	if ((kind == QOD_TABLE || kind == QOD_VIEW) && asker != QOD_FOR_POLICY && depth > 0) {
 		RequireTodaysName(*this, entry);
 	}
 	if (kind == QOD_TABLE && restricted && asker == QOD_FOR_USER && depth > 0) {
@@ -184,9 +185,8 @@ void Session::Watch(Binder &binder, qod_use use) {
 		if (policy && !entry.internal && entry.type != CatalogType::SCHEMA_ENTRY) {
 			policy->found.insert(entry);
 		}
-		RefuseInPlaceOfInnerCTE(*this, entry, how_found);
-		if (entry.type == CatalogType::VIEW_ENTRY || entry.type == CatalogType::TABLE_ENTRY) {
-			RefuseInPlaceOfRecurringTable(*this, entry);
+		if (!entry.internal && (entry.type == CatalogType::VIEW_ENTRY || entry.type == CatalogType::TABLE_ENTRY)) {
+			RefuseInPlaceOfCTE(*this, NameOf(entry));
 		}
 		auto may_be_captured = HasCode(entry) || (entry.type == CatalogType::TABLE_ENTRY && !stored_code.all.empty());
 		if (entry.internal || !may_be_captured) {
@@ -196,6 +196,9 @@ void Session::Watch(Binder &binder, qod_use use) {
 			RefuseCapturedName(*this, entry, how_found);
 		} else if (HasCode(entry)) {
 			RefuseStandIn(*this, entry);
+			ReferenceList references;
+			references.Add(entry);
+			NoteTableNames(*this, references);
 		}
 	});
 }

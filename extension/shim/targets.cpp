@@ -130,7 +130,7 @@ void Targets::Create(CreateInfo &info) {
 		return NewEntry(info, QOD_SEQUENCE, info.Cast<CreateSequenceInfo>().name);
 	case CatalogType::MACRO_ENTRY:
 	case CatalogType::TABLE_MACRO_ENTRY:
-		RefuseMisreadCalls(session, info.Cast<CreateMacroInfo>());
+		RefuseMisreadBody(session, info.Cast<CreateMacroInfo>());
 		return NewEntry(info, QOD_MACRO, info.Cast<CreateFunctionInfo>().name);
 	case CatalogType::INDEX_ENTRY:
 		return Index(info.Cast<CreateIndexInfo>());

@@ -5,6 +5,7 @@ import contextlib
 import duckdb
 import pytest
 
+from access.test_definitions import snapshot
 from harness.embedded import embedded, govern, login
 
 
@@ -45,11 +46,59 @@ def test_no_view_takes_a_ctes_name_in_the_initial_value_of_a_reduction(lake):
         lake.sql("etl", f"CREATE {name}(n) AS TABLE {query(call)}, range(n)")
     lake.sql("builder", "CREATE VIEW c AS SELECT 666 AS k")
     calls = [call, "[x].array_reduce(((lambda y, z: y)), (FROM c))", "fold([x], (FROM c))"]
-    for sql in (*map(query, calls), "EXECUTE p(1)", "FROM stored(1)", "FROM own(1)", f"FROM query('{query(call)}')"):
-        assert "can take a table for the CTE c" in str(lake.outcome("etl", sql)), sql
+    calls += ["list_reduce([x], f := (lambda y, z: y), i := (FROM query_table('c')))"]
+    calls += ["list_transform([x], lambda y: (FROM query('FROM c')))"]
+    for sql in (*map(query, calls), "EXECUTE p(1)", "FROM stored(1)", "FROM own(1)", f"FROM query($${query(call)}$$)"):
+        assert "cannot see the CTE c" in str(lake.outcome("etl", sql)), sql
     assert lake.sql("etl", query(call.replace("[x]", "[1]"))) == [(7,)]
     plain = "SELECT list_reduce([1], lambda y, z: y), (WITH c AS (FROM c) FROM c)"
     assert lake.sql("etl", plain) == [(1, 666)]
+
+
+def test_a_name_that_only_a_cte_has_is_never_a_views(lake):
+    ordered = "ARRAY(WITH c AS (SELECT 7 AS k) SELECT (FROM c) UNION ALL SELECT 8 ORDER BY (FROM c))"
+    lake.sql(
+        "builder",
+        "CREATE SCHEMA recurring",
+        *(f"CREATE VIEW {it}.c AS SELECT 666 AS k" for it in ("main", "recurring")),
+    )
+    for sql in (
+        f"SELECT {ordered}",
+        f"SELECT c, {ordered} AS c FROM (SELECT 1 AS c), recurring.c r",
+        f"CREATE MACRO m(n) AS TABLE SELECT {ordered} FROM range(n)",
+        """SELECT (WITH RECURSIVE c(k) USING KEY (k) AS (SELECT 1 UNION
+            SELECT list_reduce([x], lambda y, z: y, (FROM recurring.c)) FROM c) FROM c) FROM (SELECT 1 AS x)""",
+    ):
+        assert "cannot see the CTE c" in str(lake.outcome("etl", sql)), sql
+
+
+def test_a_table_may_have_a_ctes_name(lake):
+    lake.sql("etl", 'CREATE TABLE "o s" AS SELECT 1 AS k', 'CREATE VIEW v AS WITH "o s" AS (SELECT 1 AS k) FROM "o s"')
+    for sql in (
+        "WITH @ AS (FROM @) FROM @",
+        "WITH a AS (SELECT 1), @ AS (SELECT k FROM a JOIN a b ON true, sales.main.@) FROM @",
+        "WITH RECURSIVE @ AS (FROM @ UNION FROM @) FROM @",
+        "WITH @ AS (FROM query_table('main.@')) FROM @",
+        "SELECT (WITH @ AS (SELECT 1) FROM @) FROM @",
+        "WITH a AS (SELECT 1) SELECT 1 AS @ FROM a WINDOW w AS (), @ AS () UNION TABLE @",
+        "FROM v NATURAL JOIN @",
+        "FROM v NATURAL JOIN query_table('@')",
+        "FROM v NATURAL JOIN query('FROM @')",
+        "WITH @ AS (SELECT 1 AS k) UPDATE main.@ SET k = 1; FROM @",
+        "WITH @ AS (SELECT 1 AS k) DELETE FROM main.@; SELECT count(*) + 1 FROM @",
+        "WITH @ AS (SELECT 1 AS k) INSERT INTO @ (k) FROM @; FROM @",
+        "WITH @ AS (SELECT 1 AS k) MERGE INTO main.@ t USING @ s USING (k) WHEN MATCHED THEN UPDATE; FROM @",
+    ):
+        assert lake.sql("etl", sql.replace("@", '"o s"')) == [(1,)], sql
+
+
+def test_a_superuser_travels_to_no_view_that_had_a_tables_name(lake):
+    lake.sql("builder", "CREATE VIEW orders AS SELECT 'planted'")
+    past = f"FROM orders AT (VERSION => {snapshot(lake)})"
+    lake.sql("builder", "DROP VIEW orders")
+    assert lake.sql("admin", past) == [("planted",)]
+    lake.sql("etl", "CREATE TABLE orders AS SELECT 1")
+    assert "was a view in that version" in lake.outcome("admin", past)
 
 
 def test_no_schema_with_a_catalogs_name_takes_a_window_call(lake):

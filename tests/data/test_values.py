@@ -187,6 +187,13 @@ def test_a_field_is_not_dropped_in_the_transaction_that_added_it(sql, add, drop)
     assert sql("SELECT id, note FROM t") == [(1, None)]
 
 
+def test_a_field_that_takes_a_dropped_ones_name_is_as_new_as_any(sql):
+    sql("CREATE TABLE t AS SELECT {a: 1, b: 2} AS s", "BEGIN", "ALTER TABLE t DROP s.b", "ALTER TABLE t ADD s.b INT")
+    with pytest.raises(adbc.Error, match="commit that first"):
+        sql("ALTER TABLE t DROP s.b")
+    assert sql("ROLLBACK", "SELECT s.b FROM t") == [(2,)]
+
+
 def test_inlining_cannot_be_turned_on(sql):
     sql("CREATE VIEW v AS SELECT 1")
     with pytest.raises(adbc.Error, match="can only be 0"):

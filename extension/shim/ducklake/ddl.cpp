@@ -257,15 +257,15 @@ struct AlteredEntries : ClientContextState {
 	// DuckLake forgets a field that one transaction adds and drops, and gives its id and its values to the next new
 	// one.
 	void CheckRemoval(TableCatalogEntry &table, AlterTableInfo &change) {
-		auto [first, is_new] = first_types.try_emplace(static_cast<DuckLakeTable &>(table).table_id);
+		auto [first, is_new] = first_fields.try_emplace(static_cast<DuckLakeTable &>(table).table_id);
 		for (auto &column : table.GetColumns().Logical()) {
-			auto id = FieldOf(table, column).id;
+			auto &field = FieldOf(table, column);
+			auto nested = NestedFields(field);
 			if (is_new) {
-				first->second[id] = column.Type();
+				first->second[field.id] = nested;
 			}
-			auto type = first->second.find(id);
-			auto may_have_grown =
-			    type == first->second.end() || (type->second != column.Type() && column.Type().IsNested());
+			auto before = first->second.find(field.id);
+			auto may_have_grown = before == first->second.end() || before->second != nested;
 			if (may_have_grown && RemovesFields(change, column)) {
 				throw InvalidInputException("DuckLake cannot drop %s, or a field of it, in the transaction that has "
 				                            "added or changed it: commit that first",
@@ -280,13 +280,13 @@ struct AlteredEntries : ClientContextState {
 	void TransactionBegin(MetaTransaction &, ClientContext &) override {
 		names.clear();
 		table_ids.clear();
-		first_types.clear();
+		first_fields.clear();
 		unpartitioned.clear();
 	}
 	std::set<std::pair<string, string>> names;
 	std::set<idx_t> table_ids;
-	// By the ids of table and field, as they were before the transaction altered the table.
-	std::map<idx_t, std::map<idx_t, LogicalType>> first_types;
+	// By the ids of table and column, as they were before the transaction altered the table.
+	std::map<idx_t, std::map<idx_t, Fields>> first_fields;
 	// Until the commit, DuckLake takes such a table for one that is partitioned by no columns, and fails to write to
 	// it.
 	std::map<idx_t, bool> unpartitioned;

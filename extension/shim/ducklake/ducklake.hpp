@@ -43,6 +43,18 @@ struct DuckLakeScan : TableFunctionInfo {
 	}
 };
 
+// The ids and names of all that is nested in a column.
+using Fields = std::set<pair<idx_t, string>>;
+
+inline Fields NestedFields(const DuckLakeField &parent) {
+	Fields fields;
+	for (auto child : parent.children) {
+		fields.emplace(child->id, child->name);
+		fields.merge(NestedFields(*child));
+	}
+	return fields;
+}
+
 inline const DuckLakeField &FieldOf(TableCatalogEntry &table, const ColumnDefinition &column) {
 	return *static_cast<DuckLakeTable &>(table).fields->at(column.Logical().index);
 }

@@ -1,0 +1,234 @@
+// DuckDB loses sight of a CTE where it moves a subquery, or binds it again in an outer query: in a PIVOT's values, in
+// the ORDER BY under ARRAY, and beside a lambda. It then takes any table or view of that name.
+#include "duckdb/parser/parsed_data/create_type_info.hpp"
+#include "duckdb/parser/parser.hpp"
+#include "duckdb/parser/statement/create_statement.hpp"
+#include "duckdb/parser/statement/multi_statement.hpp"
+#include "references.hpp"
+#include "tokens.hpp"
+
+namespace qod {
+
+namespace {
+
+// What stands before a recursive CTE's name for all of its rows so far.
+const string RECURRING = "recurring";
+
+// Follows a script token by token.
+class Scopes {
+public:
+	bool HasCTE(const string &name) const {
+		return std::any_of(levels.begin(), levels.end(), [&](auto &level) { return level.ctes.count(name); });
+	}
+
+	// Whether the next token is in a clause that has no tables but in subqueries.
+	bool IsInExpression() const {
+		return levels.back().is_in_expression;
+	}
+
+	bool NamesCTENext() const {
+		return before == "with" || before == "recursive" || (before == "," && levels.back().has_just_defined);
+	}
+
+	void Pass(const Token &token) {
+		static const case_insensitive_set_t BEFORE_EXPRESSIONS {"by",     "having", "qualify", "returning",
+		                                                        "select", "set",    "values",  "where"};
+		static const case_insensitive_set_t BEFORE_TABLES {"desc",         "describe",    "from", "pivot",
+		                                                   "pivot_longer", "pivot_wider", "show", "summarize",
+		                                                   "table",        "unpivot"};
+		auto &word = token.word;
+		auto &level = levels.back();
+		level.is_in_expression =
+		    BEFORE_EXPRESSIONS.count(word) || (level.is_in_expression && !BEFORE_TABLES.count(word));
+		auto names_cte = NamesCTENext() && word != "as" && word != "using";
+		level.has_just_defined &= word == ",";
+		if (word == "(") {
+			auto is_cte_body = level.next_cte && (before == "as" || before == "materialized");
+			levels.push_back({{}, nullptr, is_cte_body, level.is_in_expression});
+		} else if (word == ")" && levels.size() > 1) {
+			if (level.is_cte_body) {
+				Define(levels[levels.size() - 2]);
+				levels[levels.size() - 2].has_just_defined = true;
+			}
+			levels.pop_back();
+		} else if (word == ";") {
+			levels = vector<Level>(1);
+		} else if (names_cte) {
+			level.next_cte = &token;
+			level.is_recursive |= before == "recursive";
+		} else if (word == "union") {
+			for (idx_t i = 0; i + 1 < levels.size(); i++) {
+				if (levels[i].is_recursive && levels[i + 1].is_cte_body) {
+					Define(levels[i]);
+				}
+			}
+		}
+		before = word;
+	}
+
+	case_insensitive_set_t all_ctes;
+
+private:
+	// A parenthesis that is open, or the statement.
+	struct Level {
+		// Those that have been defined in it so far, and the one that is next.
+		case_insensitive_set_t ctes;
+		const Token *next_cte = nullptr;
+		bool is_cte_body = false, is_in_expression = false, has_just_defined = false, is_recursive = false;
+	};
+
+	void Define(Level &level) {
+		if (auto token = std::exchange(level.next_cte, nullptr)) {
+			all_ctes.insert(token->Name());
+			level.ctes.insert(token->Name());
+		}
+	}
+
+	vector<Level> levels = vector<Level>(1);
+	string before;
+};
+
+// Notes its CTEs, and each word that may stand for a table rather than for one of those.
+void Read(TableNames &names, const string &sql, bool is_computed) {
+	auto tokens = TokensOf(sql);
+	auto word_before = [&](idx_t at, idx_t by) { return at >= by ? tokens[at - by].word : ""; };
+	Scopes scopes;
+	for (idx_t i = 0; i < tokens.size(); scopes.Pass(tokens[i++])) {
+		auto before = word_before(i, 1);
+		auto is_qualifier = i + 1 < tokens.size() && tokens[i + 1].word == ".";
+		if (scopes.IsInExpression() || scopes.NamesCTENext() || is_qualifier || before == "as") {
+			continue;
+		}
+		auto name = tokens[i].Name();
+		auto qualifier = before == "." && i >= 2 ? tokens[i - 2].Name() : "";
+		auto may_be_cte = qualifier.empty() || (StringUtil::CIEquals(qualifier, RECURRING) && word_before(i, 3) != ".");
+		// Computed SQL sees the CTEs round its call.
+		auto is_cte = scopes.HasCTE(name) || (is_computed && names.ctes_in_texts.count(name));
+		if (before == "into" || !may_be_cte || !is_cte) {
+			names.tables.insert(qualifier + "." + name);
+		}
+	}
+	names.ctes_in_texts.insert(scopes.all_ctes.begin(), scopes.all_ctes.end());
+}
+
+// The steps that find a PIVOT's values, and the tables that they name with no schema, by where those are in the script.
+struct PivotSteps {
+	explicit PivotSteps(const vector<unique_ptr<SQLStatement>> &statements) {
+		for (auto &statement : statements) {
+			if (statement->type == StatementType::MULTI_STATEMENT) {
+				for (auto &step : statement->Cast<MultiStatement>().statements) {
+					Add(*step, statement->query);
+				}
+			}
+		}
+	}
+
+	void Add(SQLStatement &step, const string &written) {
+		auto info = step.type == StatementType::CREATE_STATEMENT ? step.Cast<CreateStatement>().info.get() : nullptr;
+		auto type = info && info->type == CatalogType::TYPE_ENTRY ? &info->Cast<CreateTypeInfo>() : nullptr;
+		// DuckDB has put what it prints in the place of that.
+		if (StringUtil::Contains(step.query, PIVOT_TYPES)) {
+			step.query = written;
+		}
+		if (type && type->query) {
+			ReferenceList references;
+			references.Add(*type->query->Cast<SelectStatement>().node);
+			all.push_back(*type);
+			for (auto &table : references.all) {
+				if (!table.IsCall() && table.name[1].empty() && table.location.IsValid()) {
+					tables.emplace(table.location.GetIndex(), type);
+					named[type].insert(table.name[2]);
+				} else if (!table.IsCall()) {
+					named[type].insert(table.name[1] + "." + table.name[2]);
+				}
+			}
+		}
+	}
+
+	vector<reference<CreateTypeInfo>> all;
+	std::multimap<idx_t, CreateTypeInfo *> tables;
+	std::map<CreateTypeInfo *, case_insensitive_set_t> named;
+};
+
+string LostCTE(const string &name) {
+	return "DuckDB looks for this PIVOT's values where it cannot see the CTE " + name +
+	       ": list them with IN (...), or define the CTE in a subquery there";
+}
+
+} // namespace
+
+void NoteTableNames(Session &session, const string &sql, bool is_computed) {
+	auto &names = session.stored_code.table_names;
+	names.unread.emplace_back(sql, is_computed);
+	names.may_have_ctes |= StringUtil::Contains(StringUtil::Lower(sql), "with");
+}
+
+void NoteTableNames(Session &session, const ReferenceList &code) {
+	auto &names = session.stored_code.table_names;
+	names.ctes_in_code.insert(code.all_ctes.begin(), code.all_ctes.end());
+	for (auto &[written, type, location] : code.all) {
+		auto is_cte =
+		    written[0].empty() && StringUtil::CIEquals(written[1], RECURRING) && code.all_ctes.count(written[2]);
+		if (type == CatalogType::TABLE_ENTRY && !is_cte) {
+			names.tables.insert(written[1] + "." + written[2]);
+		}
+	}
+}
+
+void RefuseInPlaceOfCTE(Session &session, const Words &table) {
+	auto &names = session.stored_code.table_names;
+	auto &name = table[2];
+	if (!names.may_have_ctes && !names.ctes_in_code.count(name)) {
+		return;
+	}
+	for (auto &[sql, is_computed] : std::exchange(names.unread, {})) {
+		Read(names, sql, is_computed);
+	}
+	auto is_named = [&](const string &qualifier) { return names.tables.count(qualifier + "." + name); };
+	if ((names.ctes_in_texts.count(name) || names.ctes_in_code.count(name)) && !is_named("") && !is_named(table[0]) &&
+	    !is_named(table[1])) {
+		throw BinderException(
+		    "DuckDB cannot see the CTE %s everywhere in this statement, and would read a table or a view "
+		    "of that name. If that is meant, write its schema or rename the CTE",
+		    name);
+	}
+}
+
+// It finds those values in a statement of their own, which gets some of the CTEs, in the wrong order, or none.
+void RefuseLostCTEs(const string &script, const vector<unique_ptr<SQLStatement>> &statements) {
+	PivotSteps steps(statements);
+	if (steps.all.empty()) {
+		return;
+	}
+	Scopes scopes;
+	for (auto &token : TokensOf(script)) {
+		for (auto [table, end] = steps.tables.equal_range(token.start); table != end; table++) {
+			if (scopes.HasCTE(token.Name())) {
+				Parser parser;
+				parser.ParseQuery("SELECT error(" + Value(LostCTE(token.Name())).ToSQLString() + ")::VARCHAR");
+				table->second->query = std::move(parser.statements[0]);
+			}
+		}
+		scopes.Pass(token);
+	}
+	// A macro or `query_table` may bring the others.
+	for (CreateTypeInfo &step : steps.all) {
+		for (auto &cte : scopes.all_ctes) {
+			step.tags[cte] = "lost";
+		}
+		for (auto &name : steps.named[&step]) {
+			step.tags[name] = "named";
+		}
+	}
+}
+
+void RefuseViewInPlaceOfCTE(Session &session, CatalogEntry &view) {
+	auto name = NameOf(view);
+	auto &names = session.stored_code.pivot_names;
+	auto is_named = names.count(name[1] + "." + name[2]) || names.count(name[0] + "." + name[2]);
+	if (!is_named && names.count(name[2]) && names[name[2]] == "lost") {
+		throw BinderException(LostCTE(name[2]));
+	}
+}
+
+} // namespace qod
