@@ -29,6 +29,8 @@ pub struct Table {
     pub columns: Vec<Column>,
     /// The names of its columns in other versions. The paths of its files can still hold their values.
     pub absent_columns: Vec<Name>,
+    /// For a staging copy, each name that a column of its original has had.
+    pub original_columns: Vec<Name>,
     /// In Postgres, the others whose rows it shows: its partitions and parents, or what lies beneath a view.
     pub overlapping: Vec<Table>,
     /// Postgres runs its SQL, so no policy applies beneath it.
@@ -147,6 +149,7 @@ impl Table {
             successors: Vec::new(),
             columns,
             absent_columns: Vec::new(),
+            original_columns: Vec::new(),
             overlapping: Vec::new(),
             is_source_view: false,
         }

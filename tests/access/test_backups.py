@@ -98,6 +98,44 @@ def test_a_rebuild_follows_a_rename_in_a_table_and_the_next_in_its_copy(lake):
     assert "a policy names phone" in lake.outcome("etl", "CREATE OR REPLACE TABLE t AS FROM t__tmp")
 
 
+def test_a_transaction_does_not_read_a_dropped_table_once_its_policies_have_gone(lake):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}")
+    lake.set_policies(rowPolicies=[on("t", predicateSql="id = 1")])
+    assert lake.sql("alice", "BEGIN", "SELECT count(*) FROM t") == [(1,)]
+    lake.sql("etl", "DROP TABLE t")
+    lake.set_policies()
+    assert "start it again" in wait_until(lambda: (it := lake.outcome("alice", "SELECT id FROM t")) != ["(1,)"] and it)
+
+
+def test_a_grant_on_a_new_table_does_not_show_a_transaction_the_old_one(lake):
+    def grant(*tables):
+        lake.server.apply(manifest([], user(lake.name, "carol", *(("main", it, "RO") for it in tables))))
+
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE other AS SELECT 1")
+    grant("other")
+    lake.sql("carol", "BEGIN", "FROM other")
+    lake.sql("etl", "CREATE OR REPLACE TABLE t AS SELECT 7")
+    grant("other", "t")
+    wait_until(lambda: "start it again" in lake.outcome("carol", "FROM t"))
+    assert lake.sql("carol", "FROM other") == [(1,)]
+    assert lake.sql("carol", "ROLLBACK", "FROM t") == [(7,)]
+
+
+def test_a_wildcard_on_a_column_of_its_original_closes_a_staging_copy(lake):
+    lake.set_policies(columnPolicies=[deny("*", "phone")])
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE t__tmp AS SELECT phone AS raw FROM t")
+    assert "is a staging copy" in lake.outcome("alice", "FROM t__tmp")
+    lake.sql("etl", "CREATE TABLE u AS SELECT 1", "CREATE TABLE u__tmp AS FROM u")
+    assert lake.sql("alice", "FROM u__tmp") == [(1,)]
+
+
+def test_a_policy_on_a_backups_own_column_opens_the_rest_of_it(lake):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "ALTER TABLE t RENAME TO t_old", REBUILD.format("t_old"))
+    lake.set_policies(columnPolicies=[deny("t", "tel"), deny("t_old", "phone")])
+    assert lake.sql("alice", "SELECT count(id) FROM t_old") == [(2,)]
+    assert "is denied" in lake.outcome("alice", "SELECT phone FROM t_old")
+
+
 def test_a_transaction_goes_on_under_a_newer_policy_if_no_table_has_changed(lake):
     lake.sql("etl", f"CREATE TABLE t AS {ROWS}")
     assert lake.sql("alice", "BEGIN", "SELECT count(*) FROM t") == [(2,)]
@@ -719,4 +757,6 @@ def test_the_holder_of_a_wildcard_policy_does_not_change_what_a_loader_has_stage
     merge = "MERGE INTO {} USING (SELECT 1 AS id) USING (id) WHEN MATCHED THEN DELETE"
     for write in ("UPDATE {} SET id = 2", "INSERT INTO {} VALUES (2, 'alice')", "DELETE FROM {}", merge):
         assert "is a staging copy" in lake.outcome("alice", write.format("t__dbt_tmp")), write
-    assert lake.sql("alice", "FROM t__dbt_tmp") == [(1, "alice")]
+    assert lake.sql("etl", "FROM t__dbt_tmp") == [(1, "alice")]
+    read = lake.outcome("alice", "FROM t__dbt_tmp")
+    assert read == ["(1, 'alice')"] if "rowPolicies" in policies else "is a staging copy" in read

@@ -347,9 +347,7 @@ impl Guard {
         }
         let Some(version) = found.lake.filter(|_| needs_history) else { return Ok(found.without_history()) };
         let catalog = found.name.catalog.clone();
-        if own.holds_policy_in(&found.name) {
-            self.check_transaction(&own, &catalog, version)?;
-        }
+        self.check_transaction(&own, &found.name, version)?;
         if action == Action::Read && !found.uuid.is_empty() {
             self.state.lock().statement.lake_tables.push(found.clone());
         }
@@ -358,17 +356,16 @@ impl Guard {
             .ok_or_else(|| unknown_history(&catalog, "a table is missing"))
     }
 
-    /// Policies are changed for today's tables, which a transaction that began before that may not see.
+    /// Grants and policies are changed for today's tables, which a transaction that began before that may not see.
     fn check_transaction(
         &self,
         verdict: &Arc<Verdict>,
-        catalog: &Name,
+        table: &TableName,
         version: CatalogVersion,
     ) -> Result<(), Failure> {
-        let first = self.state.lock().transaction.clone();
-        if first.is_none_or(|(_, first)| {
-            Arc::ptr_eq(&first, verdict) || verdict.has_policies_of(&first) && first.has_policies_of(verdict)
-        }) || version == version.latest(self.instance, catalog).map_err(|error| unknown_history(catalog, &error))?
+        let (catalog, first) = (&table.catalog, self.state.lock().transaction.clone());
+        if first.is_none_or(|(_, first)| Arc::ptr_eq(&first, verdict) || !verdict.may_show_more_than(&first, table))
+            || version == version.latest(self.instance, catalog).map_err(|error| unknown_history(catalog, &error))?
         {
             return Ok(());
         }

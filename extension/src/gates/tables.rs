@@ -110,6 +110,8 @@ fn inherit_from_original(copy: &mut Table, uuid: &str, history: &History) {
         }
     }
     let own = Vec::from_iter(with_originals(&copy.name.table));
+    let last_holders = own[1..].iter().filter_map(|name| holders(name).first().copied());
+    copy.original_columns = last_holders.flat_map(|it| it.columns.values().flatten().cloned()).collect();
     for name in table_names.iter().filter(|name| !own.contains(name)) {
         add(&mut copy.other_names, staging_name(name));
     }

@@ -13,13 +13,15 @@ impl Verdict {
                 return false;
             }
             let mut policies = Mention::all(&self.roles);
+            let on_itself = policies.iter().filter(|policy| policy.names(&table.name));
+            let hidden = Vec::from_iter(on_itself.filter_map(|policy| policy.column.clone()));
             policies.retain(|policy| policy.tables().matches(&name));
             let applies = |policy: &Mention| {
                 !policy.table.is_any() || policy.column.as_ref().is_none_or(|column| table.has_had_column(column))
             };
             // With a policy under its present name, it is a table in its own right.
             let is_left_over = !self.is_named_by_policy(&table.name) && policies.iter().any(applies);
-            is_left_over || misfits(table, successor, &policies)
+            is_left_over || misfits(table, successor, &policies, &hidden)
         };
         table.successors.iter().find(is_outdated).map(|successor| &successor.name)
     }
@@ -52,7 +54,7 @@ impl Verdict {
         // Each may be another role's, whose holders the others do nothing for.
         let mut policies = self.mentions.iter().filter(|it| it.tables().matches(&table.name));
         let successors = || table.successors.iter().filter(|it| it.name == table.name.table);
-        policies.any(|policy| successors().any(|it| misfits(table, it, std::slice::from_ref(policy))))
+        policies.any(|policy| successors().any(|it| misfits(table, it, std::slice::from_ref(policy), &[])))
     }
 }
 
@@ -62,12 +64,13 @@ fn is_backup_of(table: &Table, original: &Name) -> bool {
 }
 
 /// Whether a policy reads a column that may mean something else in the table, or hides one whose values may be in a column
-/// that none of them covers.
-fn misfits(table: &Table, successor: &Successor, policies: &[Mention]) -> bool {
+/// that none of them covers, and that is not `hidden` otherwise.
+fn misfits(table: &Table, successor: &Successor, policies: &[Mention], hidden: &[Name]) -> bool {
     let Successor { changed_columns: changed, lost_columns: lost, .. } = successor;
     let covered = || policies.iter().filter_map(|policy| policy.column.as_ref());
     // The names that it has inherited from another table can go again with a rename.
-    let is_covered = |column: &Column| covered().any(|name| column.name == *name || column.history.contains(name));
+    let is_covered =
+        |column: &Column| covered().chain(hidden).any(|name| column.name == *name || column.history.contains(name));
     policies.iter().flat_map(|policy| &policy.words).any(|word| changed.contains(word))
         || covered().any(|name| changed.contains(name))
             && !lost.iter().filter_map(|it| table.column(it)).all(is_covered)

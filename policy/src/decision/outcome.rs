@@ -143,7 +143,9 @@ pub enum Refusal {
         "a policy on the new name could override the wildcard one on {0}, which was made in this transaction; commit first, or use a staging name, which ends in __tmp"
     )]
     UncommittedName(TableName),
-    #[error("your policies and the tables of {0} have both changed since this transaction began; start it again")]
+    #[error(
+        "your grants or policies, and the tables of {0}, have both changed since this transaction began; start it again"
+    )]
     StaleTransaction(Name),
     #[error("you see {0} under a policy of your own, so you cannot preview what others see of it")]
     PreviewUnderPolicy(TableName),

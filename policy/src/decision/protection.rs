@@ -7,8 +7,8 @@ use std::sync::LazyLock;
 
 use super::{Basis, Decision, Refusal};
 use crate::{
-    Action, Column, ColumnAction, ColumnKind, ColumnPolicy, Mention, Name, Pattern, Place, RowPolicy, Table, TableName,
-    TablePattern, Template, Verdict, original_of,
+    Action, Column, ColumnAction, ColumnKind, ColumnPolicy, Mention, Name, Object, ObjectKind, Pattern, Place, Request,
+    RowPolicy, Table, TableName, TablePattern, Template, Verdict, original_of,
 };
 
 /// What to put between a table and its reader.
@@ -256,8 +256,18 @@ impl Verdict {
         self.held_patterns().any(|tables| tables.matches_schema(schema))
     }
 
+    /// Whether the user has been granted a stored table since an `earlier` verdict, or other policies could apply to it.
+    pub fn may_show_more_than(&self, earlier: &Self, table: &TableName) -> bool {
+        let object = Object { kind: ObjectKind::Table, place: Place::Stored, name: table.clone() };
+        let read = Request::Object(object, Action::Read);
+        let has_same_policies = self.has_policies_of(earlier) && earlier.has_policies_of(self);
+        let holds_policy = self.holds_policy_in(table) || earlier.holds_policy_in(table);
+        !self.identity.superuser
+            && (holds_policy && !has_same_policies || self.decide(&read).is_ok() && earlier.decide(&read).is_err())
+    }
+
     /// Whether the user holds each policy that they do under an `other` verdict.
-    pub fn has_policies_of(&self, other: &Self) -> bool {
+    fn has_policies_of(&self, other: &Self) -> bool {
         other.roles.iter().all(|role| {
             role.row_policies.iter().all(|it| self.roles.iter().any(|own| own.row_policies.contains(it)))
                 && role.column_policies.iter().all(|it| self.roles.iter().any(|own| own.column_policies.contains(it)))
@@ -269,7 +279,12 @@ impl Verdict {
     pub(super) fn protected_original(&self, table: &Table) -> Option<Name> {
         let is_named = |original: &Name| self.is_named_by_policy(&table.name.sibling(original.clone()));
         let may_hold_copies = |original: &Name| {
-            original_of(&table.name.table).as_ref() == Some(original) && self.column_policies(table).next().is_some()
+            let mut on_columns = self.roles.iter().flat_map(|role| &role.column_policies);
+            let covers_original = |policy: &ColumnPolicy| {
+                table.is_matched_by(policy.tables()) && table.original_columns.contains(&policy.column)
+            };
+            original_of(&table.name.table).as_ref() == Some(original)
+                && (self.column_policies(table).next().is_some() || on_columns.any(covers_original))
         };
         // That key stays when the column that it came from is dropped, and under any later name of the table.
         let mut on_columns = self.roles.iter().flat_map(|role| &role.column_policies);
