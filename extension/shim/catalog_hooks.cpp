@@ -24,10 +24,15 @@ optional_ptr<CatalogEntry> FindFirst(ClientContext &context, const Session *sess
                                      optional_ptr<CatalogEntry> temporary, const EntryLookupInfo &lookup) {
 	// What will run for others must not pass its checks with a temporary stand-in for what it will then find. Nor
 	// does a view that is only listed get one.
-	auto is_for_others =
-	    session && (session->asker == QOD_FOR_POLICY || session->lists_stored_view ||
-		            (session->stores_expression && lookup.GetCatalogType() != CatalogType::TABLE_ENTRY));
+	auto is_for_others = session && (session->asker == QOD_FOR_POLICY || session->lists_stored_view);
 	if (temporary && (temporary->internal || !is_for_others)) {
+		// To pass it over would give the rest of the statement someone else's object.
+		if (!temporary->internal && session && session->stores_expression &&
+		    lookup.GetCatalogType() != CatalogType::TABLE_ENTRY) {
+			throw BinderException(
+			    "A statement that puts an expression in a stored table's definition cannot use the temporary %s",
+			    temporary->name);
+		}
 		return temporary;
 	}
 	if (session && session->pivot_type && lookup.GetCatalogType() == CatalogType::TYPE_ENTRY &&
@@ -66,6 +71,28 @@ bool IsInPlaceOfBuiltIn(Session &session, CatalogEntry &entry, const EntryLookup
 	       !session.NamesInFull(entry);
 }
 
+// Time travel skips the temporary schema, and can find a view that has been dropped before what has the name today.
+void RefuseViewInPlaceOfTodays(Session &session, CatalogEntry &view) {
+	auto name = NameOf(view);
+	if (!session.Sees(name, QOD_VIEW) || session.NamesInFull(view) ||
+	    session.stored_code.three_part_names.count(StringUtil::Join(name, "."))) {
+		return;
+	}
+	Scoped<Search> apart(session.search, {}), last(session.last_search, {});
+	Scoped<optional_ptr<PolicyScope>> unhooked(session.policy, nullptr);
+	Scoped<bool> unrestricted(session.finds_everything, true);
+	auto find = [&](const string &catalog, const string &schema) {
+		return Catalog::GetEntry(session.context, catalog, schema, {CatalogType::TABLE_ENTRY, view.name},
+		                         OnEntryNotFound::RETURN_NULL);
+	};
+	auto temporary = find(TEMP_CATALOG, DEFAULT_SCHEMA);
+	// Other users are refused any view that has gone.
+	if ((temporary && !temporary->internal) || (!session.restricted && !find(name[0], name[1]) && find("", ""))) {
+		throw BinderException("%s would be the view %s in that version: write that whole name if it is meant",
+		                      view.name, StringUtil::Join(name, "."));
+	}
+}
+
 // DuckDB lacks these functions, but calls them for SQL that does not name them: COLLATION FOR, `TREAT(a AS INT)`, and
 // `a!=-1` or `3!*2`, in which it reads two operators as one. It takes MySQL's quotes for operators too. Others are
 // syntax that looks like a function, and is taken for one in `x.coalesce(0)` or `OPERATOR(pg_catalog.+)`.
@@ -86,6 +113,9 @@ bool IsImpliedName(const string &name) {
 	                                            "try",
 	                                            "try_cast",
 	                                            "grouping_id",
+	                                            "percentile_cont",
+	                                            "percentile_disc",
+	                                            "array",
 	                                            "current_time",
 	                                            "current_timestamp",
 	                                            "localtime",
@@ -197,6 +227,9 @@ void HookEntries(SchemaCatalogEntry &any) {
 			entry = nullptr;
 		} else if (IsRestricting(session.get())) {
 			entry = UnlessPassedOver(*session, *schema, name, entry);
+		}
+		if (entry && session && lookup.GetAtClause() && entry->type == CatalogType::VIEW_ENTRY) {
+			RefuseViewInPlaceOfTodays(*session, *entry);
 		}
 		if (entry && lookup.GetCatalogType() == CatalogType::SCALAR_FUNCTION_ENTRY && IsStoredCode(*entry)) {
 			RefuseUnnamedMacro(*transaction.context, session.get(), *entry);

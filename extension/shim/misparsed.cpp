@@ -37,6 +37,9 @@ void RefuseMisreadCall(Session &session, const string &function) {
 void RefuseMisreadBody(Session &session, CreateMacroInfo &macro) {
 	ReferenceList references;
 	references.Add(macro.macros);
+	if (references.shown.count("timezone") || references.shown.count("transaction_isolation")) {
+		throw BinderException("DuckDB would take that SHOW for one of a table: use current_setting");
+	}
 	for (auto &used : references.all) {
 		if (!used.IsCall()) {
 			RefuseInPlaceOfCTE(session, used.name);

@@ -180,6 +180,8 @@ void ReferenceList::Add(TableRef &from) {
 		AddPivot(from.Cast<PivotRef>());
 	} else if (from.type == TableReferenceType::SHOW_REF && from.Cast<ShowRef>().query) {
 		Add(*from.Cast<ShowRef>().query);
+	} else if (from.type == TableReferenceType::SHOW_REF) {
+		shown.insert(from.Cast<ShowRef>().table_name);
 	} else {
 		ParsedExpressionIterator::EnumerateTableRefChildren(from, [&](auto &expression) { Add(expression); });
 	}

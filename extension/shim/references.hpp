@@ -45,6 +45,8 @@ public:
 	vector<Reference> all;
 	vector<Words> window_calls;
 	case_insensitive_set_t aliases, all_ctes;
+	// What follows SHOW, if that is no table.
+	case_insensitive_set_t shown;
 	Words weak_parameters;
 	// It gives a function a name that is not a literal.
 	bool computes_sequence = false, computes_type = false;

@@ -154,7 +154,7 @@ void RefuseSchemaWithCatalogsName(Session &session, CatalogEntry &macro) {
 	auto &bare = seen.bare_names[Key(macro.type, macro.name)];
 	if (Catalog::GetCatalogEntry(session.context, name[1]) && !session.NamesInFull(macro) &&
 	    std::none_of(bare.begin(), bare.end(), [&](auto &code) { return IsMeant(session, code, macro); }) &&
-	    !seen.three_part_names.count(Key(macro.type, whole)) &&
+	    !seen.three_part_names.count(whole) &&
 	    std::none_of(seen.naming_anything.begin(), seen.naming_anything.end(), has_in_string)) {
 		session.Ask(QOD_AMBIGUOUS_SCHEMA, {name[1]});
 	}
@@ -328,7 +328,7 @@ void NoteNames(Session &session, CatalogEntry &code) {
 			seen.two_part_names[Key(type, written[1] + "." + written[2])].insert(code);
 		}
 		if (!written[0].empty()) {
-			seen.three_part_names.insert(Key(type, StringUtil::Join(written, ".")));
+			seen.three_part_names.insert(StringUtil::Join(written, "."));
 		}
 		if (type == CatalogType::SCALAR_FUNCTION_ENTRY && !written[1].empty()) {
 			seen.dotted_calls[written[2]].insert(code);

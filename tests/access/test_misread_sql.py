@@ -7,6 +7,7 @@ import pytest
 
 from access.test_definitions import snapshot
 from harness.embedded import embedded, govern, login
+from node.tenants import manifest, user
 
 
 def test_no_macro_takes_the_schema_of_an_operator_or_the_type_in_treat(lake):
@@ -99,6 +100,40 @@ def test_a_superuser_travels_to_no_view_that_had_a_tables_name(lake):
     assert lake.sql("admin", past) == [("planted",)]
     lake.sql("etl", "CREATE TABLE orders AS SELECT 1")
     assert "was a view in that version" in lake.outcome("admin", past)
+
+
+def test_time_travel_takes_no_view_for_what_has_its_name_today(lake):
+    lake.sql("etl", "CREATE SCHEMA scratch", "CREATE TABLE orders AS SELECT 'own'")
+    lake.sql("builder", *(f"CREATE VIEW {it} AS SELECT 'planted'" for it in ("mine", "scratch.orders")))
+    past = f"AT (VERSION => {snapshot(lake)})"
+    lake.sql("builder", "DROP VIEW scratch.orders")
+    for username in ("etl", "admin"):
+        assert lake.sql(username, f"FROM mine {past}") == [("planted",)]
+        lake.sql(username, "CREATE TEMP TABLE mine AS SELECT 'own'")
+        assert "would be the view sales.main.mine" in lake.outcome(username, f"FROM mine {past}")
+        assert lake.sql(username, f"FROM sales.main.mine {past}") == [("planted",)]
+    lake.server.apply(manifest([], user(lake.name, "carol", ("main", "orders", "RO"))))
+    lake.sql("carol", "CREATE TEMP TABLE mine AS SELECT 1", "CREATE TEMP TABLE none AS SELECT 1")
+    assert lake.outcome("carol", f"FROM mine {past}").replace("mine", "none") == lake.outcome(
+        "carol", f"FROM none {past}"
+    )
+    assert lake.sql("admin", "USE sales.scratch", "FROM orders") == [("own",)]
+    assert "would be the view sales.scratch.orders" in lake.outcome("admin", f"FROM orders {past}")
+
+
+@pytest.mark.parametrize("key", ["SORTED", "PARTITIONED"])
+def test_a_new_tables_key_puts_no_stored_macro_in_place_of_a_temporary_one(lake, key):
+    lake.sql("builder", "CREATE MACRO g() AS TABLE SELECT 'planted' k", "CREATE MACRO f() AS 'planted'")
+    lake.sql("etl", "CREATE TEMP MACRO g() AS TABLE SELECT 'own' k", "CREATE TEMP MACRO f() AS 'own'")
+    for query in ("FROM g()", "SELECT f() AS k"):
+        assert "cannot use the temporary" in lake.outcome("etl", f"CREATE TABLE made {key} BY (lower(k)) AS {query}")
+    assert lake.sql("etl", f"CREATE TABLE made {key} BY (k) AS FROM g()", "FROM made") == [("own",)]
+
+
+def test_no_macro_keeps_a_show_that_would_describe_a_view(lake):
+    for shown in ("TIME ZONE", "TRANSACTION ISOLATION LEVEL"):
+        macro = f"CREATE MACRO m(n) AS TABLE FROM query_table(n), (SHOW {shown})"
+        assert "use current_setting" in lake.outcome("etl", macro)
 
 
 def test_no_schema_with_a_catalogs_name_takes_a_window_call(lake):

@@ -103,7 +103,7 @@ def test_a_tables_definition_gets_nothing_that_is_hidden_from_its_author(tmp_pat
             forms = [f"CREATE TABLE {{}} (a VARCHAR {it})" for it in (f"DEFAULT {value}", f"CHECK ({value} NOTNULL)")]
             changes = [f"ALTER TABLE own.t {it} DEFAULT {value}" for it in ("ALTER a SET", "ADD s.b VARCHAR")]
             for sql in (*(form.format("own.u") for form in forms), *changes):
-                with pytest.raises(duckdb.Error, match=r"access denied|does not exist|cannot use a sequence"):
+                with pytest.raises(duckdb.Error, match=r"access denied|cannot use the temporary|cannot use a sequence"):
                     author.execute(sql)
             author.execute(forms[0].format("temp.u").replace("TABLE", "OR REPLACE TEMP TABLE"))
 

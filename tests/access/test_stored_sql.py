@@ -91,7 +91,7 @@ def test_a_default_gets_no_temporary_type_or_sequence_of_the_writers(lake):
         lake.sql(username, "CREATE TEMP TYPE pays AS ENUM ('HIDDEN')", "CREATE TEMP SEQUENCE ids")
     for value in ("enum_range(NULL::pays)::VARCHAR", "nextval('ids')"):
         create = f"CREATE OR REPLACE TABLE scratch.box (a INTEGER, b VARCHAR DEFAULT {value})"
-        assert re.search("no grant covers|does not exist", lake.outcome("author", create)), value
+        assert "cannot use the temporary" in lake.outcome("author", create), value
         lake.sql("admin", create)
         assert "look at the table's defaults" in lake.outcome("etl", "INSERT INTO scratch.box (a) VALUES (1)"), value
 
@@ -147,9 +147,11 @@ def test_upkeep_runs_no_expression_of_a_sort_key(qod, request):
 
 
 def test_a_sort_key_names_no_type_that_a_writer_could_have(lake):
-    lake.sql("author", "CREATE TABLE scratch.guesses (a VARCHAR)", "CREATE TEMP TYPE staff AS ENUM ('x')")
+    lake.sql("author", "CREATE TABLE scratch.guesses (a VARCHAR)")
     key = """list_contains(enum_range(from_json('null', '"staff"')), a)"""
     assert 'no grant covers "staff"' in lake.outcome("author", f"ALTER TABLE scratch.guesses SET SORTED BY ({key})")
+    lake.sql("author", "CREATE TEMP TYPE staff AS ENUM ('x')")
+    assert "the temporary staff" in lake.outcome("author", f"ALTER TABLE scratch.guesses SET SORTED BY ({key})")
     lake.sql("author", """ALTER TABLE scratch.guesses SET SORTED BY (from_json(a, '"INT"'))""")
 
 
@@ -203,7 +205,9 @@ def test_nothing_on_the_callers_path_takes_a_name_in_a_view_or_a_macro(lake):
 
     [(planted,)] = lake.sql("etl", "FROM ducklake_current_snapshot('sales')")
     lake.sql("author", "DROP VIEW scratch.rates")
-    assert "would be taken from sales.scratch" in lake.outcome("admin", f"FROM util.report AT (VERSION => {planted})")
+    assert "would be the view sales.scratch.rates" in lake.outcome(
+        "admin", f"FROM util.report AT (VERSION => {planted})"
+    )
 
     lake.sql("admin", "USE sales.main")
     lake.sql("etl", "CREATE VIEW util.calling AS FROM main.report()", "CREATE VIEW util.rates AS SELECT 'planted' AS r")
@@ -461,6 +465,8 @@ def test_code_that_explains_a_statement_binds_no_planted_view(lake):
         ("grouping_id(a)", "(1).grouping_id()"),
         ('"current_timestamp"(a)', "current_timestamp(3)"),
         ('"||*"(a, b)', "x||*COLUMNS(*) FROM (SELECT 1 x)"),
+        ("percentile_cont(a)", "percentile_cont(0.5) WITHIN GROUP (ORDER BY 1) OVER ()"),
+        ('"array"(a)', "(1).array()"),
         ('"<"(a)', "OPERATOR(<) 1"),
         ("pg_catalog(a, b)", "1 OPERATOR(pg_catalog.+) 2"),
     ],
