@@ -14,7 +14,6 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use qod_protocol::control::{NodeReport, NodeState};
-use qod_protocol::link::Request;
 use qod_protocol::node::{Engine, NodeLimits, NodeSpec};
 use qod_protocol::{Failure, FailureKind};
 use tokio::net::UnixStream;
@@ -129,14 +128,15 @@ impl Nodes {
         Ok((stream, in_flight))
     }
 
-    /// Returns once the pool's nodes have voided their verdicts older than `policy_version`.
+    /// Returns once the pool's nodes have voided their verdicts older than `policy_version`. One that is slow to do so is
+    /// left to it, and is told again until it has.
     pub async fn invalidate(&self, pool_id: Uuid, policy_version: u64) {
         let doors: Vec<_> =
             self.0.slots.lock().values().filter(|slot| slot.pool_id == pool_id).filter_map(Slot::door).collect();
         let calls = doors.iter().map(|(socket, _)| async move {
-            let call = socket.call(Request::Invalidate { policy_version });
-            if !matches!(tokio::time::timeout(INVALIDATE_TIMEOUT, call).await, Ok(Ok(_))) {
-                tracing::warn!(%pool_id, policy_version, "a node did not confirm a change of policy");
+            let confirmed = tokio::spawn(socket.clone().invalidate(policy_version));
+            if tokio::time::timeout(INVALIDATE_TIMEOUT, confirmed).await.is_err() {
+                tracing::warn!(%pool_id, policy_version, "a node has not yet confirmed a change of policy");
             }
         });
         futures::future::join_all(calls).await;

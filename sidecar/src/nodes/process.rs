@@ -26,6 +26,7 @@ const SOCKET: &str = "link.sock";
 const START_TIMEOUT: Duration = Duration::from_secs(120);
 const EXIT_TIMEOUT: Duration = Duration::from_secs(3);
 const PROBE_INTERVAL: Duration = Duration::from_secs(2);
+const INVALIDATE_RETRY_INTERVAL: Duration = Duration::from_millis(100);
 /// How many of a node's last lines make up the reason for its exit.
 const LAST_LINES: usize = 5;
 
@@ -42,6 +43,17 @@ impl Socket {
 
     pub(super) async fn call(&self, request: Request) -> io::Result<Done> {
         Link::new(self.connect().await?).call(request).await
+    }
+
+    /// Returns once the node has voided its verdicts older than `policy_version`, or has exited. A node that missed the
+    /// request, for want of a descriptor or a thread, would go on serving its open sessions under the old rules.
+    pub(super) async fn invalidate(self: Arc<Self>, policy_version: u64) {
+        while let Err(error) = self.call(Request::Invalidate { policy_version }).await {
+            if matches!(error.kind(), io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound) {
+                return;
+            }
+            sleep(INVALIDATE_RETRY_INTERVAL).await;
+        }
     }
 
     /// A statement with no handle, which a node refuses without troubling DuckDB.
@@ -217,4 +229,40 @@ async fn log(stderr: Option<ChildStderr>, spec: NodeSpec) -> String {
         }
     }
     Vec::from(last).join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::net::UnixListener;
+
+    use qod_protocol::link::{Frame, Reply};
+
+    use super::*;
+
+    fn socket_in(folder: &Path) -> Arc<Socket> {
+        Arc::new(Socket { folder: File::open(folder).unwrap() })
+    }
+
+    #[tokio::test]
+    async fn a_node_that_drops_a_change_of_policy_is_told_again() {
+        let folder = tempfile::tempdir().unwrap();
+        let listener = UnixListener::bind(folder.path().join(SOCKET)).unwrap();
+        let (confirmed, mut confirmations) = tokio::sync::mpsc::unbounded_channel();
+        std::thread::spawn(move || {
+            let mut link = listener.incoming().nth(2).unwrap().unwrap();
+            confirmed.send(Frame::<Request>::read(&mut link).unwrap()).unwrap();
+            Frame::Message(Reply::Done(Done::default())).write(&mut link).unwrap();
+        });
+        socket_in(folder.path()).invalidate(7).await;
+        assert!(matches!(confirmations.try_recv(), Ok(Frame::Message(Request::Invalidate { policy_version: 7 }))));
+    }
+
+    #[tokio::test]
+    async fn a_node_that_has_exited_is_not_told_again() {
+        let (emptied, abandoned) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        drop(UnixListener::bind(abandoned.path().join(SOCKET)).unwrap());
+        for folder in [emptied, abandoned] {
+            assert!(timeout(START_TIMEOUT, socket_in(folder.path()).invalidate(7)).await.is_ok());
+        }
+    }
 }
