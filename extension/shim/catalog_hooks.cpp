@@ -71,11 +71,12 @@ bool IsInPlaceOfBuiltIn(Session &session, CatalogEntry &entry, const EntryLookup
 	       !session.NamesInFull(entry);
 }
 
-// Time travel skips the temporary schema, and can find a view that has been dropped before what has the name today.
+// Time travel skips the temporary schema, and can find a view that has been dropped before what has the name today. A
+// superuser may read whatever had a name, but does not mean to run someone's code by it. RequireTodaysName refuses
+// other users any view that has gone.
 void RefuseViewInPlaceOfTodays(Session &session, CatalogEntry &view) {
 	auto name = NameOf(view);
-	if (!session.Sees(name, QOD_VIEW) || session.NamesInFull(view) ||
-	    session.stored_code.three_part_names.count(StringUtil::Join(name, "."))) {
+	if (!session.Sees(name, QOD_VIEW)) {
 		return;
 	}
 	Scoped<Search> apart(session.search, {}), last(session.last_search, {});
@@ -85,9 +86,14 @@ void RefuseViewInPlaceOfTodays(Session &session, CatalogEntry &view) {
 		return Catalog::GetEntry(session.context, catalog, schema, {CatalogType::TABLE_ENTRY, view.name},
 		                         OnEntryNotFound::RETURN_NULL);
 	};
+	auto today = session.restricted ? nullptr : find(name[0], name[1]);
+	if (today && today->type == CatalogType::TABLE_ENTRY) {
+		throw BinderException("%s is a table, but was a view in that version", view.name);
+	}
 	auto temporary = find(TEMP_CATALOG, DEFAULT_SCHEMA);
-	// Other users are refused any view that has gone.
-	if ((temporary && !temporary->internal) || (!session.restricted && !find(name[0], name[1]) && find("", ""))) {
+	auto has_rival = (temporary && !temporary->internal) || (!session.restricted && !today && find("", ""));
+	if (has_rival && !session.NamesInFull(view) &&
+	    !session.stored_code.three_part_names.count(StringUtil::Join(name, "."))) {
 		throw BinderException("%s would be the view %s in that version: write that whole name if it is meant",
 		                      view.name, StringUtil::Join(name, "."));
 	}

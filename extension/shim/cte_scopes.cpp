@@ -157,12 +157,6 @@ string LostCTE(const string &name) {
 
 } // namespace
 
-void NoteTableNames(Session &session, const string &sql, bool is_computed) {
-	auto &names = session.stored_code.table_names;
-	names.unread.emplace_back(sql, is_computed);
-	names.may_have_ctes |= StringUtil::Contains(StringUtil::Lower(sql), "with");
-}
-
 void NoteTableNames(Session &session, const ReferenceList &code) {
 	auto &names = session.stored_code.table_names;
 	names.ctes_in_code.insert(code.all_ctes.begin(), code.all_ctes.end());

@@ -253,16 +253,15 @@ void OverrideParser(DatabaseInstance &instance, parser_override_function_t parse
 extern thread_local bool binding;
 
 // misparsed.cpp
-// Notes the words that DuckDB takes for a function's name, though they are none.
-void NoteMisreadWords(Session &session, const string &sql);
+// Notes the words that DuckDB takes for a function's name, though they are none, and keeps the text for
+// RefuseInPlaceOfCTE. SQL is computed if it is a function's argument.
+void NoteSQL(Session &session, const string &sql, bool is_computed = false);
 void RefuseMisreadCall(Session &session, const string &function);
 // DuckDB may store a macro without looking up its names, and then keeps only what it has made of the words.
 void RefuseMisreadBody(Session &session, CreateMacroInfo &macro);
 
 // cte_scopes.cpp
 class ReferenceList;
-// SQL is computed if it is a function's argument.
-void NoteTableNames(Session &session, const string &sql, bool is_computed = false);
 void NoteTableNames(Session &session, const ReferenceList &code);
 // Refuses a table or a view if what has been noted has its name only for a CTE.
 void RefuseInPlaceOfCTE(Session &session, const Words &table);

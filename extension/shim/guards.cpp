@@ -60,11 +60,8 @@ void RequireCall(ClientContext &context, TableFunctionBindInput &input) {
 	session->Watch(*input.binder);
 	auto rule = Classify(QOD_TABLE_FUNCTION, name);
 	auto first = input.inputs.empty() ? Value() : input.inputs[0];
-	if (name == "query") {
-		NoteMisreadWords(*session, first.ToString());
-	}
 	if (name == "query" || name == "query_table" || rule.Has(QOD_NAMES_TABLE)) {
-		NoteTableNames(*session, first.ToString(), true);
+		NoteSQL(*session, first.ToString(), true);
 	}
 	if (rule.Has(QOD_OPENS_FILES)) {
 		auto plain = name == "read_parquet" && input.named_parameters.empty() && input.ref.column_name_alias.empty() &&

@@ -5,12 +5,10 @@
 
 namespace qod {
 
+namespace {
+
 // It calls `x` for both `OPERATOR(x.+)` and `TREAT(1 AS x)`.
 void NoteMisreadWords(Session &session, const string &sql) {
-	auto lower = StringUtil::Lower(sql);
-	if (!StringUtil::Contains(lower, "operator") && !StringUtil::Contains(lower, "treat")) {
-		return;
-	}
 	auto tokens = TokensOf(sql);
 	// Whether each open parenthesis is TREAT's.
 	vector<bool> open {false};
@@ -25,6 +23,18 @@ void NoteMisreadWords(Session &session, const string &sql) {
 			session.stored_code.misread_words.insert(tokens[i].Name());
 		}
 	}
+}
+
+} // namespace
+
+void NoteSQL(Session &session, const string &sql, bool is_computed) {
+	auto lower = StringUtil::Lower(sql);
+	if (StringUtil::Contains(lower, "operator") || StringUtil::Contains(lower, "treat")) {
+		NoteMisreadWords(session, sql);
+	}
+	auto &names = session.stored_code.table_names;
+	names.unread.emplace_back(sql, is_computed);
+	names.may_have_ctes |= StringUtil::Contains(lower, "with");
 }
 
 void RefuseMisreadCall(Session &session, const string &function) {

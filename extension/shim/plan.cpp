@@ -42,19 +42,6 @@ bool StillHasItsName(ClientContext &context, CatalogEntry &entry) {
 	       entry.Cast<TableCatalogEntry>().GetColumns().GetColumnNames();
 }
 
-// A superuser may read whatever had a name, but does not mean to run someone's code by that of a table.
-void RefuseViewInPlaceOfTable(ClientContext &context, CatalogEntry &entry) {
-	if (entry.type != CatalogType::VIEW_ENTRY || !entry.ParentCatalog().SupportsTimeTravel()) {
-		return;
-	}
-	EntryLookupInfo lookup(CatalogType::TABLE_ENTRY, entry.name);
-	auto today =
-	    entry.ParentCatalog().GetEntry(context, entry.ParentSchema().name, lookup, OnEntryNotFound::RETURN_NULL);
-	if (today && today->type == CatalogType::TABLE_ENTRY) {
-		throw BinderException("%s is a table, but was a view in that version", entry.name);
-	}
-}
-
 // Whether SQL could make something else of a value of one type than of the other. Only the fields that both have count.
 bool IsOtherType(const LogicalType &then, const LogicalType &now) {
 	if (then.id() == LogicalTypeId::STRUCT && now.id() == LogicalTypeId::STRUCT) {
@@ -325,10 +312,7 @@ private:
 } // namespace
 
 void RequireTodaysName(Session &session, CatalogEntry &entry) {
-	if (!session.restricted) {
-		return RefuseViewInPlaceOfTable(session.context, entry);
-	}
-	if (!StillHasItsName(session.context, entry)) {
+	if (session.restricted && !StillHasItsName(session.context, entry)) {
 		session.Ask(QOD_FORMER_NAME, NameOf(entry));
 	}
 }

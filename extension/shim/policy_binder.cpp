@@ -199,8 +199,7 @@ unique_ptr<ParsedExpression> Joined(ExpressionType conjunction, vector<unique_pt
 unique_ptr<ParsedExpression> ParseAs(const LogicalType &type, Session &session, Binder &binder,
                                      const Protection &protection, const PolicyExpression &policy) {
 	auto parsed = ParsePolicy(policy.sql);
-	NoteMisreadWords(session, policy.sql);
-	NoteTableNames(session, policy.sql);
+	NoteSQL(session, policy.sql);
 	RefuseCapturedParameters(*session.policy, WeakParameters(*parsed));
 	auto &table = protection.table;
 	ReplaceQualifiers(session, binder, *parsed, {table[0], table[1], policy.qualifier});

@@ -143,8 +143,7 @@ BoundStatement BindThroughGates(Session &session, Binder &parent, SQLStatement &
 	}
 	Scoped<idx_t> depth(session.depth, session.depth + 1);
 	Scoped<string> text(session.text, statement.query);
-	NoteMisreadWords(session, statement.query);
-	NoteTableNames(session, statement.query);
+	NoteSQL(session, statement.query);
 	auto subject = &statement;
 	while (subject->type == StatementType::EXPLAIN_STATEMENT) {
 		session.Require(QOD_STATEMENT, NameOf(subject->type));

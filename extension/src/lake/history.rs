@@ -197,14 +197,8 @@ impl History {
         let earlier = holders().flat_map(|table| table.names.iter().skip_while(|had| **had != name.table).skip(1));
         let fields = || holders().flat_map(|table| table.columns.values());
         // The new table may be filled from a staging copy.
-        let copies = self.copies.get(&(name.schema.clone(), name.table.clone())).into_iter().flatten();
-        let others = || copies.clone().filter(|it| *it != taker).filter_map(|it| self.table(it));
-        let staged = others().flat_map(|it| it.columns.values());
-        // A dropped table's fields live on only in what was made before it went.
-        let sources = others().chain(holders().skip(1)).chain(self.table(taker));
-        let oldest = sources.filter(|it| it.dropped() == u64::MAX).map(TableHistory::made).min();
-        let lives_on = |table: &&TableHistory| oldest.is_some_and(|made| made < table.dropped());
-        let with_fields = holders().take(1).chain(holders().skip(1).chain(others()).filter(lives_on));
+        let staged = self.staging_copies(name, taker).flat_map(|it| it.columns.values());
+        let with_fields = self.sources_of_fields(name, taker);
         let inherited = holders().take(1).flat_map(TableHistory::inherited_by_last_columns);
         let last_columns = |table: &TableHistory| Vec::from_iter(table.fields.last_columns().into_values().cloned());
         Predecessors {
@@ -215,6 +209,22 @@ impl History {
             all_columns: distinct(fields().flatten().cloned()),
             former_fields: distinct(with_fields.flat_map(TableHistory::former_fields_of_last_columns)),
         }
+    }
+
+    /// The tables that have had one of a name's staging names, but for the one with the uuid `other_than`.
+    fn staging_copies(&self, name: &TableName, other_than: &str) -> impl Iterator<Item = &TableHistory> {
+        let uuids = self.copies.get(&(name.schema.clone(), name.table.clone())).into_iter().flatten();
+        uuids.filter(move |uuid| *uuid != other_than).filter_map(|uuid| self.table(uuid))
+    }
+
+    /// The tables whose fields may reach the one that is to get `name`: the last to have it, and any other holder or
+    /// staging copy whose fields live on. A dropped table's do so only in what was made before it went.
+    fn sources_of_fields(&self, name: &TableName, taker: &str) -> impl Iterator<Item = &TableHistory> {
+        let others = move || self.holders(name, taker).skip(1).chain(self.staging_copies(name, taker));
+        let live = others().chain(self.table(taker)).filter(|it| it.dropped() == u64::MAX);
+        let oldest = live.map(TableHistory::made).min();
+        let lives_on = move |table: &&TableHistory| oldest.is_some_and(|made| made < table.dropped());
+        self.holders(name, taker).take(1).chain(others().filter(lives_on))
     }
 }
 
