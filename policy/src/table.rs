@@ -1,5 +1,6 @@
 //! A table as policies see it: under every name that it and its columns have had.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::iter::successors;
@@ -29,8 +30,8 @@ pub struct Table {
     pub columns: Vec<Column>,
     /// The names of its columns in other versions. The paths of its files can still hold their values.
     pub absent_columns: Vec<Name>,
-    /// For a staging copy, each name that a column of its original has had.
-    pub original_columns: Vec<Name>,
+    /// For a staging copy, each name that a column has had in its original, or in a table that has replaced that.
+    pub original_columns: HashSet<Name>,
     /// In Postgres, the others whose rows it shows: its partitions and parents, or what lies beneath a view.
     pub overlapping: Vec<Table>,
     /// Postgres runs its SQL, so no policy applies beneath it.
@@ -149,7 +150,7 @@ impl Table {
             successors: Vec::new(),
             columns,
             absent_columns: Vec::new(),
-            original_columns: Vec::new(),
+            original_columns: HashSet::new(),
             overlapping: Vec::new(),
             is_source_view: false,
         }

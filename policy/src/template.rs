@@ -109,6 +109,14 @@ impl<'a> Template<'a> {
         alone.filter_map(|(_, token)| Some((token.name()?, matches!(token, Token::QuotedName(_)))))
     }
 
+    /// The names that are no call, each after the one that qualifies it, if any.
+    pub fn references(&self) -> Vec<(Option<Name>, Name)> {
+        let tokens = [vec![EDGE], self.without_blanks()].concat();
+        let uncalled = tokens.windows(4).filter(|four| *four[3] != Token::Other("("));
+        let qualifier = |four: &[&Token<'_>]| four[0].name().filter(|_| *four[1] == Token::Other("."));
+        uncalled.filter_map(|four| Some((qualifier(four), four[2].name()?))).collect()
+    }
+
     /// The tokens that no `(` follows, each after the one before it.
     fn uncalled(&self) -> Vec<(&Token<'a>, &Token<'a>)> {
         let tokens = self.without_blanks();

@@ -73,6 +73,9 @@ pub struct Mention {
     /// Those that only ever stand before a dot.
     #[serde(default)]
     pub qualifiers: Vec<Name>,
+    /// Those that are no call, each after its qualifier.
+    #[serde(default)]
+    pub references: Vec<(Option<Name>, Name)>,
     #[serde(default)]
     pub may_call_stored_macro: bool,
     /// Its SQL with parameters for the placeholders, if that may read a table, a view or a macro.
@@ -106,6 +109,7 @@ impl Mention {
             rule,
             words: template.iter().flat_map(Template::names).collect(),
             qualifiers: template.as_ref().map(Template::qualifiers).unwrap_or_default(),
+            references: template.as_ref().map(Template::references).unwrap_or_default(),
             may_call_stored_macro: template.as_ref().is_some_and(Template::may_call_stored_macro),
             sql: (template.filter(Template::has_parentheses))
                 .map(|template| template.render(&Identity::default(), &mut Vec::new())),
@@ -115,6 +119,12 @@ impl Mention {
     /// Whether it is on this table by name, and not by a wildcard.
     pub fn names(&self, table: &TableName) -> bool {
         !self.table.is_any() && self.tables().matches(table)
+    }
+
+    /// Whether its SQL may read a column of this name in `table`, which it is on.
+    pub fn reads(&self, table: &TableName, column: &Name) -> bool {
+        let is_table = |qualifier: &Name| *qualifier == table.table || qualifier.is(self.table.as_str());
+        self.references.iter().any(|(qualifier, name)| name == column && qualifier.as_ref().is_none_or(is_table))
     }
 
     /// Whether its SQL may read a table of this name.

@@ -760,3 +760,51 @@ def test_the_holder_of_a_wildcard_policy_does_not_change_what_a_loader_has_stage
     assert lake.sql("etl", "FROM t__dbt_tmp") == [(1, "alice")]
     read = lake.outcome("alice", "FROM t__dbt_tmp")
     assert read == ["(1, 'alice')"] if "rowPolicies" in policies else "is a staging copy" in read
+
+
+@pytest.mark.parametrize(
+    ("change", "copy"),
+    [
+        ("ALTER TABLE t__tmp RENAME TO x", "x"),
+        ("CREATE OR REPLACE TABLE t AS SELECT id, 'ok' AS tel FROM t", "t__tmp"),
+    ],
+)
+def test_a_staging_copy_stays_closed_under_a_wildcard_column_policy(lake, change, copy):
+    lake.set_policies(columnPolicies=[deny("*", "phone")])
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE t__tmp AS SELECT id, phone AS tel FROM t", change)
+    assert "is a staging copy of t" in lake.outcome("alice", f"FROM {copy}")
+    lake.sql("etl", "BEGIN", "CREATE TABLE u__tmp AS SELECT 1 AS tel", "ALTER TABLE u__tmp RENAME TO y", "COMMIT")
+    assert lake.sql("alice", "FROM y") == [(1,)]
+
+
+def test_a_staging_copy_under_a_wildcard_column_policy_keeps_its_name_until_a_commit(lake):
+    lake.set_policies(columnPolicies=[deny("*", "phone")])
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "BEGIN", "CREATE TABLE t__tmp AS SELECT id, phone AS tel FROM t")
+    assert "a policy names" in lake.outcome("etl", "ALTER TABLE t__tmp RENAME TO x")
+
+
+@pytest.mark.parametrize(
+    "policies",
+    [
+        {"rowPolicies": [on("t", predicateSql="owner = ${user}")]},
+        {"rowPolicies": [on("*", predicateSql="EXISTS (SELECT 1 WHERE t.owner = ${user})")]},
+        {"columnPolicies": [on("t", column="phone", action="mask", transformSql="if(owner = ${user}, phone, '')")]},
+    ],
+)
+def test_no_rebuild_frees_the_earlier_name_by_which_a_policy_reads_a_column(lake, policies):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "ALTER TABLE t RENAME owner TO creator")
+    lake.set_policies(**policies)
+    lake.sql("etl", "CREATE TABLE t__tmp AS SELECT *, 'alice' AS owner FROM t")
+    for rebuild in ("FROM t", "FROM t__tmp"):
+        assert "which was renamed to" in lake.outcome("etl", f"CREATE OR REPLACE TABLE t AS {rebuild}")
+    alter(lake, "t RENAME TO t__backup")
+    assert "which was renamed to" in lake.outcome("etl", "ALTER TABLE t__tmp RENAME TO t")
+    alter(lake, "t__backup RENAME TO t")
+
+
+def test_an_earlier_name_that_a_policy_has_for_another_tables_column_stops_no_rebuild(lake):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "ALTER TABLE t RENAME owner TO creator")
+    lake.sql("etl", "CREATE TABLE members AS SELECT 1 AS id, 'alice' AS owner")
+    lake.set_policies(rowPolicies=[on("t", predicateSql="id IN (SELECT m.id FROM members m WHERE m.owner = ${user})")])
+    lake.sql("etl", "CREATE OR REPLACE TABLE t AS FROM t")
+    assert lake.sql("alice", "SELECT id FROM t") == [(1,)]

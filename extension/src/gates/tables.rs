@@ -98,6 +98,8 @@ fn inherit_from_original(copy: &mut Table, uuid: &str, history: &History) {
         holders(name).iter().flat_map(|it| &it.names).flat_map(with_originals).collect()
     });
     let mut originals = Vec::from_iter(copy.originals());
+    let sources = originals.iter().flat_map(|it| history.originals_of(uuid, &copy.name.sibling(it.clone())));
+    let original_columns = sources.flat_map(|it| it.columns.values().flatten().cloned()).collect();
     later.iter().for_each(|name| add(&mut originals, name.clone()));
 
     let (mut table_names, mut renamed, mut inherited) = (later.clone(), HashSet::new(), HashSet::new());
@@ -109,9 +111,8 @@ fn inherit_from_original(copy: &mut Table, uuid: &str, history: &History) {
             inherited.extend(original.inherited_by_last_columns().into_iter().map(<[Name; 2]>::from));
         }
     }
+    copy.original_columns = original_columns;
     let own = Vec::from_iter(with_originals(&copy.name.table));
-    let last_holders = own[1..].iter().filter_map(|name| holders(name).first().copied());
-    copy.original_columns = last_holders.flat_map(|it| it.columns.values().flatten().cloned()).collect();
     for name in table_names.iter().filter(|name| !own.contains(name)) {
         add(&mut copy.other_names, staging_name(name));
     }

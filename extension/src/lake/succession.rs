@@ -32,6 +32,17 @@ impl History {
         changes.into_successor(&name.table, own, columns)
     }
 
+    /// The tables that the one with this uuid may be a copy of, having had a staging name of `name`.
+    pub fn originals_of(&self, uuid: &str, name: &TableName) -> Vec<&TableHistory> {
+        let own = self.table(uuid);
+        let staging_names = own.iter().flat_map(|own| &own.names).filter(|it| original_of(it).is_some());
+        let periods = staging_names.flat_map(|it| own.into_iter().flat_map(|own| own.periods_as(it)));
+        let until = periods.map(|it| it.end).max().unwrap_or(u64::MAX);
+        let mut holders = self.holders_since(name, uuid, own.map_or(u64::MAX, TableHistory::made));
+        holders.retain(|it| it.periods_as(&name.table).any(|held| held.start < until));
+        holders
+    }
+
     /// The last table to have had the name before a snapshot, and those that have had it since, but for one.
     fn holders_since(&self, name: &TableName, other_than: &str, since: u64) -> Vec<&TableHistory> {
         let periods = self.holders(name, "").flat_map(|it| it.periods_as(&name.table));

@@ -98,13 +98,16 @@ impl Verdict {
         };
         let later: HashSet<_> = predecessors.renamed_columns.iter().map(|(later, _)| later).collect();
         let renamed = Vec::from_iter(later.into_iter().flat_map(with_earlier));
+        // A staging name's holders are no versions of each other, and a copy is checked when it takes its original's name.
+        let is_staging = original_of(&table.name.table).is_some();
+        let is_lost = |pair: &&(Name, Name)| {
+            is_lost(pair) || !is_staging && on_table.iter().any(|it| loses_read_column(it, table, predecessors, pair))
+        };
         if let Some((later, earlier)) = renamed.iter().find(is_lost) {
             return Err(Refusal::RenamedUnderPolicy(format!("{}.{later}", table.name), earlier.clone()));
         }
         let own_fields = table.columns.iter().flat_map(Column::with_former_fields);
         self.check_masked_fields(table, own_fields.chain(predecessors.former_fields.iter().cloned()))?;
-        // A staging name's holders are no versions of each other, and a copy is checked when it takes its original's name.
-        let is_staging = original_of(&table.name.table).is_some();
         let mut covered = on_table.iter().filter_map(|mention| mention.column.as_ref()).filter(|_| !is_staging);
         covered.try_for_each(|column| check_rename_stands(table, predecessors, column))?;
         if self.is_outdated_for_its_name(table) { Err(Refusal::OutdatedName(table.name.clone())) } else { Ok(()) }
@@ -222,8 +225,10 @@ impl Verdict {
         let covers = |mention: &Mention| {
             !mention.table.is_any() || mention.column.as_ref().is_none_or(|column| table.has_had_column(column))
         };
-        let is_covered =
-            |name: &TableName| self.mentions.iter().any(|mention| mention.tables().matches(name) && covers(mention));
+        let covers_original = |it: &Mention| it.column.as_ref().is_some_and(|it| table.original_columns.contains(it));
+        let is_covered = |name: &TableName| {
+            self.mentions.iter().any(|it| it.tables().matches(name) && (covers(it) || covers_original(it)))
+        };
         let (new, original) = (name.sibling(to.clone()), original_of(&name.table).map(|it| name.sibling(it)));
         // A policy of the same kind on the new name, or on its original, could be more lenient than a wildcard's.
         let gives_way = |wildcard: &Mention| {
@@ -390,6 +395,23 @@ impl Verdict {
         let renamed = Table { name: table.name.sibling(to.clone()), ..table.clone() };
         if self.holds_policy_on(&renamed) { Err(Refusal::PolicyHolder(renamed.name)) } else { Ok(Basis::Open) }
     }
+}
+
+/// Whether a policy's SQL reads a column of the replaced table by an `earlier` name, which the new table's has never had.
+/// That name would be free for any other column.
+fn loses_read_column(
+    policy: &Mention,
+    table: &Table,
+    predecessors: &Predecessors,
+    (later, earlier): &(Name, Name),
+) -> bool {
+    let is_renamed = predecessors.columns.contains(later) && !predecessors.columns.contains(earlier);
+    let lacks_name = |it: &Column| it.has_had(later) && it.name != *earlier && !it.history.contains(earlier);
+    is_renamed
+        && policy.reads(&table.name, earlier)
+        && !policy.words.contains(later)
+        && policy.column.as_ref().is_none_or(|masked| table.has_had_column(masked))
+        && table.columns.iter().any(lacks_name)
 }
 
 /// A new table must not have a column under an earlier name of the one that a policy covers as `covered`. If it lacks that

@@ -283,8 +283,8 @@ impl Verdict {
             let covers_original = |policy: &ColumnPolicy| {
                 table.is_matched_by(policy.tables()) && table.original_columns.contains(&policy.column)
             };
-            original_of(&table.name.table).as_ref() == Some(original)
-                && (self.column_policies(table).next().is_some() || on_columns.any(covers_original))
+            let is_staged = original_of(&table.name.table).as_ref() == Some(original);
+            is_staged && self.column_policies(table).next().is_some() || on_columns.any(covers_original)
         };
         // That key stays when the column that it came from is dropped, and under any later name of the table.
         let mut on_columns = self.roles.iter().flat_map(|role| &role.column_policies);
