@@ -21,30 +21,18 @@ public:
 		return std::any_of(levels.begin(), levels.end(), [&](auto &level) { return level.ctes.count(name); });
 	}
 
-	// Whether the next token is in a clause that has no tables but in subqueries.
-	bool IsInExpression() const {
-		return levels.back().is_in_expression;
-	}
-
 	bool NamesCTENext() const {
 		return before == "with" || before == "recursive" || (before == "," && levels.back().has_just_defined);
 	}
 
 	void Pass(const Token &token) {
-		static const case_insensitive_set_t BEFORE_EXPRESSIONS {"by",     "having", "qualify", "returning",
-		                                                        "select", "set",    "values",  "where"};
-		static const case_insensitive_set_t BEFORE_TABLES {"desc",         "describe",    "from", "pivot",
-		                                                   "pivot_longer", "pivot_wider", "show", "summarize",
-		                                                   "table",        "unpivot"};
 		auto &word = token.word;
 		auto &level = levels.back();
-		level.is_in_expression =
-		    BEFORE_EXPRESSIONS.count(word) || (level.is_in_expression && !BEFORE_TABLES.count(word));
 		auto names_cte = NamesCTENext() && word != "as" && word != "using";
 		level.has_just_defined &= word == ",";
 		if (word == "(") {
 			auto is_cte_body = level.next_cte && (before == "as" || before == "materialized");
-			levels.push_back({{}, nullptr, is_cte_body, level.is_in_expression});
+			levels.push_back({{}, nullptr, is_cte_body});
 		} else if (word == ")" && levels.size() > 1) {
 			if (level.is_cte_body) {
 				Define(levels[levels.size() - 2]);
@@ -74,7 +62,7 @@ private:
 		// Those that have been defined in it so far, and the one that is next.
 		case_insensitive_set_t ctes;
 		const Token *next_cte = nullptr;
-		bool is_cte_body = false, is_in_expression = false, has_just_defined = false, is_recursive = false;
+		bool is_cte_body = false, has_just_defined = false, is_recursive = false;
 	};
 
 	void Define(Level &level) {
@@ -88,23 +76,78 @@ private:
 	string before;
 };
 
-// Notes its CTEs, and each word that may stand for a table rather than for one of those.
+// Follows a script token by token, to tell where a table's name stands. To miss one can only get a statement refused.
+class TablePositions {
+public:
+	// Whether the next token is the last part of a table's name, given the word after it.
+	bool IsTableNext(const string &after) const {
+		auto is_call = after == "(" && !IsTargetNext() && introducer != "copy";
+		return !introducer.empty() && after != "." && after != ":" && !is_call;
+	}
+
+	bool IsTargetNext() const {
+		return introducer == "into";
+	}
+
+	void Pass(const string &word) {
+		static const case_insensitive_set_t BEFORE_TABLE {
+		    "copy",         "desc",        "describe",  "into",    "join",   "pivot", "show",
+		    "pivot_longer", "pivot_wider", "summarize", "unpivot", "update", "using"};
+		static const case_insensitive_set_t BEFORE_NEW_TABLE {"create", "replace", "temp", "temporary", "unlogged"};
+		static const case_insensitive_set_t BEFORE_JOINED_TABLES {"from", "join", ",", "("};
+		static const case_insensitive_set_t AFTER_FROM {"by",  "having", "qualify", "returning", "select",
+		                                                "set", "values", "where",   "window"};
+		static const case_insensitive_set_t CALLS_WITH_FROM {"extract", "overlay", "substring", "trim"};
+		auto &level = levels.back();
+		auto keyword = before == "." ? "" : word;
+		auto starts_from = keyword == "from" && !CALLS_WITH_FROM.count(level.opened_after) && !is_comparing;
+		auto introduces = starts_from || BEFORE_TABLE.count(keyword) || (word == "," && level.is_in_from) ||
+		                  (keyword == "table" && !BEFORE_NEW_TABLE.count(before)) ||
+		                  (word == "(" && BEFORE_JOINED_TABLES.count(introducer));
+		auto next = introduces ? word : word == "." || word == ":" ? last_introducer : "";
+		last_introducer = std::exchange(introducer, next);
+		level.is_in_from = starts_from || (level.is_in_from && !AFTER_FROM.count(keyword));
+		is_comparing = word == "distinct" && (before == "is" || before == "not");
+		if (word == "(" || word == "[" || word == "{") {
+			levels.push_back({before});
+		} else if ((word == ")" || word == "]" || word == "}") && levels.size() > 1) {
+			levels.pop_back();
+		}
+		before = word;
+	}
+
+private:
+	// A bracket that is open, or the script.
+	struct Level {
+		string opened_after;
+		bool is_in_from = false;
+	};
+
+	vector<Level> levels = vector<Level>(1);
+	// The word that makes a table of the next token, if one does, and the same for the last token.
+	string introducer, last_introducer;
+	string before;
+	// In IS DISTINCT FROM.
+	bool is_comparing = false;
+};
+
+// Notes its CTEs, and each name that stands for a table rather than for one of those.
 void Read(TableNames &names, const string &sql, bool is_computed) {
 	auto tokens = TokensOf(sql);
 	auto word_before = [&](idx_t at, idx_t by) { return at >= by ? tokens[at - by].word : ""; };
 	Scopes scopes;
-	for (idx_t i = 0; i < tokens.size(); scopes.Pass(tokens[i++])) {
-		auto before = word_before(i, 1);
-		auto is_qualifier = i + 1 < tokens.size() && tokens[i + 1].word == ".";
-		if (scopes.IsInExpression() || scopes.NamesCTENext() || is_qualifier || before == "as") {
+	TablePositions positions;
+	for (idx_t i = 0; i < tokens.size(); positions.Pass(tokens[i].word), scopes.Pass(tokens[i++])) {
+		if (!positions.IsTableNext(i + 1 < tokens.size() ? tokens[i + 1].word : "") || scopes.NamesCTENext()) {
 			continue;
 		}
+		auto before = word_before(i, 1);
 		auto name = tokens[i].Name();
 		auto qualifier = before == "." && i >= 2 ? tokens[i - 2].Name() : "";
 		auto may_be_cte = qualifier.empty() || (StringUtil::CIEquals(qualifier, RECURRING) && word_before(i, 3) != ".");
 		// Computed SQL sees the CTEs round its call.
 		auto is_cte = scopes.HasCTE(name) || (is_computed && names.ctes_in_texts.count(name));
-		if (before == "into" || !may_be_cte || !is_cte) {
+		if (positions.IsTargetNext() || !may_be_cte || !is_cte) {
 			names.tables.insert(qualifier + "." + name);
 		}
 	}

@@ -45,6 +45,27 @@ void RequireFiles(Session &session, ClientContext &context, const Value &paths, 
 	}
 }
 
+// Takes a table's name, or a list of them, and returns what to give the function. One that `prints` the name into SQL
+// would leave out `main` in lower case, and so find whatever comes first on the search path.
+Value NoteTableArgument(Session &session, const Value &argument, bool prints) {
+	if (argument.IsNull()) {
+		return argument;
+	}
+	if (argument.type().id() == LogicalTypeId::LIST) {
+		auto tables = ListValue::GetChildren(argument);
+		for (auto &table : tables) {
+			table = NoteTableArgument(session, table, prints);
+		}
+		return Value::LIST(ListType::GetChildType(argument.type()), std::move(tables));
+	}
+	auto table = QualifiedName::Parse(argument.ToString());
+	auto loses_schema = table.catalog.empty() && table.schema == DEFAULT_SCHEMA;
+	table.schema = loses_schema ? StringUtil::Upper(table.schema) : table.schema;
+	NoteSQL(session, "FROM " + table.ToString(), true);
+	return prints && loses_schema ? Value("MAIN" + argument.ToString().substr(argument.ToString().find('.')))
+	                              : argument;
+}
+
 void RequireCall(ClientContext &context, TableFunctionBindInput &input) {
 	auto session = Session::Of(context);
 	// With no binder, the caller is DuckLake reading its own files, or DuckDB copying a plan.
@@ -60,8 +81,10 @@ void RequireCall(ClientContext &context, TableFunctionBindInput &input) {
 	session->Watch(*input.binder);
 	auto rule = Classify(QOD_TABLE_FUNCTION, name);
 	auto first = input.inputs.empty() ? Value() : input.inputs[0];
-	if (name == "query" || name == "query_table" || rule.Has(QOD_NAMES_TABLE)) {
+	if (name == "query") {
 		NoteSQL(*session, first.ToString(), true);
+	} else if ((name == "query_table" || rule.Has(QOD_NAMES_TABLE)) && !input.inputs.empty()) {
+		input.inputs[0] = NoteTableArgument(*session, first, name == "query_table");
 	}
 	if (rule.Has(QOD_OPENS_FILES)) {
 		auto plain = name == "read_parquet" && input.named_parameters.empty() && input.ref.column_name_alias.empty() &&

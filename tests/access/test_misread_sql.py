@@ -73,6 +73,24 @@ def test_a_name_that_only_a_cte_has_is_never_a_views(lake):
         assert "cannot see the CTE c" in str(lake.outcome("etl", sql)), sql
 
 
+def test_no_other_use_of_a_ctes_name_lets_a_view_take_its_place(lake):
+    lake.sql("etl", "CREATE TABLE t AS SELECT 1 AS x, 1 AS c, 'text' AS s", "CREATE MACRO c(n) AS TABLE SELECT 1")
+    lake.sql("builder", "CREATE VIEW c AS SELECT 666 AS k")
+    lost = "SELECT (WITH c AS (SELECT 7 AS k) SELECT list_reduce([x], lambda y, z: y, (FROM c))) FROM main.t"
+    for sql in (
+        "@ c",
+        "@, c: range(1)",
+        "@, c(1), main.c(2) d",
+        "@, (VALUES (1, 2)) v(y, c)",
+        "@ JOIN t u USING (c, x)",
+        "@ JOIN range(2) ON c = range AND range IN [1, c]",
+        "@ WHERE x IS NOT DISTINCT FROM c AND substring(s FROM c) <> '' ORDER BY x DESC, c",
+        "INSERT INTO t (c) @",
+        "CREATE TEMP TABLE c AS @",
+    ):
+        assert "cannot see the CTE c" in str(lake.outcome("etl", sql.replace("@", lost))), sql
+
+
 def test_a_table_may_have_a_ctes_name(lake):
     lake.sql("etl", 'CREATE TABLE "o s" AS SELECT 1 AS k', 'CREATE VIEW v AS WITH "o s" AS (SELECT 1 AS k) FROM "o s"')
     for sql in (
@@ -85,12 +103,33 @@ def test_a_table_may_have_a_ctes_name(lake):
         "FROM v NATURAL JOIN @",
         "FROM v NATURAL JOIN query_table('@')",
         "FROM v NATURAL JOIN query('FROM @')",
+        "FROM v NATURAL JOIN query_table(['@'])",
+        "FROM v NATURAL JOIN query_table('o s')",
+        "FROM (@ NATURAL JOIN v)",
+        "SELECT a.k FROM v JOIN v w ON v.k IN [1, 2], a: @",
+        "SELECT DISTINCT k FROM v NATURAL JOIN (SELECT DISTINCT k FROM @)",
+        "SELECT count(*) FROM v, (DESCRIBE @)",
+        "SELECT count(*) FROM v, (UNPIVOT @ ON k)",
+        "CREATE OR REPLACE TABLE @ AS WITH @ AS (SELECT 1 AS k) FROM @; FROM @",
+        "CREATE OR REPLACE VIEW v AS WITH v AS (SELECT 1 AS k), @ AS (FROM v) FROM @; FROM v",
         "WITH @ AS (SELECT 1 AS k) UPDATE main.@ SET k = 1; FROM @",
         "WITH @ AS (SELECT 1 AS k) DELETE FROM main.@; SELECT count(*) + 1 FROM @",
         "WITH @ AS (SELECT 1 AS k) INSERT INTO @ (k) FROM @; FROM @",
         "WITH @ AS (SELECT 1 AS k) MERGE INTO main.@ t USING @ s USING (k) WHEN MATCHED THEN UPDATE; FROM @",
     ):
         assert lake.sql("etl", sql.replace("@", '"o s"')) == [(1,)], sql
+
+
+def test_main_stays_the_schema_of_a_name_that_is_given_as_a_value(lake):
+    lake.sql("etl", 'CREATE TABLE "a.b" AS SELECT 1 AS k', "CREATE TABLE t AS SELECT 1 AS k")
+    lake.sql("builder", "CREATE SCHEMA scratch")
+    lake.sql("builder", *(f"CREATE VIEW scratch.{name} AS SELECT 666 AS k" for name in ("t", '"a.b"')))
+    for username in ("etl", "admin"):
+        lake.sql(username, "SET search_path = 'scratch,main'")
+        for names in ("'main.t'", "main.t", "['main.t']", """'"main"."a.b"'"""):
+            assert lake.sql(username, f"FROM query_table({names})") == [(1,)], names
+        assert lake.sql(username, "SELECT bin FROM histogram_values(main.t, k)") == [(1,)]
+        assert lake.sql(username, "FROM query_table('t')") == [(666,)]
 
 
 def test_a_superuser_travels_to_no_view_that_had_a_tables_name(lake):
