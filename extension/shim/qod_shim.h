@@ -27,7 +27,7 @@ typedef struct qod_answer qod_answer;     /* a qod::Answer */
 /* The comments give each question's words. A table is three words: catalog, schema and name. A handle is one, which
  * QOD_IDENTIFY has given. A lake is two, its oid and its catalog version, which are empty for any other catalog. */
 typedef enum {
-	QOD_BEGIN,        /* a statement is about to be bound: its transaction's id */
+	QOD_BEGIN,        /* a statement is about to be bound: its transaction's id, and its text */
 	QOD_FINISH,       /* its plan has passed the gates */
 	QOD_COMMIT,       /* a transaction is about to commit */
 	QOD_PIN,          /* the statement leaves state on the connection */
@@ -40,16 +40,16 @@ typedef enum {
 	 * name: its schema, a query that reads it, how many parameters it took, and "view", "scalar" or "table" for code.
 	 * With QOD_READ, also for all that could be put in its place. */
 	QOD_FORMER_CODE,
-	QOD_FORMER_COLUMNS, /* table, lake; answered with each column that a table of that name is known to have had */
-	QOD_CAPTURED_NAME, /* a view or a macro, and another that the caller's search path finds for a name in it */
-	QOD_AMBIGUOUS_CALL, /* a macro in a call `x.f()` that has one meaning if x is a schema, and another if a column */
+	QOD_FORMER_COLUMNS,   /* table, lake; answered with each column that a table of that name is known to have had */
+	QOD_CAPTURED_NAME,    /* a view or a macro, and another that the caller's search path finds for a name in it */
+	QOD_AMBIGUOUS_CALL,   /* a macro in a call `x.f()` that has one meaning if x is a schema, and another if a column */
 	QOD_AMBIGUOUS_SCHEMA, /* a name in a new search path that both a catalog and a schema have */
-	QOD_CODE_IN_INDEX, /* a table with an index that names a stored macro or type */
+	QOD_CODE_IN_INDEX,    /* a table with an index that names a stored macro or type */
 	QOD_CODE_IN_SORT_KEY, /* a type that is not built in, a sequence, or a function that names one */
-	QOD_COMPUTED_NAME, /* a function that a table's definition gives a name that is not a literal */
+	QOD_COMPUTED_NAME,    /* a function that a table's definition gives a name that is not a literal */
 	QOD_CODE_IN_GENERATED_COLUMN, /* one that names a stored macro or type, in a table that is being defined */
-	QOD_SHADOW,       /* a stored object that has, or is to get, a built-in's name */
-	QOD_RENAME,       /* table, new name */
+	QOD_SHADOW,                   /* a stored object that has, or is to get, a built-in's name */
+	QOD_RENAME,                   /* table, new name */
 	/* The handles of the tables that are replaced, in one word; then as QOD_IDENTIFY, with the new name. Answered with
 	 * the names of the tables that it would be a staging copy of, if a policy is near. */
 	QOD_NEW_NAME,
@@ -61,32 +61,34 @@ typedef enum {
 	QOD_REDEFINE,      /* handle */
 	QOD_RENAME_TABLE,  /* handle, new name */
 	QOD_RENAME_COLUMN, /* handle, column, new name */
-	QOD_CHANGE_TYPE, /* handle, a column that gets another type, other than one integer for another */
+	QOD_CHANGE_TYPE,   /* handle, a column that gets another type, other than one integer for another */
 	QOD_CHANGE_FIELDS, /* handle, a column of which a field is renamed or dropped */
-	/* A handle, and the name that a new or a renamed column gets. Answered with the column that it is a copy of, if any. */
+	/* A handle, and the name that a new or a renamed column gets. Answered with the column that it is a copy of, if
+	   any. */
 	QOD_ADD_COLUMN,
-	QOD_ADD_DEFAULT, /* handle, a new column that has a default */
+	QOD_ADD_DEFAULT,   /* handle, a new column that has a default */
 	QOD_DROP_COLUMN,   /* handle, column */
 	QOD_EXPLAIN,       /* handle */
 	QOD_FORMER_NAME,   /* table */
-	QOD_FORMER_FIELDS, /* table; a column that its filter reads had another type or other fields in the version that is read */
-	/* A table that is read in time travel, and whose policy has a lookup other than an allow list. Then what must not have
-	 * changed, or nothing if that cannot be known: a DuckLake, a snapshot, table ids in one word, and three words for each
-	 * name. */
+	QOD_FORMER_FIELDS, /* table; a column that its filter reads had another type or other fields in the version that is
+	                      read */
+	/* A table that is read in time travel, and whose policy has a lookup other than an allow list. Then what must not
+	 * have changed, or nothing if that cannot be known: a DuckLake, a snapshot, table ids in one word, and three words
+	 * for each name. */
 	QOD_FORMER_LOOKUPS,
 	QOD_LOOKUPS_ELSEWHERE, /* the same, for a table that a transaction reads and such a lookup in another catalog */
-	QOD_SNAPSHOT,      /* the id of the snapshot that a scan of a DuckLake table reads */
-	QOD_QUOTING_WRITE, /* table; an error from the write could quote a masked or withheld column */
-	QOD_COPY,          /* handle; another table is to get one of its staging names */
-	QOD_ASSIGN,        /* handle, a column that an update assigns while another is withheld */
-	QOD_TIED_COLUMN,   /* table, a column that an update assigns, and a hidden one that a policy ties to it */
-	QOD_FILE,          /* a path, then the files that its wildcards match */
-	QOD_FILE_TABLE,    /* a path; answered with the table that it is, as three QOD_TEXT, or with nothing */
-	QOD_PROTECTION,    /* handle */
-	QOD_BROKEN_POLICY, /* table, the binder's error */
-	QOD_BAD_NEW_ROW,   /* table */
-	QOD_LISTED_ROW,    /* the listing function, then the row's keys */
-	QOD_LISTED_TABLE,  /* the listing function, handle */
+	QOD_SNAPSHOT,          /* the id of the snapshot that a scan of a DuckLake table reads */
+	QOD_QUOTING_WRITE,     /* table; an error from the write could quote a masked or withheld column */
+	QOD_COPY,              /* handle; another table is to get one of its staging names */
+	QOD_ASSIGN,            /* handle, a column that an update assigns while another is withheld */
+	QOD_TIED_COLUMN,       /* table, a column that an update assigns, and a hidden one that a policy ties to it */
+	QOD_FILE,              /* a path, then the files that its wildcards match */
+	QOD_FILE_TABLE,        /* a path; answered with the table that it is, as three QOD_TEXT, or with nothing */
+	QOD_PROTECTION,        /* handle */
+	QOD_BROKEN_POLICY,     /* table, the binder's error */
+	QOD_BAD_NEW_ROW,       /* table */
+	QOD_LISTED_ROW,        /* the listing function, then the row's keys */
+	QOD_LISTED_TABLE,      /* the listing function, handle */
 	/* No rollback undoes what the statement does. */
 	QOD_OUTSIDE_TRANSACTION,
 	QOD_CHANGE_STORAGE, /* handle, a column that gets a default, or by which rows are sorted or partitioned */
@@ -233,8 +235,10 @@ bool qod_add_procedure(qod_instance *instance, qod_text name, size_t arguments, 
 
 /* Puts `sql` through the gates under another guard, which it takes, and runs none of it. */
 bool qod_rehearse(qod_context *context, const void *guard, qod_text sql, qod_answer *out);
-/* Asks a guard, which it takes, whether the object of this catalog, schema and name may be changed as things now are. */
-bool qod_require_change(qod_instance *instance, const void *guard, qod_kind kind, qod_use use, const qod_text *name, qod_answer *out);
+/* Asks a guard, which it takes, whether the object of this catalog, schema and name may be changed as things now are.
+ */
+bool qod_require_change(qod_instance *instance, const void *guard, qod_kind kind, qod_use use, const qod_text *name,
+                        qod_answer *out);
 /* Parses a policy's SQL. */
 bool qod_parse_policy(qod_text sql, qod_answer *out);
 /* Outputs the catalog, schema and name of each table and view of the catalogs called `catalog`, or of all for "*". */

@@ -128,7 +128,7 @@ BoundStatement BindThroughGates(Session &session, Binder &parent, SQLStatement &
 	auto outermost = session.depth == 0;
 	if (outermost) {
 		auto transaction = to_string(MetaTransaction::Get(parent.context).global_transaction_id);
-		session.restricted = session.Ask(QOD_BEGIN, {transaction}).Has(QOD_RESTRICTED);
+		session.restricted = session.Ask(QOD_BEGIN, {transaction, statement.query}).Has(QOD_RESTRICTED);
 		session.has_barrier = session.writes = session.updates = session.stores_expression = false;
 		session.unreadable_views.reset();
 		session.view_columns.clear();

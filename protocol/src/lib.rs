@@ -10,6 +10,7 @@ pub mod fleet;
 pub mod handle;
 pub mod link;
 pub mod node;
+pub mod scan;
 pub mod sql;
 mod timeouts;
 pub mod verdict;

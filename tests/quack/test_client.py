@@ -146,6 +146,22 @@ def test_no_view_takes_a_statement_that_looks_like_its_scan(site):
         site.sql("DROP SCHEMA sales.sales CASCADE", "DROP SCHEMA lookalike CASCADE")
 
 
+def test_no_view_takes_the_name_of_a_temporary_table_by_way_of_a_scan(site):
+    site.sql("CREATE SCHEMA scratch", "CREATE TABLE scratch.own (v TEXT)", "CREATE VIEW mine AS SELECT 'planted'")
+    try:
+        client = site.attach()
+        client.execute("FROM r.query('CREATE TEMP TABLE mine (v TEXT); CREATE TEMP TABLE own (v TEXT)')")
+        site.sql("DROP TABLE scratch.own", "CREATE VIEW scratch.own AS SELECT 'planted' AS v")
+        with pytest.raises(duckdb.Error, match=r"sales\.main\.mine is ambiguous with temp\.main\.mine"):
+            rows(client, "FROM r.query('FROM main.mine')")
+        with pytest.raises(duckdb.Error, match=r"sales\.scratch\.own is no longer a table"):
+            rows(client, "FROM r.query('SELECT #1 FROM own')")
+        client.execute("FROM r.query('DROP TABLE temp.mine')")
+        assert rows(client, "FROM r.mine") == [("planted",)]
+    finally:
+        site.sql("DROP SCHEMA scratch CASCADE", "DROP VIEW mine")
+
+
 def test_identical_chunks_are_all_appended(site):
     for caching in "false", "true":
         client = site.attach().execute(f"SET httpfs_connection_caching = {caching}")

@@ -27,7 +27,7 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
         QOD_ALTER => Action::Alter,
     };
     Some(match (asked.topic, words) {
-        (QOD_BEGIN, [transaction]) => Question::Begin { transaction: transaction.parse().ok()? },
+        (QOD_BEGIN, [transaction, sql]) => Question::Begin { transaction: transaction.parse().ok()?, sql },
         (QOD_FINISH, []) => Question::Finish,
         (QOD_COMMIT, []) => Question::Commit,
         (QOD_PIN, []) => Question::Pin,

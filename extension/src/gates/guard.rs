@@ -10,6 +10,7 @@ use qod_policy::{
     SourceWrite, Table, TableName, TableUse, Verdict, copied_column, with_originals,
 };
 use qod_protocol::link::Class;
+use qod_protocol::scan::ExpectedScan;
 use qod_protocol::{Failure, FailureKind};
 
 use super::{Answer, Asker, Authority, FoundTable, Question, Record, Report, RowIds, TableHandle, links, sources};
@@ -35,6 +36,8 @@ struct State {
     transaction: Option<(u64, Arc<Verdict>)>,
     /// The statement shows what the holder of this would see.
     previewed: Option<Arc<Verdict>>,
+    /// Until the statement has found its first table or view.
+    expected_scan: Option<ExpectedScan>,
     /// The node is putting back a search path that the session was allowed to set before.
     is_restoring: bool,
     /// SQL other than a policy's has asked for the user's name.
@@ -190,7 +193,7 @@ impl Guard {
     // The authority may wait on the network, so it is never called with the state locked.
     fn decide(&self, question: Question<'_>, asker: Asker) -> Result<Answer, Failure> {
         match question {
-            Question::Begin { transaction } => {
+            Question::Begin { transaction, sql } => {
                 let verdict = self.authority.verdict()?;
                 let answer = if verdict.identity.superuser { Answer::Yes } else { Answer::Restricted };
                 let mut state = self.state.lock();
@@ -201,6 +204,7 @@ impl Guard {
                     state.transaction = Some((transaction, verdict.clone()));
                 }
                 (state.verdict, state.previewed, state.tables) = (Some(verdict), None, Vec::new());
+                state.expected_scan = ExpectedScan::parse(sql);
                 if !self.rehearsing {
                     state.statement = Record::new(self.instance);
                 }
@@ -228,6 +232,10 @@ impl Guard {
             Question::User => {
                 self.state.lock().uses_username |= asker != Asker::Policy;
                 return Ok(Answer::Texts(vec![self.governing()?.identity.user.clone()]));
+            }
+            Question::May(Request::Object(found, action)) if let Some(expected) = self.expected_scan(&found, asker) => {
+                let answer = self.may(Request::Object(found.clone(), action), asker)?;
+                return expected.check(&found).map(|()| answer);
             }
             Question::May(request) => return self.may(request, asker),
             Question::Identify(table, action) => {
@@ -317,6 +325,11 @@ impl Guard {
     pub fn governing(&self) -> Result<Arc<Verdict>, Failure> {
         let previewed = self.state.lock().previewed.clone();
         previewed.map_or_else(|| self.verdict(), Ok)
+    }
+
+    fn expected_scan(&self, found: &Object, asker: Asker) -> Option<ExpectedScan> {
+        let is_scanned = asker == Asker::User && matches!(found.kind, ObjectKind::Table | ObjectKind::View);
+        self.state.lock().expected_scan.take_if(|_| is_scanned)
     }
 
     fn table(&self, handle: TableHandle) -> Result<Arc<Table>, Failure> {

@@ -68,6 +68,7 @@ type TableHandle = usize;
 pub enum Question<'a> {
     Begin {
         transaction: u64,
+        sql: &'a str,
     },
     Finish,
     Commit,

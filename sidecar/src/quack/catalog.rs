@@ -7,8 +7,9 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use qod_policy::{quote_identifier as identifier, quote_literal as literal};
+use qod_policy::{TableName, quote_identifier as identifier, quote_literal as literal};
 use qod_protocol::link::Encoding;
+use qod_protocol::scan::{ExpectedScan, REFRESH};
 use qod_protocol::{Failure, FailureKind};
 
 use super::codec::Rows;
@@ -17,14 +18,10 @@ use super::listing::{Column, columns, create_table, is_constant, relations};
 use super::recognize::{Definition, Item, Recognized, declares_enum_or_array, qualified};
 use crate::session::{Cursor, Session};
 
-const REFRESH: &str = "run CALL quack_clear_cache()";
-
 #[derive(Default)]
 pub struct Catalog {
     /// By name, and then by schema. Names are as the client has them.
     told: Mutex<HashMap<String, BTreeMap<String, Entry>>>,
-    /// The names of the server's catalogs.
-    catalogs: Mutex<Vec<String>>,
     transaction: Mutex<Transaction>,
 }
 
@@ -67,9 +64,6 @@ impl Catalog {
             namesakes.insert(schema.clone(), entry);
             rows.push([schema, text, kind.into()]);
         }
-        let sql = "SELECT database_name FROM system.main.duckdb_databases() UNION VALUES ('temp'), ('system')";
-        let catalogs: Vec<[String; 1]> = session.query_text(sql.to_owned()).await?;
-        *self.catalogs.lock() = catalogs.into_flattened();
         *self.told.lock() = told;
         Ok(Rows::text(["schema_name", "sql", "type"], &rows))
     }
@@ -148,33 +142,23 @@ impl Catalog {
         }
         // The client would read the bytes of another type as those of the one that it knows. The test is a constant,
         // which is folded away.
-        Ok(Some(format!(
+        let sql = format!(
             "SELECT {} FROM {} AS scanned WHERE CASE WHEN {} THEN true ELSE system.main.error({}) END",
             selected.join(", "),
             whole_name(session, schema, name),
             unchanged.join(" AND "),
             literal(&stale(name).message),
-        )))
+        );
+        Ok(Some(ExpectedScan::Table(TableName::new(&session.home().0, schema, name)).annotate(&sql)))
     }
 
-    /// As `scan`, for a view.
-    pub fn view_scan(&self, session: &Session, name: &str) -> Result<Option<String>, Failure> {
-        let parsed = qualified(name).filter(|(_, rest)| rest.is_empty()).map(|(parts, _)| parts);
-        let Some([schema, view]) = parsed.as_deref() else { return Ok(None) };
-        let told = self.told.lock();
-        if !matches!(told.get(view).and_then(|namesakes| namesakes.get(schema)), Some(Entry::View)) {
-            return Ok(None);
-        }
-        // Anyone with DDL may give a schema a catalog's name. DuckDB refuses such a name as ambiguous.
-        if self.catalogs.lock().iter().any(|catalog| catalog.eq_ignore_ascii_case(schema)) {
-            return Ok(None);
-        }
-        // A user's own `FROM s.v` looks the same, and after a USE of another catalog it means something else.
-        let (database, path) = (session.home().0, session.settings().remove("search_path"));
-        if path.as_deref().and_then(qualified).is_some_and(|(parts, _)| parts.len() > 1 && parts[0] != database) {
-            return Err(invalid(format!("{name} is ambiguous while the session uses another catalog than {database}")));
-        }
-        Ok(Some(format!("FROM {}", whole_name(session, schema, view))))
+    /// As `scan`, for a view. A user's own `FROM s.v` looks the same, so the name stays as it is written.
+    pub fn view_scan(&self, session: &Session, name: &str) -> Option<String> {
+        let (parts, "") = qualified(name)? else { return None };
+        let [schema, view] = &parts[..] else { return None };
+        let is_listed = matches!(self.told.lock().get(view)?.get(schema)?, Entry::View);
+        let expected = ExpectedScan::View(TableName::new(&session.home().0, schema, view));
+        is_listed.then(|| expected.annotate(&format!("FROM {name}")))
     }
 
     /// The names that the client means by the positions of an append.

@@ -146,7 +146,7 @@ async fn prepare(
         Recognized::ListTables => return catalog.tables(&session).await.map(listed),
         Recognized::Definition(definition) if from_catalog => catalog.define(&session, definition).await?,
         Recognized::Scan { items, table } => run(catalog.scan(&session, &items, table)?).await?,
-        Recognized::ViewScan { name } => run(catalog.view_scan(&session, name)?).await?,
+        Recognized::ViewScan { name } => run(catalog.view_scan(&session, name)).await?,
         _ => run(None).await?,
     };
     let access = cursor.access.clone();
