@@ -335,6 +335,7 @@ string Identify(const Session &session, TableCatalogEntry &table, qod_use use = 
 string Identify(const Session &session, const Words &name, const vector<string> &columns);
 // Keeps, for the rest of the transaction, what a table that may be about to lose its name was like.
 void NoteHolder(const Session &session, CatalogEntry &entry);
+void RequireDrop(const Session &session, CatalogEntry &entry);
 // Reports a table that takes a name, which others may have had.
 void RequireNewName(const Session &session, const Words &name, TableCatalogEntry &renamed);
 void RequireNewName(const Session &session, BoundCreateTableInfo &created);

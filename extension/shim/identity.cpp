@@ -141,6 +141,12 @@ void NoteHolder(const Session &session, CatalogEntry &entry) {
 	}
 }
 
+void RequireDrop(const Session &session, CatalogEntry &entry) {
+	if (entry.type == CatalogType::TABLE_ENTRY && IsDuckLake(entry.ParentCatalog())) {
+		session.Ask(QOD_DROP_TABLE, {Identify(session, entry.Cast<TableCatalogEntry>(), QOD_ALTER)});
+	}
+}
+
 void RequireNewName(const Session &session, const Words &name, TableCatalogEntry &renamed) {
 	AskOfNewName(session, {}, Describe(session.context, name, renamed), &renamed);
 }

@@ -312,6 +312,7 @@ private:
 } // namespace
 
 void RequireTodaysName(Session &session, CatalogEntry &entry) {
+	Scoped<Search> apart(session.last_search, {});
 	if (session.restricted && !StillHasItsName(session.context, entry)) {
 		session.Ask(QOD_FORMER_NAME, NameOf(entry));
 	}

@@ -42,6 +42,7 @@ typedef enum {
 	QOD_FORMER_CODE,
 	QOD_FORMER_COLUMNS,   /* table, lake; answered with each column that a table of that name is known to have had */
 	QOD_CAPTURED_NAME,    /* a view or a macro, and another that the caller's search path finds for a name in it */
+	QOD_FALL_THROUGH,     /* a view or a macro, and a schema that was searched before its own and has had its name */
 	QOD_AMBIGUOUS_CALL,   /* a macro in a call `x.f()` that has one meaning if x is a schema, and another if a column */
 	QOD_AMBIGUOUS_SCHEMA, /* a name in a new search path that both a catalog and a schema have */
 	QOD_CODE_IN_INDEX,    /* a table with an index that names a stored macro or type */
@@ -80,6 +81,7 @@ typedef enum {
 	QOD_SNAPSHOT,          /* the id of the snapshot that a scan of a DuckLake table reads */
 	QOD_QUOTING_WRITE,     /* table; an error from the write could quote a masked or withheld column */
 	QOD_COPY,              /* handle; another table is to get one of its staging names */
+	QOD_DROP_TABLE,        /* handle */
 	QOD_ASSIGN,            /* handle, a column that an update assigns while another is withheld */
 	QOD_TIED_COLUMN,       /* table, a column that an update assigns, and a hidden one that a policy ties to it */
 	QOD_FILE,              /* a path, then the files that its wildcards match */

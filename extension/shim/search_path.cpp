@@ -286,6 +286,21 @@ void RefuseCapture(Session &session, CatalogEntry &found, bool is_along_path, co
 	}
 }
 
+// A statement's own name has not gone to code further along the path just because it is missing from an earlier schema,
+// as it is during a rebuild or in an earlier version.
+void RefuseFallThrough(Session &session, CatalogEntry &code, const Search &search) {
+	auto name = NameOf(code);
+	for (auto &place : search.asked) {
+		auto is_elsewhere = place[0] != name[0] || !StringUtil::CIEquals(place[1], name[1]);
+		if (is_elsewhere &&
+		    session.Sees(With(place, name[2]), code.type == CatalogType::VIEW_ENTRY ? QOD_TABLE : QOD_MACRO) &&
+		    !FormerDefinitions(session, Catalog::GetCatalog(session.context, place[0]), place[1], code.type, name[2])
+		         .empty()) {
+			session.Ask(QOD_FALL_THROUGH, {name[0], name[1], name[2], place[1]});
+		}
+	}
+}
+
 bool FollowsCatalog(ClientContext &context, const Words &written) {
 	return written[0].empty() && !written[1].empty() && DatabaseManager::Get(context).GetDatabase(written[1]);
 }
@@ -407,10 +422,13 @@ void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &sea
 		RefuseSchemaWithCatalogsName(session, found);
 	}
 	auto &seen = session.stored_code;
-	if (HasCode(found) && is_known && search.WasAlongPath() && seen.bare_names[Key(found.type, name[2])].empty() &&
-	    seen.two_part_names[Key(found.type, name[1] + "." + name[2])].empty() &&
-	    search.type == CatalogType::TABLE_ENTRY) {
+	auto is_statements_own = HasCode(found) && is_known && seen.bare_names[Key(found.type, name[2])].empty() &&
+	                         seen.two_part_names[Key(found.type, name[1] + "." + name[2])].empty();
+	if (is_statements_own && search.WasAlongPath() && search.type == CatalogType::TABLE_ENTRY) {
 		RefuseViewInPlaceOfCTE(session, found);
+	}
+	if (is_statements_own && IsStoredCode(found)) {
+		RefuseFallThrough(session, found, search);
 	}
 	NoteNames(session, found);
 }
@@ -477,8 +495,12 @@ void RefuseCallOnColumn(Session &session, const Search &search) {
 
 void RefuseCapturedName(Session &session, CatalogEntry &found, const QualifiedName &written) {
 	Scoped<Search> apart(session.search, {});
+	auto search = session.last_search;
 	RefuseCapture(session, found,
 	              written.schema.empty() || FollowsCatalog(session.context, {written.catalog, written.schema}), {});
+	if (IsStoredCode(found) && search.found.get() == &found) {
+		RefuseFallThrough(session, found, search);
+	}
 	NoteNames(session, found);
 }
 

@@ -232,6 +232,7 @@ void Targets::Schema(string &catalog, const string &schema, qod_use use) {
 		if (!entry.get().internal) {
 			session.Require(entry, QOD_ALTER);
 			NoteHolder(session, entry);
+			RequireDrop(session, entry);
 		}
 	}
 }
@@ -248,7 +249,10 @@ void Targets::Drop(DropInfo &info) {
 	case CatalogType::SECRET_ENTRY:
 		return Unusual("DROP SECRET");
 	default:
-		return Dependents(Target(info.type, info.catalog, info.schema, info.name, info.if_not_found).get());
+		if (auto entry = Target(info.type, info.catalog, info.schema, info.name, info.if_not_found)) {
+			RequireDrop(session, *entry);
+			Dependents(entry.get());
+		}
 	}
 }
 

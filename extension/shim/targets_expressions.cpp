@@ -50,7 +50,8 @@ void Targets::BeforeWrite(optional_ptr<CatalogEntry> target, const vector<unique
 void Targets::RefuseMacros(CatalogEntry &table, const ReferenceList &in_definition) {
 	for (auto &[name, type, location] : in_definition.all) {
 		if (!FindBuiltIn(context, type, name[2])) {
-			session.RequireForStoredSQL(QOD_OBJECT, QOD_MACRO, {NameOf(table)[0], NameOf(table)[1], name[2]});
+			auto schema = name[1].empty() ? NameOf(table)[1] : name[1];
+			session.RequireForStoredSQL(QOD_OBJECT, QOD_MACRO, {NameOf(table)[0], schema, name[2]});
 		}
 	}
 }

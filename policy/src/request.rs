@@ -43,6 +43,8 @@ pub enum TableUse {
     Explain,
     /// Another table is to get one of its staging names.
     Copy,
+    /// The table goes, by itself or with its schema.
+    Drop,
     /// Alter, drop or replace.
     Redefine,
     /// This column gets a default, or rows are sorted or partitioned by it. A name that no column has may mean any.

@@ -725,7 +725,7 @@ def test_a_column_that_takes_a_hidden_ones_later_name_is_hidden_too(lake, steps)
     ("steps", "copy"),
     [
         (["ALTER TABLE t RENAME TO u", "ALTER TABLE u RENAME TO old"], "u__tmp AS FROM old"),
-        ([RENAME, "CREATE TEMP TABLE kept AS FROM t", "DROP TABLE t"], "t__tmp AS FROM kept"),
+        (["ALTER TABLE t RENAME TO old", "ALTER TABLE old RENAME phone TO tel"], "t__tmp AS FROM old"),
     ],
 )
 def test_no_staging_copy_is_made_of_a_name_that_has_come_and_gone_in_the_transaction(lake, steps, copy):
@@ -808,3 +808,20 @@ def test_an_earlier_name_that_a_policy_has_for_another_tables_column_stops_no_re
     lake.set_policies(rowPolicies=[on("t", predicateSql="id IN (SELECT m.id FROM members m WHERE m.owner = ${user})")])
     lake.sql("etl", "CREATE OR REPLACE TABLE t AS FROM t")
     assert lake.sql("alice", "SELECT id FROM t") == [(1,)]
+
+
+@pytest.mark.parametrize("step", ["DROP TABLE t", "DROP SCHEMA s CASCADE", "ALTER TABLE t RENAME tel TO phone"])
+def test_a_hidden_columns_new_name_does_not_go_again_before_a_commit(lake, step):
+    lake.set_policies(columnPolicies=[{**deny("t", "phone"), "schema": "s"}])
+    lake.sql(
+        "etl", "CREATE SCHEMA s", "USE s", f"CREATE TABLE t AS {ROWS}", "BEGIN", RENAME, "CREATE TABLE x AS FROM t"
+    )
+    assert "commit first" in lake.outcome("etl", step)
+    lake.sql("etl", "ROLLBACK", RENAME, "BEGIN", step, "COMMIT")
+
+
+def test_a_column_that_is_hidden_by_a_later_name_keeps_that_until_a_commit(lake):
+    lake.set_policies(columnPolicies=[deny("t", "phone")])
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", RENAME, "ALTER TABLE t RENAME tel TO old")
+    lake.sql("etl", "BEGIN", "ALTER TABLE t ADD tel VARCHAR")
+    assert "commit first" in lake.outcome("etl", "ALTER TABLE t RENAME tel TO mobile")

@@ -260,3 +260,21 @@ def test_a_lake_stores_no_window_call_under_another_name(tmp_path):
         for macro in kept:
             etl.execute(f"CREATE OR REPLACE VIEW v AS SELECT {macro}(5) OVER ()")
             assert etl.execute("FROM v").fetchall() == [(5,)]
+
+
+@pytest.mark.parametrize("username", ["etl", "admin"])
+def test_no_code_in_main_takes_a_name_that_an_earlier_schema_lacks_for_a_time(lake, username):
+    lake.sql("builder", "CREATE VIEW orders AS SELECT 'planted'", "CREATE MACRO fmt(x) AS 'planted'")
+    lake.sql("builder", "CREATE MACRO lines() AS TABLE SELECT 'planted'", "CREATE VIEW other AS SELECT 'named'")
+    past = f"AT (VERSION => {snapshot(lake)})"
+    lake.sql(username, "CREATE SCHEMA mart", "USE mart", "CREATE TABLE orders AS SELECT 'meant'")
+    lake.sql(username, "CREATE MACRO fmt(x) AS 'meant'", "CREATE MACRO lines() AS TABLE SELECT 'meant'")
+    assert "has mart first" in lake.outcome(username, f"FROM orders {past}")
+    lake.sql(username, "ALTER TABLE orders RENAME TO orders__backup", "DROP MACRO fmt", "DROP MACRO TABLE lines")
+    uses = ["FROM orders", "FROM query_table('orders')", "DESCRIBE orders", "FROM lines()"]
+    uses += ["SELECT fmt(1)", "SELECT x.fmt() FROM (SELECT 1 AS x)", "FROM pragma_table_info('orders')"]
+    for sql in uses:
+        assert "has mart first" in lake.outcome(username, sql), sql
+    assert lake.sql(username, "SELECT main.fmt(1), * FROM main.orders, other") == [("planted", "planted", "named")]
+    lake.sql("builder", "DROP SCHEMA mart CASCADE")
+    assert "has mart first" in lake.outcome(username, "FROM orders")

@@ -60,6 +60,7 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
             (*name).into(),
             TableName::new(catalog, schema, "").to_string(),
         )),
+        (QOD_FALL_THROUGH, [_, _, _, schema]) => Question::Refuse(Refusal::FallThrough(table()?, (*schema).into())),
         (QOD_AMBIGUOUS_CALL, [_, _, _]) => Question::Refuse(Refusal::AmbiguousCall(table()?)),
         (QOD_AMBIGUOUS_SCHEMA, [name]) => Question::Refuse(Refusal::AmbiguousSchema((*name).into())),
         (QOD_CODE_IN_INDEX, [_, _, _]) => Question::Refuse(Refusal::CodeInIndex(table()?)),
@@ -79,6 +80,7 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
         }
         (QOD_ASSIGN, [_, column]) => Question::MayUse(handle()?, TableUse::Assign((*column).into())),
         (QOD_COPY, [_]) => Question::MayUse(handle()?, TableUse::Copy),
+        (QOD_DROP_TABLE, [_]) => Question::MayUse(handle()?, TableUse::Drop),
         (QOD_REDEFINE, [_]) => Question::MayUse(handle()?, TableUse::Redefine),
         (QOD_RENAME_TABLE, [_, to]) => Question::MayUse(handle()?, TableUse::Rename((*to).into())),
         (QOD_ADD_DEFAULT, [_, column]) => Question::MayUse(handle()?, TableUse::AddDefault((*column).into())),

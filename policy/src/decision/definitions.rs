@@ -158,7 +158,11 @@ impl Verdict {
             {
                 return Err(Refusal::KeyHash(table.name.clone()));
             }
+            TableUse::RenameColumn(column, to) if let Some(covered) = self.unrecorded_cover(table, column, to) => {
+                return Err(Refusal::UncommittedRename(format!("{}.{column}", table.name), covered.clone()));
+            }
             TableUse::Copy => return self.check_names_are_recorded(table),
+            TableUse::Drop => return self.check_column_names_are_recorded(table, true),
             TableUse::AddColumn(copy)
                 if let Some(original) = copied_column(copy).and_then(|it| table.column(&it.into())) =>
             {
@@ -193,16 +197,33 @@ impl Verdict {
         };
         let mut earlier = original.other_names.iter().filter(|_| !original.is_name_recorded).flat_map(with_originals);
         if let Some(earlier) = earlier.find(is_named) {
-            return Err(Refusal::RenamedUnderPolicy(name.to_string(), earlier));
+            return Err(Refusal::UncommittedRename(name.to_string(), earlier));
         }
-        let on_table = self.mentions.iter().filter(|it| original.is_or_will_be_matched_by(it.tables()));
-        for covered in on_table.filter_map(|it| it.column.as_ref()) {
-            let is_renamed = |it: &&Column| it.has_had(covered) && !Column::new(it.name.clone()).has_had(covered);
-            if let Some(column) = original.columns.iter().filter(|it| !it.is_name_recorded).find(is_renamed) {
-                return Err(Refusal::RenamedUnderPolicy(format!("{name}.{}", column.name), covered.clone()));
+        self.check_column_names_are_recorded(original, false)
+    }
+
+    /// So does a table that takes the place of a dropped one. That loses nothing if the policy is repeated on the new name.
+    fn check_column_names_are_recorded(&self, table: &Table, is_drop: bool) -> Result<(), Refusal> {
+        let on_table = self.mentions.iter().filter(|it| table.is_or_will_be_matched_by(it.tables()));
+        for (policy, covered) in on_table.filter_map(|it| Some((it, it.column.as_ref()?))) {
+            let is_renamed = |it: &&Column| {
+                let is_spared =
+                    !it.history.contains(covered) || self.is_repeated_on_column(policy, &table.name, &it.name);
+                is_covered_by_unrecorded_name(it, covered) && !(is_drop && is_spared)
+            };
+            if let Some(column) = table.columns.iter().find(is_renamed) {
+                return Err(Refusal::UncommittedRename(format!("{}.{}", table.name, column.name), covered.clone()));
             }
         }
         Ok(())
+    }
+
+    /// A policy's name for a column that is to be renamed again before a commit. The catalog would then not know that the
+    /// policy reached it, or what was copied from it meanwhile.
+    fn unrecorded_cover(&self, table: &Table, name: &Name, to: &Name) -> Option<&Name> {
+        let column = table.column(name).filter(|_| table.has_id && copied_column(name).is_none_or(|it| !to.is(it)))?;
+        let on_table = self.mentions.iter().filter(|it| table.is_or_will_be_matched_by(it.tables()));
+        on_table.filter_map(|it| it.column.as_ref()).find(|covered| is_covered_by_unrecorded_name(column, covered))
     }
 
     /// An earlier name, by which a policy covers the column that is to be dropped or copied.
@@ -395,6 +416,11 @@ impl Verdict {
         let renamed = Table { name: table.name.sibling(to.clone()), ..table.clone() };
         if self.holds_policy_on(&renamed) { Err(Refusal::PolicyHolder(renamed.name)) } else { Ok(Basis::Open) }
     }
+}
+
+/// Whether a policy on `covered` reaches a column that has got another name in the open transaction.
+fn is_covered_by_unrecorded_name(column: &Column, covered: &Name) -> bool {
+    !column.is_name_recorded && column.has_had(covered) && !Column::new(column.name.clone()).has_had(covered)
 }
 
 /// Whether a policy's SQL reads a column of the replaced table by an `earlier` name, which the new table's has never had.

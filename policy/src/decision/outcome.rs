@@ -108,6 +108,10 @@ pub enum Refusal {
     #[error("{0} may name {1}, which would be taken from {2}; write the schema that is meant")]
     CapturedName(TableName, Name, String),
     #[error(
+        "the search path gives {0}, but has {1} first, which has had that name too; write the schema that is meant"
+    )]
+    FallThrough(TableName, Name),
+    #[error(
         "a call of {0} could also mean another macro of that name, as a schema or a column may stand before it; rename one of the two"
     )]
     AmbiguousCall(TableName),
@@ -135,6 +139,8 @@ pub enum Refusal {
         "a policy names {1}, which was renamed to {0} and would not protect what takes its place; change the policy first, or use a staging name, which ends in __tmp"
     )]
     RenamedUnderPolicy(String, Name),
+    #[error("a policy names {1}, which was renamed to {0}; commit first, or the catalog would keep no record of that")]
+    UncommittedRename(String, Name),
     #[error(
         "{0} may be an earlier name of {1}, which a policy covers; give it that name in the new table too, or change the policy"
     )]
@@ -157,7 +163,7 @@ pub enum Refusal {
     KeyHash(TableName),
     #[error("under the name {1}, you could write to {0}, which you cannot now")]
     RenameGains(TableName, Name),
-    #[error("at that version, {0} was another table or view")]
+    #[error("at that version, {0} was another table or view than today, or has since been renamed or dropped")]
     FormerName(TableName),
     #[error("a new row of {0} does not pass its row policy")]
     NewRow(TableName),
