@@ -131,9 +131,17 @@ private:
 	bool is_comparing = false;
 };
 
+void AddTable(TableNames &names, const string &qualifier, const string &name, bool is_in_code) {
+	if (is_in_code && qualifier.empty()) {
+		names.bare_in_code.insert(name);
+	} else {
+		names.tables.insert(qualifier + "." + name);
+	}
+}
+
 // Notes its CTEs, and each name that stands for a table rather than for one of those.
-void Read(TableNames &names, const string &sql, bool is_computed) {
-	auto tokens = TokensOf(sql);
+void Read(TableNames &names, const TableNames::Text &text) {
+	auto tokens = TokensOf(text.sql);
 	auto word_before = [&](idx_t at, idx_t by) { return at >= by ? tokens[at - by].word : ""; };
 	Scopes scopes;
 	TablePositions positions;
@@ -146,9 +154,9 @@ void Read(TableNames &names, const string &sql, bool is_computed) {
 		auto qualifier = before == "." && i >= 2 ? tokens[i - 2].Name() : "";
 		auto may_be_cte = qualifier.empty() || (StringUtil::CIEquals(qualifier, RECURRING) && word_before(i, 3) != ".");
 		// Computed SQL sees the CTEs round its call.
-		auto is_cte = scopes.HasCTE(name) || (is_computed && names.ctes_in_texts.count(name));
+		auto is_cte = scopes.HasCTE(name) || (text.is_computed && names.ctes_in_texts.count(name));
 		if (positions.IsTargetNext() || !may_be_cte || !is_cte) {
-			names.tables.insert(qualifier + "." + name);
+			AddTable(names, qualifier, name, text.may_be_stored);
 		}
 	}
 	names.ctes_in_texts.insert(scopes.all_ctes.begin(), scopes.all_ctes.end());
@@ -200,35 +208,40 @@ string LostCTE(const string &name) {
 
 } // namespace
 
-void NoteTableNames(Session &session, const ReferenceList &code) {
+void NoteTableNames(Session &session, const ReferenceList &code, bool is_stored) {
 	auto &names = session.stored_code.table_names;
 	names.ctes_in_code.insert(code.all_ctes.begin(), code.all_ctes.end());
 	for (auto &[written, type, location] : code.all) {
 		auto is_cte =
 		    written[0].empty() && StringUtil::CIEquals(written[1], RECURRING) && code.all_ctes.count(written[2]);
 		if (type == CatalogType::TABLE_ENTRY && !is_cte) {
-			names.tables.insert(written[1] + "." + written[2]);
+			AddTable(names, written[1], written[2], is_stored);
 		}
 	}
 }
 
-void RefuseInPlaceOfCTE(Session &session, const Words &table) {
+bool IsInPlaceOfCTE(Session &session, const Words &table, optional_ptr<CatalogEntry> found) {
 	auto &names = session.stored_code.table_names;
 	auto &name = table[2];
 	if (!names.may_have_ctes && !names.ctes_in_code.count(name)) {
-		return;
+		return false;
 	}
-	for (auto &[sql, is_computed] : std::exchange(names.unread, {})) {
-		Read(names, sql, is_computed);
+	for (auto &text : std::exchange(names.unread, {})) {
+		Read(names, text);
 	}
 	auto is_named = [&](const string &qualifier) { return names.tables.count(qualifier + "." + name); };
-	if ((names.ctes_in_texts.count(name) || names.ctes_in_code.count(name)) && !is_named("") && !is_named(table[0]) &&
-	    !is_named(table[1])) {
-		throw BinderException(
-		    "DuckDB cannot see the CTE %s everywhere in this statement, and would read a table or a view "
-		    "of that name. If that is meant, write its schema or rename the CTE",
-		    name);
-	}
+	// The search path may choose a plain table for a name in stored code.
+	auto is_named_by_code = [&] {
+		return names.bare_in_code.count(name) && found && (!HasCode(*found) || IsMeantByCode(session, *found, true));
+	};
+	return (names.ctes_in_texts.count(name) || names.ctes_in_code.count(name)) && !is_named("") &&
+	       !is_named(table[0]) && !is_named(table[1]) && !is_named_by_code();
+}
+
+void ThrowUnseenCTE(const string &name) {
+	throw BinderException("DuckDB cannot see the CTE %s everywhere in this statement, and would read a table or a view "
+	                      "of that name. If that is meant, write its schema or rename the CTE",
+	                      name);
 }
 
 // It finds those values in a statement of their own, which gets some of the CTEs, in the wrong order, or none.

@@ -76,9 +76,15 @@ struct Search {
 struct TableNames {
 	// Each as `qualifier.name`, where the qualifier may be empty.
 	case_insensitive_set_t tables;
+	// Those with no qualifier that are, or may be, in stored code, which has a search path of its own.
+	case_insensitive_set_t bare_in_code;
 	case_insensitive_set_t ctes_in_texts, ctes_in_code;
-	// SQL that has not been needed so far, and whether it is computed.
-	vector<pair<string, bool>> unread;
+	struct Text {
+		string sql;
+		bool is_computed, may_be_stored;
+	};
+	// SQL that has not been needed so far.
+	vector<Text> unread;
 	bool may_have_ctes = false;
 };
 
@@ -254,7 +260,7 @@ extern thread_local bool binding;
 
 // misparsed.cpp
 // Notes the words that DuckDB takes for a function's name, though they are none, and keeps the text for
-// RefuseInPlaceOfCTE. SQL is computed if it is a function's argument.
+// IsInPlaceOfCTE. SQL is computed if it is a function's argument.
 void NoteSQL(Session &session, const string &sql, bool is_computed = false);
 void RefuseMisreadCall(Session &session, const string &function);
 // DuckDB may store a macro without looking up its names, and then keeps only what it has made of the words.
@@ -262,9 +268,10 @@ void RefuseMisreadBody(Session &session, CreateMacroInfo &macro);
 
 // cte_scopes.cpp
 class ReferenceList;
-void NoteTableNames(Session &session, const ReferenceList &code);
-// Refuses a table or a view if what has been noted has its name only for a CTE.
-void RefuseInPlaceOfCTE(Session &session, const Words &table);
+void NoteTableNames(Session &session, const ReferenceList &code, bool is_stored);
+// Whether what has been noted has the name of a table or a view only for a CTE.
+bool IsInPlaceOfCTE(Session &session, const Words &table, optional_ptr<CatalogEntry> found = nullptr);
+[[noreturn]] void ThrowUnseenCTE(const string &name);
 // Has a PIVOT fail if DuckDB would take its values from a table or a view in place of a CTE.
 void RefuseLostCTEs(const string &script, const vector<unique_ptr<SQLStatement>> &statements);
 // For one that a PIVOT finds with no schema, by a name that no stored code has.
@@ -370,6 +377,9 @@ bool Spells(const string &sql, const string &name, Qualifier qualifier = Qualifi
 // A view, a macro, or a table with generated columns.
 bool HasCode(CatalogEntry &entry);
 bool IsTypeOrSequence(const CatalogEntry &entry);
+// Whether stored code that the statement has found has this object's bare name, and means this one by it. `or_computes`
+// counts the code that works out names as having it.
+bool IsMeantByCode(Session &session, CatalogEntry &found, bool or_computes = false);
 // For each stored view, macro, type, sequence and table that a statement finds.
 void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &search);
 // `x.f()` must not become a call of a stored macro on a column because the schema is hidden, or has lost its `f`.

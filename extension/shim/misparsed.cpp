@@ -33,7 +33,7 @@ void NoteSQL(Session &session, const string &sql, bool is_computed) {
 		NoteMisreadWords(session, sql);
 	}
 	auto &names = session.stored_code.table_names;
-	names.unread.emplace_back(sql, is_computed);
+	names.unread.push_back({sql, is_computed, is_computed && !session.stored_code.naming_any_view.empty()});
 	names.may_have_ctes |= StringUtil::Contains(lower, "with");
 }
 
@@ -51,9 +51,9 @@ void RefuseMisreadBody(Session &session, CreateMacroInfo &macro) {
 		throw BinderException("DuckDB would take that SHOW for one of a table: use current_setting");
 	}
 	for (auto &used : references.all) {
-		if (!used.IsCall()) {
-			RefuseInPlaceOfCTE(session, used.name);
-		} else if (!FindBuiltIn(session.context, used.type, used.name[2])) {
+		if (!used.IsCall() && IsInPlaceOfCTE(session, used.name)) {
+			ThrowUnseenCTE(used.name[2]);
+		} else if (used.IsCall() && !FindBuiltIn(session.context, used.type, used.name[2])) {
 			RefuseMisreadCall(session, used.name[2]);
 		}
 	}

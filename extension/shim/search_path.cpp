@@ -151,10 +151,8 @@ void RefuseSchemaWithCatalogsName(Session &session, CatalogEntry &macro) {
 	auto name = NameOf(macro);
 	auto whole = StringUtil::Join(name, ".");
 	auto has_in_string = [&](CatalogEntry &code) { return Spells(SqlOf(code), whole); };
-	auto &bare = seen.bare_names[Key(macro.type, macro.name)];
 	if (Catalog::GetCatalogEntry(session.context, name[1]) && !session.NamesInFull(macro) &&
-	    std::none_of(bare.begin(), bare.end(), [&](auto &code) { return IsMeant(session, code, macro); }) &&
-	    !seen.three_part_names.count(whole) &&
+	    !IsMeantByCode(session, macro) && !seen.three_part_names.count(whole) &&
 	    std::none_of(seen.naming_anything.begin(), seen.naming_anything.end(), has_in_string)) {
 		session.Ask(QOD_AMBIGUOUS_SCHEMA, {name[1]});
 	}
@@ -331,7 +329,7 @@ void NoteNames(Session &session, CatalogEntry &code) {
 	}
 	ReferenceList references;
 	references.Add(code);
-	NoteTableNames(session, references);
+	NoteTableNames(session, references, true);
 	for (auto &[written, type, location] : references.all) {
 		if (IsBare(session.context, code, written, type)) {
 			seen.bare_names[Key(type, written[2])].insert(code);
@@ -395,6 +393,16 @@ bool IsTypeOrSequence(const CatalogEntry &entry) {
 	return entry.type == CatalogType::TYPE_ENTRY || entry.type == CatalogType::SEQUENCE_ENTRY;
 }
 
+bool IsMeantByCode(Session &session, CatalogEntry &found, bool or_computes) {
+	Scoped<Search> apart(session.search, {});
+	Scoped<optional_ptr<PolicyScope>> unhooked(session.policy, nullptr);
+	auto &seen = session.stored_code;
+	auto naming = or_computes ? WithCallers(seen, NamingAny(seen, found.type)) : reference_set_t<CatalogEntry>();
+	auto &bare = seen.bare_names[Key(found.type, found.name)];
+	naming.insert(bare.begin(), bare.end());
+	return std::any_of(naming.begin(), naming.end(), [&](auto &code) { return IsMeant(session, code, found); });
+}
+
 void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &search) {
 	Scoped<Search> apart(session.search, {});
 	Scoped<optional_ptr<PolicyScope>> unhooked(session.policy, nullptr);
@@ -422,7 +430,7 @@ void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &sea
 		RefuseSchemaWithCatalogsName(session, found);
 	}
 	auto &seen = session.stored_code;
-	auto is_statements_own = HasCode(found) && is_known && seen.bare_names[Key(found.type, name[2])].empty() &&
+	auto is_statements_own = HasCode(found) && is_known && !IsMeantByCode(session, found) &&
 	                         seen.two_part_names[Key(found.type, name[1] + "." + name[2])].empty();
 	if (is_statements_own && search.WasAlongPath() && search.type == CatalogType::TABLE_ENTRY) {
 		RefuseViewInPlaceOfCTE(session, found);

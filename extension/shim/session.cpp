@@ -185,20 +185,23 @@ void Session::Watch(Binder &binder, qod_use use) {
 		if (policy && !entry.internal && entry.type != CatalogType::SCHEMA_ENTRY) {
 			policy->found.insert(entry);
 		}
-		if (!entry.internal && (entry.type == CatalogType::VIEW_ENTRY || entry.type == CatalogType::TABLE_ENTRY)) {
-			RefuseInPlaceOfCTE(*this, NameOf(entry));
-		}
-		auto may_be_captured = HasCode(entry) || (entry.type == CatalogType::TABLE_ENTRY && !stored_code.all.empty());
-		if (entry.internal || !may_be_captured) {
+		if (entry.internal) {
 			return;
 		}
-		if (!entry.ParentCatalog().IsTemporaryCatalog()) {
+		// Before the entry's own SQL is noted, which could have its name.
+		auto replaces_cte = (entry.type == CatalogType::VIEW_ENTRY || entry.type == CatalogType::TABLE_ENTRY) &&
+		                    IsInPlaceOfCTE(*this, NameOf(entry), entry);
+		auto may_be_captured = HasCode(entry) || (entry.type == CatalogType::TABLE_ENTRY && !stored_code.all.empty());
+		if (may_be_captured && !entry.ParentCatalog().IsTemporaryCatalog()) {
 			RefuseCapturedName(*this, entry, how_found);
 		} else if (HasCode(entry)) {
 			RefuseStandIn(*this, entry);
 			ReferenceList references;
 			references.Add(entry);
-			NoteTableNames(*this, references);
+			NoteTableNames(*this, references, false);
+		}
+		if (replaces_cte) {
+			ThrowUnseenCTE(entry.name);
 		}
 	});
 }

@@ -278,3 +278,20 @@ def test_no_code_in_main_takes_a_name_that_an_earlier_schema_lacks_for_a_time(la
     assert lake.sql(username, "SELECT main.fmt(1), * FROM main.orders, other") == [("planted", "planted", "named")]
     lake.sql("builder", "DROP SCHEMA mart CASCADE")
     assert "has mart first" in lake.outcome(username, "FROM orders")
+
+
+@pytest.mark.parametrize("source", ["orders", "query_table('orders')"])
+def test_a_name_in_a_view_stands_only_for_what_that_view_means(lake, source):
+    lake.sql("etl", "CREATE SCHEMA staging", "CREATE VIEW staging.orders AS SELECT 'staged' AS s")
+    lake.sql("etl", "USE staging", f"CREATE VIEW recent AS FROM {source}", "USE main")
+    lake.sql("builder", "CREATE VIEW orders AS SELECT 'planted' AS s")
+    own = "WITH orders AS (SELECT 'meant' AS s)"
+    for sql in (
+        f"SELECT ({own} SELECT list_reduce([s], lambda a, b: a || b, (FROM orders))) FROM staging.recent",
+        f"FROM ({own} PIVOT (SELECT 'a' k) ON k IN (FROM staging.recent UNION ALL FROM query_table('orders')))",
+    ):
+        assert "cannot see the CTE" in str(lake.outcome("etl", sql)), sql
+    if source == "orders":
+        assert lake.sql("etl", f"{own} FROM staging.recent, orders") == [("staged", "meant")]
+    lake.sql("etl", "CREATE SCHEMA mart", "USE mart", "CREATE TABLE orders (s TEXT)", "DROP TABLE orders")
+    assert "has mart first" in str(lake.outcome("etl", "FROM staging.recent UNION ALL FROM orders"))
