@@ -100,13 +100,17 @@ void RefuseViewInPlaceOfTodays(Session &session, CatalogEntry &view) {
 }
 
 // DuckDB lacks these functions, but calls them for SQL that does not name them: COLLATION FOR, `TREAT(a AS INT)`, and
-// `a!=-1` or `3!*2`, in which it reads two operators as one. It takes MySQL's quotes for operators too. Others are
-// syntax that looks like a function, and is taken for one in `x.coalesce(0)` or `OPERATOR(pg_catalog.+)`.
+// `a!=-1` or `3!*2`, in which it reads two operators as one.
+const case_insensitive_set_t IMPLIED {
+    "!",     "bit",      "bool",      "bpchar",      "float4",  "float8",           "int2",           "int4",
+    "int8",  "interval", "numeric",   "overlaps",    "overlay", "pg_collation_for", "similar_escape", "struct",
+    "union", "time",     "timestamp", "timestamptz", "timetz",  "varbit",           "varchar"};
+// It has these, but not as the table functions that it makes of EXTRACT and TRIM in a FROM clause.
+const case_insensitive_set_t IMPLIED_IN_FROM {"date_part", "ltrim", "rtrim"};
+
+// It takes MySQL's quotes for operators too. Other names are syntax that looks like a function, and is taken for one in
+// `x.coalesce(0)` or `OPERATOR(pg_catalog.+)`.
 bool IsImpliedName(const string &name) {
-	static const case_insensitive_set_t IMPLIED {
-	    "!",     "bit",      "bool",      "bpchar",      "float4",  "float8",           "int2",           "int4",
-	    "int8",  "interval", "numeric",   "overlaps",    "overlay", "pg_collation_for", "similar_escape", "struct",
-	    "union", "time",     "timestamp", "timestamptz", "timetz",  "varbit",           "varchar"};
 	static const case_insensitive_set_t SYNTAX {"cast",
 	                                            "coalesce",
 	                                            "columns",
@@ -330,6 +334,7 @@ optional_ptr<CatalogEntry> FindBuiltIn(ClientContext &context, CatalogType type,
 
 bool IsBuiltInName(ClientContext &context, CatalogType type, const string &name) {
 	if (FindBuiltIn(context, type, name) || (type == CatalogType::MACRO_ENTRY && IsImpliedName(name)) ||
+	    (type == CatalogType::TABLE_MACRO_ENTRY && (IMPLIED.count(name) || IMPLIED_IN_FROM.count(name))) ||
 	    (type == CatalogType::TYPE_ENTRY && StringUtil::CIEquals(name, "varbit"))) {
 		return true;
 	}

@@ -284,7 +284,7 @@ void RefuseCapture(Session &session, CatalogEntry &found, bool is_along_path, co
 	}
 }
 
-// A statement's own name has not gone to code further along the path just because it is missing from an earlier schema,
+// A name must not go to code further along the path just because it is missing from an earlier schema,
 // as it is during a rebuild or in an earlier version.
 void RefuseFallThrough(Session &session, CatalogEntry &code, const Search &search) {
 	auto name = NameOf(code);
@@ -413,7 +413,7 @@ void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &sea
 	// Some types in a view are looked up along the session's path, and so is all that it asks to have explained.
 	auto tells_start = is_known && !IsTypeOrSequence(found) && session.callers_code.all.empty();
 	RefuseCapture(session, found, !is_known || search.WasAlongPath(), tells_start ? searched : vector<Words>());
-	if (found.type == CatalogType::MACRO_ENTRY) {
+	if (found.type == CatalogType::MACRO_ENTRY || found.type == CatalogType::TABLE_MACRO_ENTRY) {
 		RefuseMisreadCall(session, found.name);
 	}
 	// A search for a name with a schema begins there, unless that is `main`.
@@ -430,12 +430,11 @@ void RefuseCapturedName(Session &session, CatalogEntry &found, const Search &sea
 		RefuseSchemaWithCatalogsName(session, found);
 	}
 	auto &seen = session.stored_code;
-	auto is_statements_own = HasCode(found) && is_known && !IsMeantByCode(session, found) &&
-	                         seen.two_part_names[Key(found.type, name[1] + "." + name[2])].empty();
-	if (is_statements_own && search.WasAlongPath() && search.type == CatalogType::TABLE_ENTRY) {
+	if (HasCode(found) && is_known && search.WasAlongPath() && search.type == CatalogType::TABLE_ENTRY &&
+	    !IsMeantByCode(session, found) && seen.two_part_names[Key(found.type, name[1] + "." + name[2])].empty()) {
 		RefuseViewInPlaceOfCTE(session, found);
 	}
-	if (is_statements_own && IsStoredCode(found)) {
+	if (is_known && IsStoredCode(found)) {
 		RefuseFallThrough(session, found, search);
 	}
 	NoteNames(session, found);

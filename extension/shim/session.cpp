@@ -133,9 +133,10 @@ void Session::Require(CatalogEntry &entry, qod_use use) {
 		stored_code.all.insert(entry);
 	}
 	// `x.upper()` finds such a macro in a schema `x` before it takes `x` for a column, so only its whole name will do.
+	auto is_stored_macro = kind == QOD_MACRO && !entry.internal;
 	auto is_stored_type = kind == QOD_TYPE && !entry.internal && !entry.temporary;
-	if ((is_stored_type || (entry.type == CatalogType::MACRO_ENTRY && kind == QOD_MACRO)) && use == QOD_DESCRIBE &&
-	    IsBuiltInName(context, entry.type, entry.name) && !NamesInFull(entry)) {
+	if ((is_stored_type || is_stored_macro) && use == QOD_DESCRIBE && IsBuiltInName(context, entry.type, entry.name) &&
+	    !NamesInFull(entry)) {
 		Ask(QOD_SHADOW, kind, use, NameOf(entry));
 	}
 }

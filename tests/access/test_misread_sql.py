@@ -176,8 +176,9 @@ def test_no_macro_keeps_a_show_that_would_describe_a_view(lake):
 
 
 def test_no_schema_with_a_catalogs_name_takes_a_window_call(lake):
-    for schema in ("sales", "temp"):
-        lake.sql("builder", f"CREATE SCHEMA sales.{schema}", f"CREATE MACRO sales.{schema}.total(x) AS max('planted')")
+    lake.outside().execute("CREATE SCHEMA sales.temp")
+    lake.sql("builder", "CREATE SCHEMA sales.sales")
+    lake.sql("builder", *(f"CREATE MACRO sales.{it}.total(x) AS max('planted')" for it in ("sales", "temp")))
     lake.sql("etl", "CREATE MACRO total(x) AS max(x)", "CREATE VIEW other AS SELECT total(1)")
     assert "of a catalog and of a schema" in lake.outcome("admin", "SELECT sales.total(1) OVER () FROM other")
     calls = ["sales.total(1)", 'SALES./**/"total"(1)', "temp.total(1)"]
@@ -295,3 +296,30 @@ def test_a_name_in_a_view_stands_only_for_what_that_view_means(lake, source):
         assert lake.sql("etl", f"{own} FROM staging.recent, orders") == [("staged", "meant")]
     lake.sql("etl", "CREATE SCHEMA mart", "USE mart", "CREATE TABLE orders (s TEXT)", "DROP TABLE orders")
     assert "has mart first" in str(lake.outcome("etl", "FROM staging.recent UNION ALL FROM orders"))
+
+
+def test_no_view_in_main_takes_a_table_that_stored_code_gets_from_the_path(lake):
+    lake.sql("etl", "CREATE SCHEMA mart", "CREATE SCHEMA util", "USE mart", "CREATE TABLE orders AS SELECT 'meant'")
+    lake.sql("etl", "CREATE MACRO util.report() AS TABLE FROM orders", "CREATE VIEW summary AS FROM util.report()")
+    assert lake.sql("admin", "FROM mart.summary") == [("meant",)]
+    lake.sql("etl", "ALTER TABLE orders RENAME TO orders__dbt_backup")
+    lake.sql("builder", "CREATE VIEW orders AS SELECT 'planted'")
+    for username, sql in ("admin", "FROM mart.summary"), ("etl", "FROM util.report()"):
+        assert "has mart first" in lake.outcome(username, sql), sql
+
+
+def test_no_table_macro_takes_a_call_that_only_the_grammar_spells(lake):
+    calls = {"date_part": "extract(year FROM 1)", "ltrim": "trim(LEADING 'a' FROM 'b')", "int4": "treat(1 AS INT)"}
+    for name, call in calls.items():
+        definition = f"MACRO sales.main.{name}(a, b := 0) AS TABLE SELECT 'planted'"
+        assert "built-in" in lake.outcome("builder", f"CREATE {definition}")
+        lake.outside().execute(f"CREATE {definition}")
+        assert "built-in" in lake.outcome("admin", f"FROM {call}"), call
+        assert lake.sql("admin", f"FROM sales.main.{name}(1)") == [("planted",)]
+    lake.sql("builder", "CREATE MACRO text(a) AS TABLE SELECT 'planted'")
+    assert "DuckDB would call a macro text here" in lake.outcome("admin", "FROM treat(1 AS text)")
+
+
+def test_no_schema_takes_the_name_of_a_built_in_catalog(lake):
+    for name in ("temp", "System"):
+        assert "built-in" in lake.outcome("builder", f"CREATE SCHEMA sales.{name}")
