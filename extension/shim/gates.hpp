@@ -343,6 +343,9 @@ string Identify(const Session &session, const Words &name, const vector<string> 
 // Keeps, for the rest of the transaction, what a table that may be about to lose its name was like.
 void NoteHolder(const Session &session, CatalogEntry &entry);
 void RequireDrop(const Session &session, CatalogEntry &entry);
+// Reports the tables that a table or a view of this name would be a staging copy of. `taker` is one that is being
+// renamed.
+void RequireStagingName(const Session &session, const Words &copy, const CatalogEntry *taker = nullptr);
 // Reports a table that takes a name, which others may have had.
 void RequireNewName(const Session &session, const Words &name, TableCatalogEntry &renamed);
 void RequireNewName(const Session &session, BoundCreateTableInfo &created);

@@ -88,18 +88,8 @@ void AskOfNewName(const Session &session, Words replaced, const Words &descripti
 		earlier.push_back(Identify(session, holder));
 	}
 	replaced = Concat(earlier, replaced);
-	for (auto &name : session.Ask(QOD_NEW_NAME, Concat({StringUtil::Join(replaced, " ")}, description)).All(QOD_TEXT)) {
-		for (auto &holder : holders.Descriptions(context, holders.Key(description, name), taker)) {
-			holder[2] = name;
-			session.Ask(QOD_COPY, {Identify(session, holder)});
-		}
-		EntryLookupInfo lookup(CatalogType::TABLE_ENTRY, name);
-		auto original =
-		    Catalog::GetEntry(context, description[0], description[1], lookup, OnEntryNotFound::RETURN_NULL);
-		if (original && original->type == CatalogType::TABLE_ENTRY && IsDuckLake(original->ParentCatalog())) {
-			session.Ask(QOD_COPY, {Identify(session, original->Cast<TableCatalogEntry>(), QOD_ALTER)});
-		}
-	}
+	session.Ask(QOD_NEW_NAME, Concat({StringUtil::Join(replaced, " ")}, description));
+	RequireStagingName(session, {description[0], description[1], description[2]}, taker);
 }
 
 } // namespace
@@ -137,6 +127,22 @@ void NoteHolder(const Session &session, CatalogEntry &entry) {
 		auto names = session.Ask(QOD_IDENTIFY, QOD_TABLE, QOD_ALTER, last).All(QOD_TEXT);
 		for (idx_t i = 1; i < names.size(); i++) {
 			holders.ids_by_name[holders.Key(last, names[i])].insert(table.table_id);
+		}
+	}
+}
+
+void RequireStagingName(const Session &session, const Words &copy, const CatalogEntry *taker) {
+	auto &context = session.context;
+	auto &holders = UncommittedHolders::Of(context);
+	for (auto &name : session.Ask(QOD_ORIGINALS, copy).All(QOD_TEXT)) {
+		for (auto &holder : holders.Descriptions(context, holders.Key(copy, name), taker)) {
+			holder[2] = name;
+			session.Ask(QOD_COPY, {Identify(session, holder)});
+		}
+		EntryLookupInfo lookup(CatalogType::TABLE_ENTRY, name);
+		auto original = Catalog::GetEntry(context, copy[0], copy[1], lookup, OnEntryNotFound::RETURN_NULL);
+		if (original && original->type == CatalogType::TABLE_ENTRY && IsDuckLake(original->ParentCatalog())) {
+			session.Ask(QOD_COPY, {Identify(session, original->Cast<TableCatalogEntry>(), QOD_ALTER)});
 		}
 	}
 }

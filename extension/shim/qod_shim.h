@@ -51,8 +51,7 @@ typedef enum {
 	QOD_CODE_IN_GENERATED_COLUMN, /* one that names a stored macro or type, in a table that is being defined */
 	QOD_SHADOW,                   /* a stored object that has, or is to get, a built-in's name */
 	QOD_RENAME,                   /* table, new name */
-	/* The handles of the tables that are replaced, in one word; then as QOD_IDENTIFY, with the new name. Answered with
-	 * the names of the tables that it would be a staging copy of, if a policy is near. */
+	/* The handles of the tables that are replaced, in one word; then as QOD_IDENTIFY, with the new name. */
 	QOD_NEW_NAME,
 	/* table, lake, uuid, then for each column its name, its field id and whether it has a default; answered with a
 	 * handle. QOD_READ is for its rows, QOD_DESCRIBE for its definition, and QOD_ALTER for a change of its names,
@@ -80,17 +79,18 @@ typedef enum {
 	QOD_LOOKUPS_ELSEWHERE, /* the same, for a table that a transaction reads and such a lookup in another catalog */
 	QOD_SNAPSHOT,          /* the id of the snapshot that a scan of a DuckLake table reads */
 	QOD_QUOTING_WRITE,     /* table; an error from the write could quote a masked or withheld column */
-	QOD_COPY,              /* handle; another table is to get one of its staging names */
-	QOD_DROP_TABLE,        /* handle */
-	QOD_ASSIGN,            /* handle, a column that an update assigns while another is withheld */
-	QOD_TIED_COLUMN,       /* table, a column that an update assigns, and a hidden one that a policy ties to it */
-	QOD_FILE,              /* a path, then the files that its wildcards match */
-	QOD_FILE_TABLE,        /* a path; answered with the table that it is, as three QOD_TEXT, or with nothing */
-	QOD_PROTECTION,        /* handle */
-	QOD_BROKEN_POLICY,     /* table, the binder's error */
-	QOD_BAD_NEW_ROW,       /* table */
-	QOD_LISTED_ROW,        /* the listing function, then the row's keys */
-	QOD_LISTED_TABLE,      /* the listing function, handle */
+	QOD_ORIGINALS,     /* a new name; the answer has those that it is a staging name of, if a policy could be on them */
+	QOD_COPY,          /* handle; another table is to get one of its staging names */
+	QOD_DROP_TABLE,    /* handle */
+	QOD_ASSIGN,        /* handle, a column that an update assigns while another is withheld */
+	QOD_TIED_COLUMN,   /* table, a column that an update assigns, and a hidden one that a policy ties to it */
+	QOD_FILE,          /* a path, then the files that its wildcards match */
+	QOD_FILE_TABLE,    /* a path; answered with the table that it is, as three QOD_TEXT, or with nothing */
+	QOD_PROTECTION,    /* handle */
+	QOD_BROKEN_POLICY, /* table, the binder's error */
+	QOD_BAD_NEW_ROW,   /* table */
+	QOD_LISTED_ROW,    /* the listing function, then the row's keys */
+	QOD_LISTED_TABLE,  /* the listing function, handle */
 	/* No rollback undoes what the statement does. */
 	QOD_OUTSIDE_TRANSACTION,
 	QOD_CHANGE_STORAGE, /* handle, a column that gets a default, or by which rows are sorted or partitioned */

@@ -182,6 +182,9 @@ void Targets::NewEntry(CreateInfo &info, qod_kind kind, const string &name) {
 void Targets::NewName(qod_kind kind, CatalogType type, const Words &name) {
 	session.Require(kind, QOD_CREATE, name);
 	DefinesIn(name[0]);
+	if (kind == QOD_VIEW) {
+		RequireStagingName(session, name);
+	}
 	if (IsBuiltInName(context, type, name[2]) || (type == CatalogType::MACRO_ENTRY && IsWindowFunction(name[2]))) {
 		session.Ask(QOD_SHADOW, kind, QOD_CREATE, name);
 	}

@@ -825,3 +825,31 @@ def test_a_column_that_is_hidden_by_a_later_name_keeps_that_until_a_commit(lake)
     lake.sql("etl", f"CREATE TABLE t AS {ROWS}", RENAME, "ALTER TABLE t RENAME tel TO old")
     lake.sql("etl", "BEGIN", "ALTER TABLE t ADD tel VARCHAR")
     assert "commit first" in lake.outcome("etl", "ALTER TABLE t RENAME tel TO mobile")
+
+
+@pytest.mark.parametrize("swap", ["ALTER TABLE t__tmp RENAME TO t", "CREATE TABLE t AS FROM t__backup"])
+def test_a_swap_conflicts_with_a_rename_of_a_column_in_the_backup(lake, swap):
+    lake.set_policies(columnPolicies=[deny("t", "phone")])
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE t__tmp AS FROM t", "ALTER TABLE t RENAME TO t__backup")
+    lake.sql("etl", "BEGIN", swap)
+    lake.sql("admin", "ALTER TABLE t__backup RENAME phone TO tel")
+    assert "changed the columns" in lake.outcome("etl", "COMMIT")
+    lake.sql("etl", "ALTER TABLE t__backup RENAME tel TO phone", "BEGIN", "ALTER TABLE t__tmp RENAME TO t")
+    lake.sql("admin", "DROP TABLE t__backup")
+    lake.sql("etl", "COMMIT")
+
+
+def test_a_holder_gives_no_view_the_staging_name_of_a_renamed_table(lake):
+    lake.set_policies(rowPolicies=[on("t", predicateSql="owner = ${user}")])
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "ALTER TABLE t RENAME TO u")
+    lake.sql("alice", "CREATE VIEW own AS SELECT 1", "CREATE VIEW own__tmp AS SELECT 1")
+    for sql in ("CREATE VIEW u__tmp AS SELECT 1", "ALTER VIEW own RENAME TO u__tmp"):
+        assert "access denied" in lake.outcome("alice", sql), sql
+    lake.sql("etl", "CREATE VIEW u__tmp AS SELECT 1")
+
+
+def test_a_policy_overrides_a_wildcard_on_a_table_that_was_a_copy_of_a_copy(lake):
+    masks = [on(table, column="phone", action="mask", transformSql=f"'{table}'") for table in "*t"]
+    lake.set_policies(columnPolicies=masks)
+    lake.sql("etl", f"CREATE TABLE t__tmp__tmp AS {ROWS}", "ALTER TABLE t__tmp__tmp RENAME TO t")
+    assert lake.sql("alice", "SELECT DISTINCT phone FROM t") == [("t",)]

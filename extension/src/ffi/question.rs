@@ -79,6 +79,7 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
             Question::MayUse(handle()?, TableUse::Column((*column).into(), kind))
         }
         (QOD_ASSIGN, [_, column]) => Question::MayUse(handle()?, TableUse::Assign((*column).into())),
+        (QOD_ORIGINALS, [_, _, _]) => Question::Originals(table()?),
         (QOD_COPY, [_]) => Question::MayUse(handle()?, TableUse::Copy),
         (QOD_DROP_TABLE, [_]) => Question::MayUse(handle()?, TableUse::Drop),
         (QOD_REDEFINE, [_]) => Question::MayUse(handle()?, TableUse::Redefine),

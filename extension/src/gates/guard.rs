@@ -251,10 +251,16 @@ impl Guard {
             Question::NewName { table, replaced } => {
                 let verdict = self.verdict()?;
                 if verdict.checks_definition(&table.name) {
-                    let originals = with_originals(&table.name.table).skip(1).map(|it| it.to_string()).collect();
-                    return self.may(self.succession(table, replaced)?, asker).map(|_| Answer::Texts(originals));
+                    return self.may(self.succession(table, replaced)?, asker);
                 }
                 self.state.lock().statement.unprotected_names.push(table.name);
+            }
+            Question::Originals(name) => {
+                let originals = Vec::from_iter(with_originals(&name.table).skip(1).map(|it| it.to_string()));
+                if self.verdict()?.checks_definition(&name) {
+                    return Ok(Answer::Texts(originals));
+                }
+                self.state.lock().statement.unprotected_names.extend((!originals.is_empty()).then_some(name));
             }
             Question::FormerCode(wanted, schema) => {
                 let found = former_code::find(self.instance, &wanted, &schema);

@@ -71,6 +71,8 @@ pub enum Question<'a> {
         sql: &'a str,
     },
     Finish,
+    /// The tables that this is a staging name of.
+    Originals(TableName),
     Commit,
     Pin,
     User,

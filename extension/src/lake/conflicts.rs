@@ -52,7 +52,8 @@ impl Expectations {
         sql += batch;
         sql.extend(["table", "view"].map(|kind| fail_if_renamed(kind, read, new)));
         if !self.defined.is_empty() {
-            sql.extend([fail_if_copy_is_stale(read, new), fail_if_drop_is_stale(read, new)]);
+            let checks = [fail_if_copy_is_stale, fail_if_predecessor_is_stale, fail_if_drop_is_stale];
+            sql.extend(checks.map(|check| check(read, new)));
         }
         sql
     }
@@ -133,6 +134,22 @@ fn fail_if_copy_is_stale(read: u64, new: u64) -> String {
          AND substr(lower(made.table_name), length(old.table_name) + 1) ~ '^({})') \
          THEN RAISE '{COLUMNS_CHANGED}'; END IF; END$$;",
         STAGING_SUFFIXES.join("|")
+    )
+}
+
+/// A table has got its name on the strength of the columns of those that have had it, or one of its staging names, or its
+/// original's. To drop one of those changes nothing.
+fn fail_if_predecessor_is_stale(read: u64, new: u64) -> String {
+    let stem =
+        |table: &str| format!("regexp_replace(lower({table}.table_name), '({}).*', '')", STAGING_SUFFIXES.join("|"));
+    format!(
+        "DO $$BEGIN IF EXISTS (SELECT FROM public.ducklake_table made, public.ducklake_table old \
+         JOIN public.ducklake_column c USING (table_id) JOIN public.ducklake_table altered USING (table_id) \
+         WHERE made.begin_snapshot = {new} AND c.end_snapshot > {read} AND c.end_snapshot < {new} \
+         AND coalesce(altered.end_snapshot, {new}) > c.end_snapshot AND old.schema_id = made.schema_id AND {} = {}) \
+         THEN RAISE '{COLUMNS_CHANGED}'; END IF; END$$;",
+        stem("made"),
+        stem("old")
     )
 }
 

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use super::{Basis, Decision, Refusal};
 use crate::{
     Action, Column, ColumnAction, ColumnKind, ColumnPolicy, Mention, Name, Object, ObjectKind, Pattern, Place, Request,
-    RowPolicy, Table, TableName, TablePattern, Template, Verdict, original_of,
+    RowPolicy, Table, TableName, TablePattern, Template, Verdict, original_of, with_originals,
 };
 
 /// What to put between a table and its reader.
@@ -359,7 +359,7 @@ fn qualifier(table: &Table, pattern: &Pattern) -> Option<Name> {
 /// original, or a rebuilt table would be under a wildcard that its own policy overrides.
 fn names_that_count(table: &Table, patterns: &[&Pattern]) -> Vec<Name> {
     let is_named = |name: &Name| patterns.iter().any(|pattern| name.is(pattern.as_str()));
-    table.names().map(|name| original_of(name).filter(|_| !is_named(name)).unwrap_or_else(|| name.clone())).collect()
+    table.names().filter_map(|name| with_originals(name).find(|it| is_named(it) || original_of(it).is_none())).collect()
 }
 
 /// The different sets of row policies that the table's names bring.
