@@ -2,6 +2,7 @@
 #pragma once
 
 #include "duckdb.hpp"
+#include "duckdb/catalog/catalog_search_path.hpp"
 #include "duckdb/main/client_context_state.hpp"
 #include "duckdb/parser/expression/function_expression.hpp"
 #include "duckdb/parser/parser_extension.hpp"
@@ -145,6 +146,8 @@ public:
 	                                          RebindQueryInfo) override;
 	bool CanRequestRebind() override;
 	RebindQueryInfo OnPlanningError(ClientContext &, SQLStatement &statement, ErrorData &) override;
+	void QueryBegin(ClientContext &) override;
+	void QueryEnd() override;
 
 	ClientContext &context;
 	const void *const guard;
@@ -158,6 +161,8 @@ public:
 	bool restricted = true;
 	bool explaining = false;
 	qod_asker asker = QOD_FOR_USER;
+	// DuckDB moves a connection that drops its current schema to `main`, and leaves it there after a rollback too.
+	unique_ptr<CatalogSearchPath> path_before_drop;
 	bool has_barrier = false;
 	bool writes = false;
 	// It is an UPDATE or a MERGE, whose lookups do not tell its target from the tables that it reads.

@@ -231,6 +231,16 @@ RebindQueryInfo Session::OnPlanningError(ClientContext &, SQLStatement &statemen
 	return RebindQueryInfo::ATTEMPT_TO_REBIND;
 }
 
+void Session::QueryBegin(ClientContext &) {
+	path_before_drop.reset();
+}
+
+void Session::QueryEnd() {
+	if (path_before_drop) {
+		ClientData::Get(context).catalog_search_path = std::move(path_before_drop);
+	}
+}
+
 bool AtBorder(qod_answer *out, const std::function<void()> &body) {
 	try {
 		body();

@@ -2,6 +2,7 @@
 #include "targets.hpp"
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
 #include "duckdb/catalog/dependency_manager.hpp"
+#include "duckdb/main/client_data.hpp"
 #include "duckdb/main/database_manager.hpp"
 #include "duckdb/parser/parsed_data/create_function_info.hpp"
 #include "duckdb/parser/parsed_data/create_sequence_info.hpp"
@@ -248,6 +249,8 @@ void Targets::Drop(DropInfo &info) {
 		return;
 	case CatalogType::SCHEMA_ENTRY:
 		Schema(info.catalog, info.name, QOD_ALTER);
+		session.path_before_drop =
+		    make_uniq<CatalogSearchPath>(context, ClientData::Get(context).catalog_search_path->GetSetPaths());
 		return Dependents(Catalog::GetSchema(context, info.catalog, info.name, OnEntryNotFound::RETURN_NULL).get());
 	case CatalogType::SECRET_ENTRY:
 		return Unusual("DROP SECRET");

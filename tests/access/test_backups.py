@@ -853,3 +853,13 @@ def test_a_policy_overrides_a_wildcard_on_a_table_that_was_a_copy_of_a_copy(lake
     lake.set_policies(columnPolicies=masks)
     lake.sql("etl", f"CREATE TABLE t__tmp__tmp AS {ROWS}", "ALTER TABLE t__tmp__tmp RENAME TO t")
     assert lake.sql("alice", "SELECT DISTINCT phone FROM t") == [("t",)]
+
+
+def test_a_dropped_column_is_not_restored_under_an_earlier_name(lake):
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}")
+    past = f"FROM t AT (VERSION => {snapshot(lake)})"
+    lake.sql("etl", RENAME)
+    lake.set_policies(columnPolicies=[deny("t", "tel")])
+    lake.sql("etl", "ALTER TABLE t DROP tel")
+    assert "t.phone may be an earlier name of tel" in lake.outcome("etl", f"CREATE OR REPLACE TABLE t AS {past}")
+    lake.sql("etl", f"CREATE OR REPLACE TABLE t AS SELECT id, phone AS tel {past}")

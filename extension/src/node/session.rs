@@ -27,8 +27,6 @@ pub struct Session {
     pub caller: Arc<Caller>,
     pub guard: Arc<Guard>,
     pub state: SessionState,
-    /// The search path that the session started with.
-    pub home: String,
     pinned: bool,
     pub has_pivot_types: bool,
     /// DuckDB has said that the process cannot go on.
@@ -77,7 +75,7 @@ impl Session {
     pub fn open(node: Arc<Node>, control: Arc<Control>, handle: Handle) -> Result<Self, Failure> {
         let told = |error| errors::for_client(error, &node.spec.database);
         let mut connection = Connection::open(&node.database).map_err(told)?;
-        let home = settings::go_home(&mut connection, &node.spec.database).map_err(told)?;
+        settings::go_home(&mut connection, &node.spec.database).map_err(told)?;
         let caller = Arc::new(Caller::new(node.verdicts.clone(), node.spec.role, handle));
         let guard = Guard::confine(connection.handle(), caller.clone())
             .map_err(|error| Failure::new(FailureKind::Internal, error.to_string()))?;
@@ -94,7 +92,6 @@ impl Session {
             caller,
             guard,
             state,
-            home,
             pinned: false,
             has_pivot_types: false,
             is_broken: false,

@@ -10,24 +10,23 @@ use crate::ffi::engine::{Connection, EngineError};
 
 pub const SEARCH_PATH: &str = "search_path";
 
-/// Puts a new connection in the database's default schema, and returns its search path.
-pub fn go_home(connection: &mut Connection, database: &DatabaseSpec) -> Result<String, EngineError> {
-    let mut enter =
-        |schema| connection.run(&format!("USE {}.{}", quote_identifier(&database.name), quote_identifier(schema)));
-    match enter(&database.default_schema) {
-        // Someone has to be able to log in and create it again.
-        Err(EngineError(message)) if message.starts_with("Catalog Error") => enter("main")?,
-        entered => entered?,
-    }
-    connection.setting(SEARCH_PATH)
+/// Puts a connection in the database's default schema. That need not exist, since someone has to be able to log in and
+/// create it again. To start in `main` meanwhile would give its names to whatever is there.
+pub fn go_home(connection: &mut Connection, database: &DatabaseSpec) -> Result<(), EngineError> {
+    connection.use_schema(&database.name, &database.default_schema)
 }
 
 impl Session {
     pub fn restore(&mut self, state: SessionState) -> Result<(), Failure> {
         let dropped = self.state.settings.keys().filter(|name| !state.settings.contains_key(*name));
-        let mut statements: Vec<_> = dropped.map(|name| self.reset(name)).collect();
+        let (path, dropped): (Vec<_>, Vec<_>) = dropped.partition(|name| *name == SEARCH_PATH);
+        let resets_path = !path.is_empty();
+        let mut statements = Vec::from_iter(dropped.iter().map(|it| format!("RESET SESSION {}", quote_identifier(it))));
         let changed = state.settings.iter().filter(|(name, value)| self.state.settings.get(*name) != Some(value));
         statements.extend(changed.map(|(name, value)| set(name, value)));
+        if resets_path {
+            self.reset_search_path()?;
+        }
         self.guard.set_restoring(true);
         let restored = statements.iter().try_for_each(|sql| self.run_own(sql).map(drop));
         self.guard.set_restoring(false);
@@ -47,9 +46,9 @@ impl Session {
         let value = self.engine(|connection| connection.setting(name))?;
         // With no search path, DuckDB falls back to its in-memory catalog rather than to the database.
         if name == SEARCH_PATH && value.is_empty() {
-            self.run_own(&self.reset(name))?;
+            self.reset_search_path()?;
         }
-        if value.is_empty() || (name == SEARCH_PATH && value == self.home) {
+        if value.is_empty() {
             self.state.settings.remove(name);
         } else {
             self.state.settings.insert(name.to_owned(), value);
@@ -58,8 +57,9 @@ impl Session {
         Ok(())
     }
 
-    fn reset(&self, name: &str) -> String {
-        if name == SEARCH_PATH { set(name, &self.home) } else { format!("RESET SESSION {}", quote_identifier(name)) }
+    fn reset_search_path(&mut self) -> Result<(), Failure> {
+        let node = self.node.clone();
+        self.engine(|connection| go_home(connection, &node.spec.database))
     }
 }
 

@@ -42,6 +42,12 @@ impl Verdict {
             {
                 Err(Refusal::Shadow(name.clone(), "schema"))
             }
+            // It would get the source's names whenever that is disabled.
+            Request::Object(Object { kind: ObjectKind::Schema, name, .. }, Action::Create)
+                if self.sources.contains(&name.schema) =>
+            {
+                Err(Refusal::SourceAlias(name.schema.clone()))
+            }
             Request::Shadow(object) if object.place == Place::Stored => {
                 let built_in = match object.kind {
                     ObjectKind::Macro => "function",
@@ -447,14 +453,15 @@ fn check_rename_stands(table: &Table, predecessors: &Predecessors, covered: &Nam
     let Predecessors { columns, column_sets, all_columns, .. } = predecessors;
     let earlier = predecessors.earlier_column_names(covered);
     let lacks_it = !table.has_had_column(covered);
+    let is_dropped = !columns.contains(covered);
     let is_back = |column: &&Column| {
         let has_gone = all_columns.contains(&column.name) && !columns.contains(&column.name);
         let is_earlier = earlier.contains(&column.name);
         let stood_beside = || column_sets.iter().any(|set| set.contains(covered) && set.contains(&column.name));
-        !column.has_had(covered)
-            && if lacks_it { has_gone && !stood_beside() || is_earlier } else { has_gone && is_earlier }
+        let may_be_it = lacks_it && !is_dropped && (is_earlier || has_gone && !stood_beside());
+        !column.has_had(covered) && (may_be_it || has_gone && is_earlier)
     };
-    match columns.contains(covered).then(|| table.columns.iter().find(is_back)).flatten() {
+    match table.columns.iter().filter(is_back).min_by_key(|column| !earlier.contains(&column.name)) {
         Some(column) => Err(Refusal::UndoneRename(format!("{}.{}", table.name, column.name), covered.clone())),
         None => Ok(()),
     }

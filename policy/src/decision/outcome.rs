@@ -111,6 +111,8 @@ pub enum Refusal {
         "the search path gives {0}, but has {1} first, which has had that name too; write the schema that is meant"
     )]
     FallThrough(TableName, Name),
+    #[error("{0} is the alias of a source; give the schema another name")]
+    SourceAlias(Name),
     #[error(
         "a call of {0} could also mean another macro of that name, as a schema or a column may stand before it; rename one of the two"
     )]
