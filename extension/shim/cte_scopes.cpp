@@ -79,10 +79,13 @@ private:
 // Follows a script token by token, to tell where a table's name stands. To miss one can only get a statement refused.
 class TablePositions {
 public:
-	// Whether the next token is the last part of a table's name, given the word after it.
-	bool IsTableNext(const string &after) const {
+	// Whether the next word is the last part of a table's name, given the one after it.
+	bool IsTableNext(const string &word, const string &after) const {
+		static const case_insensitive_set_t BEFORE_KEYWORDS {"desc", "show", "unpivot", "update", "using"};
 		auto is_call = after == "(" && !IsTargetNext() && introducer != "copy";
-		return !introducer.empty() && after != "." && after != ":" && !is_call;
+		auto is_keyword = BEFORE_KEYWORDS.count(before) && Parser::IsKeyword(word) != KeywordCategory::KEYWORD_NONE &&
+		                  (before != "unpivot" || after == "nulls");
+		return !introducer.empty() && after != "." && after != ":" && !is_call && !is_keyword;
 	}
 
 	bool IsTargetNext() const {
@@ -90,9 +93,10 @@ public:
 	}
 
 	void Pass(const string &word) {
-		static const case_insensitive_set_t BEFORE_TABLE {
-		    "copy",         "desc",        "describe",  "into",    "join",   "pivot", "show",
-		    "pivot_longer", "pivot_wider", "summarize", "unpivot", "update", "using"};
+		static const case_insensitive_set_t BEFORE_TABLE {"copy",      "desc",    "describe",     "join",
+		                                                  "pivot",     "show",    "pivot_longer", "pivot_wider",
+		                                                  "summarize", "unpivot", "update",       "using"};
+		static const case_insensitive_set_t BEFORE_INTO {"ignore", "insert", "merge", "replace"};
 		static const case_insensitive_set_t BEFORE_NEW_TABLE {"create", "replace", "temp", "temporary", "unlogged"};
 		static const case_insensitive_set_t BEFORE_JOINED_TABLES {"from", "join", ",", "("};
 		static const case_insensitive_set_t AFTER_FROM {"by",  "having", "qualify", "returning", "select",
@@ -102,6 +106,7 @@ public:
 		auto keyword = before == "." ? "" : word;
 		auto starts_from = keyword == "from" && !CALLS_WITH_FROM.count(level.opened_after) && !is_comparing;
 		auto introduces = starts_from || BEFORE_TABLE.count(keyword) || (word == "," && level.is_in_from) ||
+		                  (keyword == "into" && BEFORE_INTO.count(before)) ||
 		                  (keyword == "table" && !BEFORE_NEW_TABLE.count(before)) ||
 		                  (word == "(" && BEFORE_JOINED_TABLES.count(introducer));
 		auto next = introduces ? word : word == "." || word == ":" ? last_introducer : "";
@@ -131,6 +136,28 @@ private:
 	bool is_comparing = false;
 };
 
+// All that is written before an object's own name.
+string QualifierOf(const Words &name) {
+	return name[0].empty() ? name[1] : name[0] + "." + name[1];
+}
+
+// Whether `is_named` holds for a qualifier that could lead to the object.
+bool IsNamedWithQualifier(const Words &name, const std::function<bool(const string &)> &is_named) {
+	return is_named(name[0]) || is_named(name[1]) || is_named(QualifierOf(name));
+}
+
+// A view has a macro's names looked up in its own schema first, where the statement's would not be.
+bool IsOnlyOnViewsPath(Session &session, CatalogEntry &found) {
+	auto &seen = session.stored_code;
+	if (session.policy || seen.calling_views.empty() || !seen.table_names.ctes_in_code.count(found.name)) {
+		return false;
+	}
+	Scoped<Search> apart(session.search, {}), last(session.last_search, {});
+	auto own = Catalog::GetEntry(session.context, "", "", {CatalogType::TABLE_ENTRY, found.name},
+	                             OnEntryNotFound::RETURN_NULL);
+	return !own || NameOf(*own) != NameOf(found);
+}
+
 void AddTable(TableNames &names, const string &qualifier, const string &name, bool is_in_code) {
 	if (is_in_code && qualifier.empty()) {
 		names.bare_in_code.insert(name);
@@ -146,13 +173,17 @@ void Read(TableNames &names, const TableNames::Text &text) {
 	Scopes scopes;
 	TablePositions positions;
 	for (idx_t i = 0; i < tokens.size(); positions.Pass(tokens[i].word), scopes.Pass(tokens[i++])) {
-		if (!positions.IsTableNext(i + 1 < tokens.size() ? tokens[i + 1].word : "") || scopes.NamesCTENext()) {
+		if (!positions.IsTableNext(tokens[i].word, i + 1 < tokens.size() ? tokens[i + 1].word : "") ||
+		    scopes.NamesCTENext()) {
 			continue;
 		}
 		auto before = word_before(i, 1);
 		auto name = tokens[i].Name();
 		auto qualifier = before == "." && i >= 2 ? tokens[i - 2].Name() : "";
-		auto may_be_cte = qualifier.empty() || (StringUtil::CIEquals(qualifier, RECURRING) && word_before(i, 3) != ".");
+		if (!qualifier.empty() && i >= 4 && word_before(i, 3) == ".") {
+			qualifier = tokens[i - 4].Name() + "." + qualifier;
+		}
+		auto may_be_cte = qualifier.empty() || StringUtil::CIEquals(qualifier, RECURRING);
 		// Computed SQL sees the CTEs round its call.
 		auto is_cte = scopes.HasCTE(name) || (text.is_computed && names.ctes_in_texts.count(name));
 		if (positions.IsTargetNext() || !may_be_cte || !is_cte) {
@@ -190,7 +221,7 @@ struct PivotSteps {
 					tables.emplace(table.location.GetIndex(), type);
 					named[type].insert(table.name[2]);
 				} else if (!table.IsCall()) {
-					named[type].insert(table.name[1] + "." + table.name[2]);
+					named[type].insert(QualifierOf(table.name) + "." + table.name[2]);
 				}
 			}
 		}
@@ -215,7 +246,7 @@ void NoteTableNames(Session &session, const ReferenceList &code, bool is_stored)
 		auto is_cte =
 		    written[0].empty() && StringUtil::CIEquals(written[1], RECURRING) && code.all_ctes.count(written[2]);
 		if (type == CatalogType::TABLE_ENTRY && !is_cte) {
-			AddTable(names, written[1], written[2], is_stored);
+			AddTable(names, QualifierOf(written), written[2], is_stored);
 		}
 	}
 }
@@ -234,8 +265,11 @@ bool IsInPlaceOfCTE(Session &session, const Words &table, optional_ptr<CatalogEn
 	auto is_named_by_code = [&] {
 		return names.bare_in_code.count(name) && found && (!HasCode(*found) || IsMeantByCode(session, *found, true));
 	};
-	return (names.ctes_in_texts.count(name) || names.ctes_in_code.count(name)) && !is_named("") &&
-	       !is_named(table[0]) && !is_named(table[1]) && !is_named_by_code();
+	auto is_named_bare = [&] {
+		return is_named("") && !(found && HasCode(*found) && IsOnlyOnViewsPath(session, *found));
+	};
+	return (names.ctes_in_texts.count(name) || names.ctes_in_code.count(name)) &&
+	       !IsNamedWithQualifier(table, is_named) && !is_named_bare() && !is_named_by_code();
 }
 
 void ThrowUnseenCTE(const string &name) {
@@ -275,7 +309,7 @@ void RefuseLostCTEs(const string &script, const vector<unique_ptr<SQLStatement>>
 void RefuseViewInPlaceOfCTE(Session &session, CatalogEntry &view) {
 	auto name = NameOf(view);
 	auto &names = session.stored_code.pivot_names;
-	auto is_named = names.count(name[1] + "." + name[2]) || names.count(name[0] + "." + name[2]);
+	auto is_named = IsNamedWithQualifier(name, [&](auto &qualifier) { return names.count(qualifier + "." + name[2]); });
 	if (!is_named && names.count(name[2]) && names[name[2]] == "lost") {
 		throw BinderException(LostCTE(name[2]));
 	}

@@ -75,7 +75,7 @@ struct Search {
 
 // What a statement and the code that it has found call their tables and their CTEs.
 struct TableNames {
-	// Each as `qualifier.name`, where the qualifier may be empty.
+	// Each as `qualifier.name`, where the qualifier has two parts, one or none.
 	case_insensitive_set_t tables;
 	// Those with no qualifier that are, or may be, in stored code, which has a search path of its own.
 	case_insensitive_set_t bare_in_code;

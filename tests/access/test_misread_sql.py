@@ -323,3 +323,27 @@ def test_no_table_macro_takes_a_call_that_only_the_grammar_spells(lake):
 def test_no_schema_takes_the_name_of_a_built_in_catalog(lake):
     for name in ("temp", "System"):
         assert "built-in" in lake.outcome("builder", f"CREATE SCHEMA sales.{name}")
+
+
+def test_no_keyword_or_namesake_elsewhere_lets_a_view_take_a_ctes_place(lake):
+    lost = "SELECT (WITH @ AS (SELECT 7 AS k) SELECT list_reduce([x], lambda y, z: y, (FROM @))) AS r FROM main.t"
+    lake.sql("etl", "CREATE TABLE t AS SELECT 1 AS x")
+    for name, sql in {
+        "sample": f"{lost} USING SAMPLE 5",
+        "nulls": f"{lost} ORDER BY x DESC NULLS LAST",
+        "name": f"UNPIVOT ({lost}) ON r INTO NAME n VALUE v",
+        "include": f"FROM ({lost}) UNPIVOT INCLUDE NULLS (v FOR n IN (r))",
+        "tables": f"{lost}, (SHOW TABLES)",
+    }.items():
+        lake.sql("builder", f"CREATE VIEW {name} AS SELECT 666 AS k")
+        assert "cannot see the CTE" in str(lake.outcome("etl", sql.replace("@", name))), name
+    lake.sql("builder", "CREATE VIEW c AS SELECT 666 AS k")
+    lake.sql("admin", "CREATE TABLE memory.main.c AS SELECT 1 AS k")
+    pivot = "FROM (WITH c AS (SELECT 7) PIVOT (SELECT 1 k) ON k IN (FROM query_table('c') UNION FROM memory.main.c))"
+    for sql in (lost.replace("@", "c") + ", memory.main.c", pivot):
+        assert "cannot see the CTE" in str(lake.outcome("admin", sql)), sql
+
+    lake.sql("etl", "CREATE SCHEMA scratch", "CREATE TABLE d (k INT)", "CREATE MACRO m(n) AS TABLE SELECT 1 AS r")
+    lake.sql("etl", "CREATE VIEW scratch.v AS FROM main.m(1)", "CREATE VIEW scratch.d AS SELECT 666 AS k")
+    lake.sql("etl", f"CREATE OR REPLACE MACRO m(n) AS TABLE {lost.replace('@', 'd')}, range(n)")
+    assert "cannot see the CTE" in str(lake.outcome("etl", "FROM scratch.v, d"))
