@@ -66,6 +66,9 @@ pub struct Mention {
     pub schema: Pattern,
     pub table: Pattern,
     pub column: Option<Name>,
+    /// Its role's place among those that were given.
+    #[serde(default)]
+    pub role: usize,
     /// Policies with the same number are of one role, and differ only in the table or column that they are on.
     pub rule: usize,
     /// Every word in its SQL.
@@ -93,19 +96,20 @@ impl Mention {
                 rows.chain(columns.map(|on| (on.tables(), Some(&on.column), on.transform_sql.as_deref())))
             {
                 let rule = *rules.entry((place, column.is_some(), sql)).or_insert(all.len());
-                all.push(Self::new(tables, column, sql, rule));
+                all.push(Self::new(tables, column, sql, place, rule));
             }
         }
         all
     }
 
-    fn new(tables: TablePattern<'_>, column: Option<&Name>, sql: Option<&str>, rule: usize) -> Self {
+    fn new(tables: TablePattern<'_>, column: Option<&Name>, sql: Option<&str>, role: usize, rule: usize) -> Self {
         let template = sql.and_then(|sql| Template::parse(sql).ok());
         Self {
             catalog: tables.catalog.clone(),
             schema: tables.schema.clone(),
             table: tables.table.clone(),
             column: column.cloned(),
+            role,
             rule,
             words: template.iter().flat_map(Template::names).collect(),
             qualifiers: template.as_ref().map(Template::qualifiers).unwrap_or_default(),

@@ -376,7 +376,7 @@ def test_no_older_copy_brings_back_a_dropped_column_under_its_earlier_name(lake)
     lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE t__tmp AS FROM t", RENAME)
     lake.set_policies(columnPolicies=[deny("t", "tel")])
     alter(lake, "t DROP tel", "t RENAME TO t__backup")
-    assert "may not fit it" in lake.outcome("etl", "ALTER TABLE t__tmp RENAME TO t")
+    assert re.search(DOES_NOT_FIT, lake.outcome("etl", "ALTER TABLE t__tmp RENAME TO t"))
 
 
 def test_tables_take_turns_across_a_change_of_a_masked_columns_type(lake):
@@ -863,3 +863,20 @@ def test_a_dropped_column_is_not_restored_under_an_earlier_name(lake):
     lake.sql("etl", "ALTER TABLE t DROP tel")
     assert "t.phone may be an earlier name of tel" in lake.outcome("etl", f"CREATE OR REPLACE TABLE t AS {past}")
     lake.sql("etl", f"CREATE OR REPLACE TABLE t AS SELECT id, phone AS tel {past}")
+
+
+def test_no_rebuild_unmasks_a_key_hash_that_has_been_renamed(lake):
+    lake.sql(
+        "etl", f"CREATE TABLE t AS SELECT *, 'HIDDEN' AS dbt_scd_id {ROWS}", "ALTER TABLE t RENAME dbt_scd_id TO h"
+    )
+    lake.set_policies(columnPolicies=[deny("t", "phone")])
+    assert "may be a hash" in lake.outcome("etl", "CREATE OR REPLACE TABLE t AS FROM t")
+    lake.set_policies(columnPolicies=[deny("t", "phone"), deny("t", "h")])
+    lake.sql("etl", "CREATE OR REPLACE TABLE t AS FROM t")
+
+
+def test_a_policy_on_a_table_with_a_staging_name_holds_as_on_any_other(lake):
+    lake.sql("etl", f"CREATE TABLE t__backup AS {ROWS}", "ALTER TABLE t__backup RENAME phone TO tel")
+    lake.set_policies(columnPolicies=[deny("t__backup", "tel")])
+    assert lake.sql("alice", "SELECT min(id) FROM t__backup") == [(1,)]
+    assert "earlier name of tel" in lake.outcome("etl", f"CREATE OR REPLACE TABLE t__backup AS {ROWS}")

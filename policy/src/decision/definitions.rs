@@ -107,15 +107,25 @@ impl Verdict {
         let renamed = Vec::from_iter(later.into_iter().flat_map(with_earlier));
         // A staging name's holders are no versions of each other, and a copy is checked when it takes its original's name.
         let is_staging = original_of(&table.name.table).is_some();
+        let in_force = Vec::from_iter(on_table.iter().filter(|policy| !is_staging || policy.names(&table.name)));
         let is_lost = |pair: &&(Name, Name)| {
-            is_lost(pair) || !is_staging && on_table.iter().any(|it| loses_read_column(it, table, predecessors, pair))
+            is_lost(pair) || in_force.iter().any(|it| loses_read_column(it, table, predecessors, pair))
         };
         if let Some((later, earlier)) = renamed.iter().find(is_lost) {
             return Err(Refusal::RenamedUnderPolicy(format!("{}.{later}", table.name), earlier.clone()));
         }
+        let loses_hash = |(later, earlier): &(Name, Name)| {
+            let is_bare = |it: &Column| it.has_had(later) && !it.has_had(earlier);
+            *earlier == KEY_HASH_MASK.column
+                && table.columns.iter().any(is_bare)
+                && self.implies_key_hash_mask(table, later)
+        };
+        if renamed.iter().any(loses_hash) {
+            return Err(Refusal::KeyHash(table.name.clone()));
+        }
         let own_fields = table.columns.iter().flat_map(Column::with_former_fields);
         self.check_masked_fields(table, own_fields.chain(predecessors.former_fields.iter().cloned()))?;
-        let mut covered = on_table.iter().filter_map(|mention| mention.column.as_ref()).filter(|_| !is_staging);
+        let mut covered = in_force.iter().filter_map(|mention| mention.column.as_ref());
         covered.try_for_each(|column| check_rename_stands(table, predecessors, column))?;
         if self.is_outdated_for_its_name(table) { Err(Refusal::OutdatedName(table.name.clone())) } else { Ok(()) }
     }
@@ -161,7 +171,7 @@ impl Verdict {
                 });
             }
             TableUse::RenameColumn(column, _)
-                if *column == KEY_HASH_MASK.column && self.implies_key_hash_mask(table) =>
+                if *column == KEY_HASH_MASK.column && self.implies_key_hash_mask(table, column) =>
             {
                 return Err(Refusal::KeyHash(table.name.clone()));
             }
@@ -188,11 +198,12 @@ impl Verdict {
         if breaks { Err(Refusal::NamedByPolicy(format!("{}.{column}", table.name))) } else { Ok(()) }
     }
 
-    /// No rebuild could tell that a column of another name is under that mask.
-    fn implies_key_hash_mask(&self, table: &Table) -> bool {
+    /// Whether a role has the hash masked only because it has a policy on another column. No rebuild could tell that a
+    /// column of another `name` is under that mask.
+    fn implies_key_hash_mask(&self, table: &Table, name: &Name) -> bool {
         let on_table = self.mentions.iter().filter(|it| table.is_or_will_be_matched_by(it.tables()));
-        let covered = Vec::from_iter(on_table.filter_map(|it| it.column.as_ref()));
-        !covered.is_empty() && !covered.contains(&&KEY_HASH_MASK.column)
+        let covered = HashSet::<_>::from_iter(on_table.filter_map(|it| Some((it.role, it.column.as_ref()?))));
+        covered.iter().any(|(role, _)| !covered.contains(&(*role, name)))
     }
 
     /// A staging copy gets its original's earlier names from the catalog, which keeps no name that goes again before a commit.

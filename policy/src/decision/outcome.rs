@@ -160,7 +160,7 @@ pub enum Refusal {
     #[error("a policy names {0}; change the policy first")]
     NamedByPolicy(String),
     #[error(
-        "dbt_scd_id may be a hash of a hidden column of {0}; give it a column policy of its own before renaming it"
+        "dbt_scd_id may be a hash of a hidden column of {0}; give it a column policy of its own, in each role that hides one, before it has another name"
     )]
     KeyHash(TableName),
     #[error("under the name {1}, you could write to {0}, which you cannot now")]

@@ -284,7 +284,8 @@ impl Verdict {
                 table.is_matched_by(policy.tables()) && table.original_columns.contains(&policy.column)
             };
             let is_staged = original_of(&table.name.table).as_ref() == Some(original);
-            is_staged && self.column_policies(table).next().is_some() || on_columns.any(covers_original)
+            is_staged && self.column_policies(table).any(|(_, policy)| !table.name.table.is(policy.table.as_str()))
+                || on_columns.any(covers_original)
         };
         // That key stays when the column that it came from is dropped, and under any later name of the table.
         let mut on_columns = self.roles.iter().flat_map(|role| &role.column_policies);
