@@ -105,8 +105,9 @@ const case_insensitive_set_t IMPLIED {
     "!",     "bit",      "bool",      "bpchar",      "float4",  "float8",           "int2",           "int4",
     "int8",  "interval", "numeric",   "overlaps",    "overlay", "pg_collation_for", "similar_escape", "struct",
     "union", "time",     "timestamp", "timestamptz", "timetz",  "varbit",           "varchar"};
-// It has these, but not as the table functions that it makes of EXTRACT and TRIM in a FROM clause.
-const case_insensitive_set_t IMPLIED_IN_FROM {"date_part", "ltrim", "rtrim"};
+// It has these, but not as the table functions that it makes of EXTRACT, TRIM and some aggregates in a FROM clause.
+const case_insensitive_set_t IMPLIED_IN_FROM {"count_star",    "date_part",     "list_sort", "ltrim",
+                                              "quantile_cont", "quantile_disc", "rtrim"};
 
 // It takes MySQL's quotes for operators too. Other names are syntax that looks like a function, and is taken for one in
 // `x.coalesce(0)` or `OPERATOR(pg_catalog.+)`.

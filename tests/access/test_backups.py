@@ -880,3 +880,18 @@ def test_a_policy_on_a_table_with_a_staging_name_holds_as_on_any_other(lake):
     lake.set_policies(columnPolicies=[deny("t__backup", "tel")])
     assert lake.sql("alice", "SELECT min(id) FROM t__backup") == [(1,)]
     assert "earlier name of tel" in lake.outcome("etl", f"CREATE OR REPLACE TABLE t__backup AS {ROWS}")
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        ["RENAME tel TO heir", "RENAME tel_old TO tel"],
+        ["RENAME tel TO heir", "RENAME heir TO heir_old", "ADD heir VARCHAR"],
+    ],
+)
+def test_a_column_keeps_and_passes_on_the_cover_that_came_with_its_name(lake, changes):
+    lake.set_policies(columnPolicies=[deny("t", "phone")])
+    lake.sql("etl", f"CREATE TABLE t AS {ROWS}", RENAME)
+    alter(lake, *(f"t {change}" for change in ("RENAME tel TO tel_old", "ADD tel VARCHAR", *changes)))
+    assert "access denied" in lake.outcome("alice", "SELECT heir FROM t")
+    assert lake.sql("alice", "SELECT min(id) FROM t") == [(1,)]

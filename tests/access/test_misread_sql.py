@@ -310,6 +310,7 @@ def test_no_view_in_main_takes_a_table_that_stored_code_gets_from_the_path(lake)
 
 def test_no_table_macro_takes_a_call_that_only_the_grammar_spells(lake):
     calls = {"date_part": "extract(year FROM 1)", "ltrim": "trim(LEADING 'a' FROM 'b')", "int4": "treat(1 AS INT)"}
+    calls |= {"count_star": "count()", "list_sort": "list(1 ORDER BY 1)"}
     for name, call in calls.items():
         definition = f"MACRO sales.main.{name}(a, b := 0) AS TABLE SELECT 'planted'"
         assert "built-in" in lake.outcome("builder", f"CREATE {definition}")

@@ -56,9 +56,10 @@ impl Fields {
         named.max_by_key(|it| (it.snapshots.end, it.snapshots.start)).map(|it| it.id)
     }
 
-    /// The last snapshot to have begun a version of a column with this name.
-    pub fn named_in(&self, field: u64, name: &Name) -> Option<u64> {
-        self.versions.get(&field)?.iter().find(|it| it.name == *name).map(|it| it.snapshots.start)
+    /// The snapshots that have begun a version of a column with this name.
+    pub fn named_in(&self, field: u64, name: &Name) -> impl Iterator<Item = u64> {
+        let versions = self.versions.get(&field).into_iter().flatten();
+        versions.filter(move |it| it.name == *name).map(|it| it.snapshots.start)
     }
 
     /// The column that dbt copied a dropped one to, and that has since taken its name.

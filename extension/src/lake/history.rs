@@ -244,24 +244,38 @@ impl TableHistory {
     }
 
     /// The names of other columns whose values a column may hold: of one that dbt has copied to it, of those
-    /// whose name it has taken, and of those that took its own. `name` may be one that has not been committed.
+    /// whose name it has taken, with what they have inherited, and of those that took its own. `name` may be one that has not been committed.
     pub fn inherited_names(&self, field: Option<u64>, name: &Name) -> Vec<Name> {
         let own = Vec::from_iter(field.and_then(|id| self.columns.get(&id)).into_iter().flatten().chain([name]));
         let mut names = Vec::new();
         for copied in own.iter().filter_map(|had| copied_column(had)) {
             names.extend(with_later_names(vec![copied.into()], &self.renamed_columns()).split_off(1));
         }
-        for other in self.renamed.iter().filter(|id| Some(**id) != field) {
-            let had = &self.columns[other];
-            let got = |id: Option<u64>, name| id.and_then(|id| self.fields.named_in(id, name)).unwrap_or(u64::MAX);
-            let was_dropped_as = |name| name == &had[0] && !self.live_columns.contains(other);
-            let is_taken =
-                |name| own.contains(&name) && (was_dropped_as(name) || got(field, name) > got(Some(*other), name));
-            names.extend(had.iter().skip_while(|name| !is_taken(name)).skip(1).cloned());
+        let (mut heirs, mut followed) = (vec![(field, own.clone())], HashSet::<u64>::from_iter(field));
+        while let Some((heir, heirs_names)) = heirs.pop() {
+            for other in self.renamed.iter().filter(|id| Some(**id) != heir) {
+                let had = &self.columns[other];
+                let Some(taken) =
+                    had.iter().position(|it| heirs_names.contains(&it) && self.has_taken(heir, *other, it))
+                else {
+                    continue;
+                };
+                names.extend(had[taken + 1..].iter().cloned());
+                if followed.insert(*other) {
+                    heirs.push((Some(*other), had[taken..].iter().collect()));
+                }
+            }
         }
         names.extend(field.iter().flat_map(|field| self.names_in_its_place(*field)));
         names.retain(|inherited| !own.contains(&inherited));
         names
+    }
+
+    /// Whether a column got a name after an `other` had it, even if that has it again. `heir` may not be committed yet.
+    fn has_taken(&self, heir: Option<u64>, other: u64, name: &Name) -> bool {
+        let was_dropped_as = *name == self.columns[&other][0] && !self.live_columns.contains(&other);
+        let got = heir.and_then(|id| self.fields.named_in(id, name).max()).unwrap_or(u64::MAX);
+        was_dropped_as || self.fields.named_in(other, name).any(|had| had < got)
     }
 
     /// Each column that it has or had in the end, with each of its inherited names.
