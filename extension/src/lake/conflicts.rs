@@ -146,7 +146,8 @@ fn fail_if_predecessor_is_stale(read: u64, new: u64) -> String {
         "DO $$BEGIN IF EXISTS (SELECT FROM public.ducklake_table made, public.ducklake_table old \
          JOIN public.ducklake_column c USING (table_id) JOIN public.ducklake_table altered USING (table_id) \
          WHERE made.begin_snapshot = {new} AND c.end_snapshot > {read} AND c.end_snapshot < {new} \
-         AND coalesce(altered.end_snapshot, {new}) > c.end_snapshot AND old.schema_id = made.schema_id AND {} = {}) \
+         AND altered.begin_snapshot < {new} AND coalesce(altered.end_snapshot, {new}) > c.end_snapshot \
+         AND old.schema_id = made.schema_id AND {} = {}) \
          THEN RAISE '{COLUMNS_CHANGED}'; END IF; END$$;",
         stem("made"),
         stem("old")
