@@ -172,7 +172,21 @@ impl History {
 
     /// The tables that have had a name, the latest first, but for the one with the uuid `other_than`.
     pub fn holders(&self, name: &TableName, other_than: &str) -> impl Iterator<Item = &TableHistory> {
-        let uuids = self.holders.get(&(name.schema.clone(), name.table.clone())).into_iter().flatten();
+        self.listed_in(&self.holders, name, other_than)
+    }
+
+    /// The same for those that have had one of its staging names.
+    fn staging_copies(&self, name: &TableName, other_than: &str) -> impl Iterator<Item = &TableHistory> {
+        self.listed_in(&self.copies, name, other_than)
+    }
+
+    fn listed_in<'a>(
+        &'a self,
+        index: &'a HashMap<(Name, Name), Vec<String>>,
+        name: &TableName,
+        other_than: &str,
+    ) -> impl Iterator<Item = &'a TableHistory> {
+        let uuids = index.get(&(name.schema.clone(), name.table.clone())).into_iter().flatten();
         uuids.filter(move |uuid| *uuid != other_than).filter_map(|uuid| self.table(uuid))
     }
 
@@ -211,12 +225,6 @@ impl History {
         }
     }
 
-    /// The tables that have had one of a name's staging names, but for the one with the uuid `other_than`.
-    fn staging_copies(&self, name: &TableName, other_than: &str) -> impl Iterator<Item = &TableHistory> {
-        let uuids = self.copies.get(&(name.schema.clone(), name.table.clone())).into_iter().flatten();
-        uuids.filter(move |uuid| *uuid != other_than).filter_map(|uuid| self.table(uuid))
-    }
-
     /// The tables whose fields may reach the one that is to get `name`: the last to have it, and any other holder or
     /// staging copy whose fields live on. A dropped table's do so only in what was made before it went.
     fn sources_of_fields(&self, name: &TableName, taker: &str) -> impl Iterator<Item = &TableHistory> {
@@ -244,7 +252,8 @@ impl TableHistory {
     }
 
     /// The names of other columns whose values a column may hold: of one that dbt has copied to it, of those
-    /// whose name it has taken, with what they have inherited, and of those that took its own. `name` may be one that has not been committed.
+    /// whose name it has taken, with what they have inherited, and of those that took its own. `name` may be one that has
+    /// not been committed.
     pub fn inherited_names(&self, field: Option<u64>, name: &Name) -> Vec<Name> {
         let own = Vec::from_iter(field.and_then(|id| self.columns.get(&id)).into_iter().flatten().chain([name]));
         let mut names = Vec::new();

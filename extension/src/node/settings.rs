@@ -18,15 +18,13 @@ pub fn go_home(connection: &mut Connection, database: &DatabaseSpec) -> Result<(
 
 impl Session {
     pub fn restore(&mut self, state: SessionState) -> Result<(), Failure> {
-        let dropped = self.state.settings.keys().filter(|name| !state.settings.contains_key(*name));
-        let (path, dropped): (Vec<_>, Vec<_>) = dropped.partition(|name| *name == SEARCH_PATH);
-        let resets_path = !path.is_empty();
-        let mut statements = Vec::from_iter(dropped.iter().map(|it| format!("RESET SESSION {}", quote_identifier(it))));
-        let changed = state.settings.iter().filter(|(name, value)| self.state.settings.get(*name) != Some(value));
-        statements.extend(changed.map(|(name, value)| set(name, value)));
-        if resets_path {
+        if self.state.settings.contains_key(SEARCH_PATH) && !state.settings.contains_key(SEARCH_PATH) {
             self.reset_search_path()?;
         }
+        let dropped = self.state.settings.keys().filter(|it| *it != SEARCH_PATH && !state.settings.contains_key(*it));
+        let mut statements = Vec::from_iter(dropped.map(|name| format!("RESET SESSION {}", quote_identifier(name))));
+        let changed = state.settings.iter().filter(|(name, value)| self.state.settings.get(*name) != Some(value));
+        statements.extend(changed.map(|(name, value)| set(name, value)));
         self.guard.set_restoring(true);
         let restored = statements.iter().try_for_each(|sql| self.run_own(sql).map(drop));
         self.guard.set_restoring(false);
