@@ -376,7 +376,7 @@ def test_no_older_copy_brings_back_a_dropped_column_under_its_earlier_name(lake)
     lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "CREATE TABLE t__tmp AS FROM t", RENAME)
     lake.set_policies(columnPolicies=[deny("t", "tel")])
     alter(lake, "t DROP tel", "t RENAME TO t__backup")
-    assert re.search(DOES_NOT_FIT, lake.outcome("etl", "ALTER TABLE t__tmp RENAME TO t"))
+    assert "t.phone may be an earlier name of tel" in lake.outcome("etl", "ALTER TABLE t__tmp RENAME TO t")
 
 
 def test_tables_take_turns_across_a_change_of_a_masked_columns_type(lake):

@@ -611,7 +611,11 @@ def test_no_rebuild_loses_an_earlier_name_within_a_transaction_or_by_leaving_a_c
         lake.sql("etl", "BEGIN", f"ALTER TABLE {rename}")
         assert "which was renamed to" in lake.outcome("etl", f"CREATE TABLE {table}__tmp AS FROM {table}"), rename
         lake.sql("etl", "ROLLBACK", "BEGIN", f"ALTER TABLE {rename}", f"CREATE TABLE next AS FROM {table}")
-        assert "which was renamed to" in lake.outcome("etl", f"{removal}; ALTER TABLE next RENAME TO {table}"), removal
+        if table == "t":
+            assert "which was renamed to sales.main.t.mobile; commit first" in lake.outcome("etl", removal)
+        else:
+            lake.sql("etl", removal)
+            assert "which was renamed to" in lake.outcome("etl", f"ALTER TABLE next RENAME TO {table}"), removal
         lake.sql("etl", "ROLLBACK")
     lake.sql("etl", "CREATE TABLE q2 (n INT)", "ALTER TABLE t RENAME phone TO mobile")
     assert "which was renamed to" in lake.outcome("etl", "CREATE OR REPLACE TABLE t (id INT)")
