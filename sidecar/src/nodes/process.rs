@@ -18,6 +18,7 @@ use tokio::net::UnixStream;
 use tokio::process::{Child, ChildStderr, ChildStdin};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
+use tokio_util::sync::CancellationToken;
 
 use super::{NodesConfig, limits};
 use crate::link::Link;
@@ -34,18 +35,28 @@ const LAST_LINES: usize = 5;
 /// its working directory, and the sidecar reaches it through the open folder.
 pub(super) struct Socket {
     folder: File,
+    /// Its file has been removed. The node's open links still work, but it can be told of no change of policy.
+    removed: CancellationToken,
 }
 
 impl Socket {
+    fn new(folder: File) -> Arc<Self> {
+        Arc::new(Self { folder, removed: CancellationToken::new() })
+    }
+
     pub(super) async fn connect(&self) -> io::Result<UnixStream> {
-        UnixStream::connect(format!("/proc/self/fd/{}/{SOCKET}", self.folder.as_raw_fd())).await
+        let connected = UnixStream::connect(format!("/proc/self/fd/{}/{SOCKET}", self.folder.as_raw_fd())).await;
+        if connected.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotFound) {
+            self.removed.cancel();
+        }
+        connected
     }
 
     pub(super) async fn call(&self, request: Request) -> io::Result<Done> {
         Link::new(self.connect().await?).call(request).await
     }
 
-    /// Returns once the node has voided its verdicts older than `policy_version`, or has exited. A node that missed the
+    /// Returns once the node has voided its verdicts older than `policy_version`, has exited, or is about to be killed. A node that missed the
     /// request, for want of a descriptor or a thread, would go on serving its open sessions under the old rules.
     pub(super) async fn invalidate(self: Arc<Self>, policy_version: u64) {
         while let Err(error) = self.call(Request::Invalidate { policy_version }).await {
@@ -67,8 +78,14 @@ impl Socket {
         .await
     }
 
+    /// Returns once the node has to be killed, with the reason.
+    pub(super) async fn lost(&self) -> String {
+        let silence = self.removed.run_until_cancelled(self.silence()).await;
+        silence.unwrap_or_else(|| "its socket was removed, so it was killed".into())
+    }
+
     /// Returns once the node has left a probe unanswered for too long.
-    pub(super) async fn silence(&self) -> String {
+    async fn silence(&self) -> String {
         let seconds = Timeouts::current().frozen_node().as_secs();
         loop {
             sleep(PROBE_INTERVAL).await;
@@ -130,7 +147,7 @@ impl Process {
     ) -> io::Result<(Self, qod_protocol::Secret)> {
         let name: String = form_urlencoded::byte_serialize(spec.id.as_bytes()).collect();
         let folder = std::path::absolute(config.directory.join(format!("node-{name}")))?;
-        let socket = Arc::new(Socket { folder: empty_folder(&folder)? });
+        let socket = Socket::new(empty_folder(&folder)?);
         let serve = Serve {
             spec: spec.clone(),
             socket: SOCKET.into(),
@@ -190,7 +207,8 @@ impl Process {
     }
 
     pub(super) async fn stop(mut self, drain_timeout: Duration) {
-        if timeout(drain_timeout, self.socket.call(Request::Drain)).await.is_err() {
+        let drained = self.socket.removed.run_until_cancelled(self.socket.call(Request::Drain));
+        if timeout(drain_timeout, drained).await.is_err() {
             tracing::warn!(pid = self.pid, "stopping a node that still has statements or transactions open");
         }
         self.stdin = None;
@@ -240,7 +258,7 @@ mod tests {
     use super::*;
 
     fn socket_in(folder: &Path) -> Arc<Socket> {
-        Arc::new(Socket { folder: File::open(folder).unwrap() })
+        Socket::new(File::open(folder).unwrap())
     }
 
     #[tokio::test]

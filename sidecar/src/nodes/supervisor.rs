@@ -63,7 +63,7 @@ pub(super) async fn supervise(
                 let (socket, pid, mut memory) = (process.socket.clone(), process.pid, MemoryHistory::default());
                 let ending = tokio::select! {
                     ending = process.exited() => ending,
-                    reason = socket.silence() => Ending { reason, ..Ending::default() },
+                    reason = socket.lost() => Ending { reason, ..Ending::default() },
                     never = memory.record(pid) => match never {},
                     never = follow_share(&host, &spec, &socket, host_limits) => match never {},
                     taken = my_turn => {
