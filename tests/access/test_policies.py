@@ -4,7 +4,9 @@ import pyarrow as pa
 import pytest
 from adbc_driver_manager import Error
 
+from access.lake import on
 from access.tenant import FILTER, MASK, rows
+from access.test_definitions import snapshot
 
 
 @pytest.mark.parametrize(
@@ -22,6 +24,26 @@ def test_a_typo_is_the_error_of_whoever_saves_it(tenant, role, cause):
     assert cause in refused.stderr
     with tenant.connect() as connection, connection.cursor() as cursor:
         assert rows(cursor, "SELECT count(*), min(phone) FROM account") == [(2500, "***")]
+
+
+@pytest.mark.parametrize(
+    ("change", "read"),
+    [
+        ("ALTER TABLE t DROP phone", "t AT (VERSION => {})"),
+        ("ALTER TABLE t RENAME phone TO tel", "t AT (VERSION => {})"),
+        ("ALTER TABLE t RENAME TO t_old; CREATE TABLE t AS SELECT id FROM t_old", "t_old"),
+    ],
+)
+def test_a_policy_can_name_a_column_that_only_the_past_shows(lake, change, read):
+    lake.sql("etl", "CREATE TABLE t AS SELECT 1 AS id, 'HIDDEN' AS phone")
+    sql = f"SELECT phone FROM {read.format(snapshot(lake))}"
+    lake.sql("etl", change)
+    assert lake.sql("etl", sql) == [("HIDDEN",)]
+    lake.set_policies(columnPolicies=[on("t", column="phone", action="mask", transformSql="left(phone, 1)")])
+    assert "HIDDEN" not in str(lake.outcome("alice", sql))
+    assert not lake.server.api("GET", f"/api/tenants/{lake.name}/roles/alice").json().get("warnings")
+    with pytest.raises(AssertionError, match="phon"):
+        lake.set_policies(columnPolicies=[on("t", column="phon", action="deny")])
 
 
 def test_users_of_one_node_share_nothing(tenant):

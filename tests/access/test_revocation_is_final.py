@@ -1,17 +1,21 @@
 """A revoke reaches what a session has from before it: unread results, and writes that have not been committed."""
 
+import contextlib
+from pathlib import Path
+
 import psutil
 import pyarrow as pa
 import pytest
 from pyarrow import flight
 
+from access.lake import on as on_lake
 from access.tenant import FILTER, GRANT, MASK, on
 from access.test_revocation import PUSH, REVOCATIONS
 from flight.messages import pb
 from flight.raw import Raw, descriptor
 from harness import wait_until
 from harness.reference import in_process
-from node.tenants import catalog
+from node.tenants import PASSWORD, catalog, processes
 from quack import raw as quack
 
 LARGE = "SELECT a.phone, a.id, b.range FROM account a, range(1000) b"
@@ -190,3 +194,55 @@ def test_quack_reads_no_further_and_commits_nothing(tenant):
     assert b"access denied" in repeater.post(repeated)
     assert b"access denied" in writer.post(writer.prepare("COMMIT", query=8))
     assert take_written(tenant) == []
+
+
+def narrow(lake, *tables):
+    """Returns once alice has lost her wildcard."""
+    lake.sql("etl", "CREATE TABLE unlisted (id INT)")
+    grants = [on_lake(table, verb="ALL") for table in tables]
+    lake.server.api("PATCH", f"/api/tenants/{lake.name}/roles/alice", json={"permissions": grants}).raise_for_status()
+    wait_until(lambda: "access denied" in lake.outcome("alice", "FROM unlisted"), timeout=PUSH)
+
+
+def test_a_revoke_follows_a_table_to_its_new_name(lake):
+    lake.sql("etl", *(f"CREATE TABLE {it} AS SELECT 1 AS id, 'HIDDEN' AS ssn" for it in ("t", "kept")))
+    with contextlib.closing(Raw(lake.server, tenant=lake.name, pool="bi")) as client:
+        client.handshake("alice", PASSWORD)
+        withheld, kept = client.info("FROM t"), client.info("SELECT id FROM kept")
+        client.rows("BEGIN; SELECT count(*) FROM t")
+        lake.sql("etl", "ALTER TABLE t RENAME TO raw", "CREATE TABLE t AS SELECT id FROM raw")
+        lake.sql("etl", "ALTER TABLE kept RENAME TO moved")
+        narrow(lake, "t", "kept", "moved")
+        with pytest.raises(REFUSED, match="access was changed"):
+            client.stream(withheld).read_all()
+        assert client.stream(kept).read_all().num_rows == 1
+        assert client.rows("SELECT id FROM kept") == [(1,)]
+        with pytest.raises(REFUSED, match="since this transaction began"):
+            client.rows("SELECT ssn FROM t")
+
+
+def test_a_node_that_cannot_be_told_of_a_revoke_is_replaced(lake):
+    lake.sql("etl", "CREATE TABLE t (id INT)")
+    lake.sql("alice", "BEGIN", "INSERT INTO t VALUES (1)")
+    [node] = processes(lake.server, lake.name)
+    Path(node.cwd(), "link.sock").unlink()
+    lake.server.api("PATCH", f"/api/tenants/{lake.name}/roles/alice", json={"permissions": []}).raise_for_status()
+    wait_until(lambda: not node.is_running(), timeout=PUSH)
+    assert isinstance(lake.outcome("alice", "COMMIT"), str)
+    wait_until(lambda: lake.outcome("etl", "FROM t") == [], "the new node")
+
+
+def test_a_preview_from_before_a_demotion_is_not_read(lake):
+    def api(method, path, **body):
+        reply = lake.server.api(method, f"/api/tenants/{lake.name}/{path}", json=body)
+        reply.raise_for_status()
+        return reply.json()
+
+    lake.sql("etl", "CREATE TABLE t AS SELECT 1 AS id")
+    api("PATCH", "users/etl", kind="admin")
+    trial = api("POST", "databases/sales/trials", username="alice", sql="FROM t", preview=on_lake("t", columns=["id"]))
+    ticket = lake.client("etl").info(trial["previewSql"])
+    api("PATCH", "users/etl", kind="user")
+    wait_until(lambda: "is for admins" in lake.outcome("etl", trial["previewSql"]), timeout=PUSH)
+    with pytest.raises(REFUSED, match="access was changed"):
+        lake.client("etl").stream(ticket).read_all()

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use qod_policy::{
-    Action, ColumnAction, Grant, Identity, Object, ObjectKind, Pattern, Request, Role, TablePattern, Template, Verb,
-    Verdict, original_of, quote_identifier,
+    Action, ColumnAction, Grant, Identity, Name, Object, ObjectKind, Pattern, Request, Role, TableName, TablePattern,
+    Template, Verb, Verdict, original_of, quote_identifier,
 };
 
 use super::{Rows, row};
 use crate::ffi::{self, Context};
-use crate::gates::Guard;
+use crate::gates::{Guard, Rehearsal};
+use crate::lake::history::History;
 
 pub fn syntax(sql: &str) -> Result<(), String> {
     let template = Template::parse(sql).map_err(|error| error.to_string())?;
@@ -34,7 +35,7 @@ pub fn policies(caller: Context<'_>, verdict: &Verdict) -> Result<Rows, String> 
             let alone = Role { column_policies: masks.collect(), ..Role::default() };
             let parsed = policy.transform_sql.as_deref().map_or(Ok(()), syntax);
             if let Err(error) =
-                parsed.and_then(|()| binds(caller, verdict, policy.tables(), alone, Some(policy.column.as_str())))
+                parsed.and_then(|()| binds(caller, verdict, policy.tables(), alone, Some(&policy.column)))
             {
                 faults.push(row([
                     &role.name,
@@ -53,7 +54,7 @@ fn binds(
     like: &Verdict,
     tables: TablePattern<'_>,
     mut role: Role,
-    column: Option<&str>,
+    column: Option<&Name>,
 ) -> Result<(), String> {
     let mut covered = caller.tables(tables.catalog.as_str())?;
     covered.retain(|table| tables.matches(table) && !(tables.table.is_any() && original_of(&table.table).is_some()));
@@ -69,9 +70,20 @@ fn binds(
 
     let mut first_error = None;
     for table in covered {
-        let selected = column.map_or("1".to_owned(), |column| format!("t.{}", quote_identifier(column)));
-        let rehearsal =
-            Guard::rehearse(caller, reader.clone(), &format!("SELECT {selected} FROM {} t", table.quoted()))?;
+        let select = |column: Option<&Name>| {
+            let selected = column.map_or("1".to_owned(), |column| format!("t.{}", quote_identifier(column.as_str())));
+            Guard::rehearse(caller, reader.clone(), &format!("SELECT {selected} FROM {} t", table.quoted()))
+        };
+        let mut rehearsal = select(column)?;
+        if let Some(column) = column.filter(|_| rehearsal.error.is_some()) {
+            let any_row = select(None)?;
+            let today = any_row.tables.iter().find(|it| it.name == table && it.column(column).is_none());
+            if let Some(renamed) = today.and_then(|it| it.columns.iter().find(|it| it.has_had(column))) {
+                rehearsal = select(Some(&renamed.name))?;
+            } else if today.is_some() && had_column(caller, &any_row, &table, column)? {
+                rehearsal = any_row;
+            }
+        }
         let refusal = || rehearsal.requests.iter().find_map(|asked| Some(reader.decide(asked).err()?.to_string()));
         let read = Request::Object(Object::stored(ObjectKind::Table, table.clone()), Action::Read);
         if tables.table.is_any() && !rehearsal.requests.contains(&read) {
@@ -84,4 +96,13 @@ fn binds(
         }
     }
     first_error.map_or(Ok(()), Err)
+}
+
+/// Time travel, or a backup, can still show a column that a table of this name has lost.
+fn had_column(caller: Context<'_>, read: &Rehearsal, table: &TableName, column: &Name) -> Result<bool, String> {
+    let Some(version) = read.lake_tables.iter().find(|it| it.name == *table).and_then(|it| it.lake) else {
+        return Ok(false);
+    };
+    let history = History::get(caller.instance(), &table.catalog, version, None)?;
+    Ok(history.predecessors(table, "").all_columns.contains(column))
 }

@@ -40,7 +40,6 @@ struct State {
     expected_scan: Option<ExpectedScan>,
     /// The node is putting back a search path that the session was allowed to set before.
     is_restoring: bool,
-    /// SQL other than a policy's has asked for the user's name.
     uses_username: bool,
     classes: Vec<Class>,
     tables: Vec<Arc<Table>>,
@@ -53,7 +52,10 @@ pub struct Rehearsal {
     pub requests: Vec<Request>,
     /// The tables that it reads or writes.
     pub tables: Vec<Arc<Table>>,
+    /// Those of them that are in a DuckLake.
+    pub lake_tables: Vec<FoundTable>,
     pub is_filtered: bool,
+    /// It, or a policy on it, has the user's name as a value.
     pub uses_username: bool,
     /// That of each statement, as a node would be asked to admit it.
     pub classes: Vec<Class>,
@@ -97,22 +99,22 @@ impl Guard {
         if caller.guard().is_some_and(|guard| guard.state.lock().previewed.is_some()) {
             return Err("a preview cannot explain a statement; use a trial".to_owned());
         }
-        let guard = Self::new(caller, Arc::new(Fixed(verdict)), true);
+        let guard = Self::new(caller, Arc::new(Fixed(verdict.clone())), true);
         let error = caller.rehearse(guard.clone(), sql).err();
         let State { statement, report, uses_username, classes, .. } = std::mem::take(&mut *guard.state.lock());
         // An error can quote a file's rows, so the caller's record has to name it.
         if let Some(outer) = caller.guard() {
             let sampled = statement.requests.iter().filter(|it| matches!(it, Request::File(_, FileUse::Read)));
-            for request in
-                sampled.filter(|request| guard.verdict().is_ok_and(|verdict| verdict.decide(request).is_ok()))
-            {
+            for request in sampled.filter(|request| verdict.decide(request).is_ok()) {
                 outer.state.lock().report.note(request, true);
             }
         }
+        let applied = || statement.protections.iter().flat_map(|(_, applied)| applied);
         Ok(Rehearsal {
             requests: statement.requests,
-            is_filtered: statement.protections.iter().flat_map(|(_, applied)| applied).any(|it| !it.filters.is_empty()),
-            uses_username,
+            lake_tables: statement.lake_tables,
+            is_filtered: applied().any(|it| !it.filters.is_empty()),
+            uses_username: uses_username || applied().any(|it| it.values.contains(&verdict.identity.user)),
             classes,
             tables: statement.protections.into_iter().map(|(table, _)| table).collect(),
             broken_policy: statement.broken_policy,
@@ -140,7 +142,8 @@ impl Guard {
         if !self.verdict()?.is_admin {
             return Err(Failure::new(FailureKind::Denied, "access denied: qod_preview is for admins"));
         }
-        self.state.lock().previewed = Some(Arc::new(verdict));
+        let mut state = self.state.lock();
+        (state.previewed, state.statement.is_preview) = (Some(Arc::new(verdict)), true);
         Ok(())
     }
 
@@ -230,7 +233,7 @@ impl Guard {
             Question::OutsideTransaction => self.state.lock().report.writes.is_final = true,
             Question::Pin => self.state.lock().report.pins = true,
             Question::User => {
-                self.state.lock().uses_username |= asker != Asker::Policy;
+                self.state.lock().uses_username = true;
                 return Ok(Answer::Texts(vec![self.governing()?.identity.user.clone()]));
             }
             Question::May(Request::Object(found, action)) if let Some(expected) = self.expected_scan(&found, asker) => {
@@ -366,7 +369,7 @@ impl Guard {
         }
         let Some(version) = found.lake.filter(|_| needs_history) else { return Ok(found.without_history()) };
         let catalog = found.name.catalog.clone();
-        self.check_transaction(&own, &found.name, version)?;
+        self.check_transaction(&own, &found)?;
         if action == Action::Read && !found.uuid.is_empty() {
             self.state.lock().statement.lake_tables.push(found.clone());
         }
@@ -376,19 +379,17 @@ impl Guard {
     }
 
     /// Grants and policies are changed for today's tables, which a transaction that began before that may not see.
-    fn check_transaction(
-        &self,
-        verdict: &Arc<Verdict>,
-        table: &TableName,
-        version: CatalogVersion,
-    ) -> Result<(), Failure> {
-        let (catalog, first) = (&table.catalog, self.state.lock().transaction.clone());
-        if first.is_none_or(|(_, first)| Arc::ptr_eq(&first, verdict) || !verdict.may_show_more_than(&first, table))
-            || version == version.latest(self.instance, catalog).map_err(|error| unknown_history(catalog, &error))?
+    fn check_transaction(&self, verdict: &Arc<Verdict>, table: &FoundTable) -> Result<(), Failure> {
+        let (catalog, transaction) = (&table.name.catalog, self.state.lock().transaction.clone());
+        let Some((_, first)) = transaction.filter(|(_, first)| !Arc::ptr_eq(first, verdict)) else { return Ok(()) };
+        let history = table.newer_history(self.instance).map_err(|error| unknown_history(catalog, &error))?;
+        let is_revoked = |name: &TableName| first.may_read(name) && !verdict.may_read(name);
+        if history
+            .is_some_and(|it| verdict.may_show_more_than(&first, &table.name) || is_revoked(&table.latest_name(&it)))
         {
-            return Ok(());
+            return Err(denied(Refusal::StaleTransaction(catalog.clone())));
         }
-        Err(denied(Refusal::StaleTransaction(catalog.clone())))
+        Ok(())
     }
 
     fn check_source_write(&self, table: Arc<Table>, write: SourceWrite, row_ids: &RowIds) -> Result<(), Failure> {

@@ -8,7 +8,6 @@ use qod_policy::{Action, Inputs, Name, Object, PolicySql, Protection, Request, T
 use super::Guard;
 use super::tables::FoundTable;
 use crate::ffi::Instance;
-use crate::lake::history::History;
 
 #[derive(Clone, Default)]
 pub struct Record {
@@ -27,6 +26,8 @@ pub struct Record {
     pub(super) unprotected_names: Vec<TableName>,
     /// The verdict that filters its rows, if it lists the catalog.
     pub(super) listed_under: Option<Arc<Verdict>>,
+    /// It previews what another user would see, as only an admin may.
+    pub(super) is_preview: bool,
     pub(super) broken_policy: Option<(TableName, String)>,
 }
 
@@ -76,27 +77,24 @@ impl Record {
         let checked: BTreeSet<_> = self.checked_policies.iter().map(|checked| format!("{checked:?}")).collect();
         let fields = |table: &FoundTable| table.columns.iter().map(|(_, field)| *field).collect::<Vec<_>>();
         let ids: Vec<_> = self.lake_tables.iter().map(|table| (&table.uuid, fields(table))).collect();
-        format!(
-            "{:?}",
-            (&self.requests, &self.protections, tables, ids, listed, catalogs, checked, &self.unprotected_names)
-        )
+        let Self { requests, protections, unprotected_names, is_preview, .. } = self;
+        format!("{:?}", (requests, protections, tables, ids, listed, catalogs, checked, unprotected_names, is_preview))
     }
 
     /// Whether a verdict allows the statement, with the same filters, masks and values in them.
     pub fn holds_under(&self, verdict: &Verdict) -> bool {
-        let mut near_policy = self.lake_tables.iter().filter(|table| verdict.holds_policy_in(&table.name));
         self.holds_as_bound(verdict)
-            && near_policy.all(|table| self.is_protected_as_before(table, verdict) == Some(true))
+            && self.lake_tables.iter().all(|table| self.holds_under_later_names(table, verdict) == Some(true))
     }
 
-    /// Whether the names that a table and its columns have got since bring no other policies. `None` if that is unknown.
-    fn is_protected_as_before(&self, found: &FoundTable, verdict: &Verdict) -> Option<bool> {
-        let (instance, bound, catalog) = (self.instance?, found.lake?, &found.name.catalog);
-        let latest = bound.latest(instance, catalog).ok()?;
-        if latest == bound {
-            return Some(true);
+    /// Whether a table is granted under today's name, and the names that it and its columns have got since bring no other
+    /// policies. `None` if that is unknown.
+    fn holds_under_later_names(&self, found: &FoundTable, verdict: &Verdict) -> Option<bool> {
+        let Some(history) = found.newer_history(self.instance?).ok()? else { return Some(true) };
+        if !verdict.may_read(&found.latest_name(&history)) {
+            return Some(false);
         }
-        let today = found.clone().with_history(&*History::get(instance, catalog, latest, None).ok()?)?;
+        let today = found.clone().with_history(&history)?;
         let protection = verdict.protection(&today);
         let is_same = |table: &Table| {
             table.name == found.name
@@ -110,6 +108,7 @@ impl Record {
         self.requests
             .iter()
             .all(|request| verdict.decide(request).is_ok() && self.changes_no_policy_input(request, verdict))
+            && (verdict.is_admin || !self.is_preview)
             && !self.unprotected_names.iter().any(|name| verdict.checks_definition(name))
             && self.protections.iter().all(|(table, applied)| verdict.protection(table).as_ref() == Ok(applied))
             && self.policy_catalogs.iter().all(|catalog| verdict.knows_catalog(catalog))

@@ -1,9 +1,11 @@
 //! Joins what the shim reports of a table with the names that its ids have had.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use qod_policy::{Column, Name, Predecessors, Table, TableName, closure, original_of, staging_name, with_originals};
 
+use crate::ffi::Instance;
 use crate::lake::history::{CatalogVersion, History, with_later_names};
 
 /// A table in the version that a statement has found.
@@ -22,6 +24,19 @@ impl FoundTable {
     pub fn without_history(self) -> Table {
         let columns = self.columns.into_iter().map(|(column, _)| column).collect();
         Table { has_id: self.lake.is_some(), columns, ..Table::named(self.name, []) }
+    }
+
+    /// Its catalog's history, if a definition has changed there since the table was found.
+    pub fn newer_history(&self, instance: Instance) -> Result<Option<Arc<History>>, String> {
+        let Some(found) = self.lake else { return Ok(None) };
+        let latest = found.latest(instance, &self.name.catalog)?;
+        (latest != found).then(|| History::get(instance, &self.name.catalog, latest, None)).transpose()
+    }
+
+    /// The last name that it has in `history`.
+    pub fn latest_name(&self, history: &History) -> TableName {
+        let latest = history.table(&self.uuid).and_then(|own| own.names.first());
+        self.name.sibling(latest.unwrap_or(&self.name.table).clone())
     }
 
     /// Of the name that it is to take. The last may have been protected as the copy of another.

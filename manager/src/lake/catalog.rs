@@ -48,7 +48,8 @@ impl Service {
         self.catalogs_of(&self.lake(permit, database).await?).await
     }
 
-    /// The tables of a database itself, with every name that they and their columns have had.
+    /// The tables of a database itself, with every name that they and their columns have had. Time travel shows
+    /// dropped columns, so those count.
     pub async fn lake_tables(&self, lake: &Lake) -> Result<Vec<Table>> {
         let tables = sqlx::query_as(
             "SELECT schema_name::text, table_name::text, names, columns FROM ducklake_table t
@@ -56,9 +57,7 @@ impl Service {
              JOIN (SELECT table_id, array_agg(DISTINCT table_name::text) FROM ducklake_table GROUP BY 1) n (table_id, names)
                  USING (table_id)
              JOIN (SELECT table_id, array_agg(DISTINCT column_name::text) FROM ducklake_column
-                   WHERE (table_id, column_id) IN (SELECT table_id, column_id FROM ducklake_column
-                                                   WHERE end_snapshot IS NULL AND parent_column IS NULL)
-                   GROUP BY 1) c (table_id, columns) USING (table_id)
+                   WHERE parent_column IS NULL GROUP BY 1) c (table_id, columns) USING (table_id)
              WHERE t.end_snapshot IS NULL",
         );
         let mut catalog = self.connect_to_catalog(lake).await?;

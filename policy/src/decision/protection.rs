@@ -256,14 +256,17 @@ impl Verdict {
         self.held_patterns().any(|tables| tables.matches_schema(schema))
     }
 
+    /// Whether a grant covers a stored table of this name.
+    pub fn may_read(&self, table: &TableName) -> bool {
+        self.decide(&Request::Object(Object::stored(ObjectKind::Table, table.clone()), Action::Read)).is_ok()
+    }
+
     /// Whether the user has been granted a stored table since an `earlier` verdict, or other policies could apply to it.
     pub fn may_show_more_than(&self, earlier: &Self, table: &TableName) -> bool {
-        let object = Object { kind: ObjectKind::Table, place: Place::Stored, name: table.clone() };
-        let read = Request::Object(object, Action::Read);
         let has_same_policies = self.has_policies_of(earlier) && earlier.has_policies_of(self);
         let holds_policy = self.holds_policy_in(table) || earlier.holds_policy_in(table);
         !self.identity.superuser
-            && (holds_policy && !has_same_policies || self.decide(&read).is_ok() && earlier.decide(&read).is_err())
+            && (holds_policy && !has_same_policies || self.may_read(table) && !earlier.may_read(table))
     }
 
     /// Whether the user holds each policy that they do under an `other` verdict.
