@@ -39,8 +39,9 @@ fn observe(caller: Context<'_>, verdict: &Arc<Verdict>, name: &TableName) -> Res
     if !passes(&any_row) {
         return Ok(Access { by_user, ..Access::default() });
     }
-    let mut access = Access { readable: true, filtered: any_row.is_filtered, by_user, ..Access::default() };
     let whole = select("t.*")?;
+    let by_user = by_user || whole.uses_username || whole.broken_policy.is_some();
+    let mut access = Access { readable: true, filtered: any_row.is_filtered, by_user, ..Access::default() };
     for request in &whole.requests {
         let Request::Table(table, TableUse::Column(column, _)) = request else { continue };
         let is_masked = verdict.mask(table, column).is_ok_and(|mask| mask.is_some());

@@ -74,9 +74,10 @@ impl Path {
 }
 
 /// What a read is bound for.
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 struct Principal<'a> {
     roles: BTreeSet<&'a str>,
+    groups: &'a [String],
     superuser: bool,
     user: &'a str,
 }
@@ -142,6 +143,13 @@ impl Service {
                WHERE t.id = $1 AND t.settings->>'authProvider' <> 'db'"#,
         );
         let mut paths: Vec<Path> = paths.bind(lake.tenant_id).fetch_all(&mut *snapshot).await?;
+        let groups = sqlx::query_as(
+            "SELECT u.name, array_agg(g.name ORDER BY g.name) FROM qodstate_membership m
+             JOIN qodstate_user u ON u.id = m.user_id JOIN qodstate_group g ON g.id = m.group_id
+             WHERE u.tenant_id = $1 GROUP BY u.name",
+        );
+        let groups: HashMap<String, Vec<String>> =
+            groups.bind(lake.tenant_id).fetch_all(&mut *snapshot).await?.into_iter().collect();
         let has_open_pool = sqlx::query_scalar(
             r#"SELECT EXISTS (SELECT FROM qodstate_pool p JOIN qodstate_tenant t ON t.id = p.tenant_id
                WHERE p.database_id = $1 AND NOT (t.settings @> '{"disabled": true}' OR p.settings @> '{"disabled": true}'))"#,
@@ -155,7 +163,7 @@ impl Service {
                 tenant: permit.tenant().name.clone(),
                 user: principal.user.into(),
                 roles: principal.roles.iter().map(ToString::to_string).collect(),
-                groups: Vec::new(),
+                groups: principal.groups.to_vec(),
                 superuser: principal.superuser,
             },
             roles: principal.roles.iter().filter_map(|name| roles.get(*name).cloned()).collect(),
@@ -163,7 +171,7 @@ impl Service {
         };
         let read = Request::Object(Object::stored(ObjectKind::Table, name.clone()), Action::Read);
         let grant_of =
-            |role: &String| match verdict_of(&Principal { roles: [role.as_str()].into(), superuser: false, user: "" })
+            |role: &String| match verdict_of(&Principal { roles: [role.as_str()].into(), ..Principal::default() })
                 .decide(&read)
             {
                 Ok(Basis::Grant { grant, .. }) => Some((role.clone(), grant.clone())),
@@ -176,14 +184,15 @@ impl Service {
         }
         let by_grant = paths.iter().filter(|path| grants.contains_key(&path.role)).map(|path| {
             let user = path.username.as_deref().unwrap_or_default();
-            (Principal { roles: held[&path.holder()].clone(), superuser: false, user }, Some(path))
+            let groups = groups.get(user).map_or(path.group.as_slice(), Vec::as_slice);
+            (Principal { roles: held[&path.holder()].clone(), groups, superuser: false, user }, Some(path))
         });
         let superusers = users.keys().filter(|(_, superuser)| *superuser);
         let superusers =
-            superusers.map(|(user, _)| (Principal { roles: BTreeSet::new(), superuser: true, user }, None));
+            superusers.map(|(user, _)| (Principal { superuser: true, user, ..Principal::default() }, None));
         let (principals, paths): (Vec<_>, Vec<_>) = by_grant.chain(superusers).unzip();
 
-        // Holders of the same roles get the same, so the engine is asked once for each set, unless a view tells them apart.
+        // The engine is asked once for each set of roles and groups, unless a view or a policy tells its holders apart.
         let mut answers: HashMap<Principal, TableAccess> = HashMap::new();
         for by_user in [false, true] {
             let wanted =
