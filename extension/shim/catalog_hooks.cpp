@@ -6,7 +6,7 @@
 #include "duckdb/main/extension_helper.hpp"
 #include "duckdb/parser/expression/window_expression.hpp"
 #include "duckdb/planner/tableref/bound_at_clause.hpp"
-#include "gates.hpp"
+#include "ducklake/ducklake.hpp"
 #include "vtables.hpp"
 
 namespace qod {
@@ -69,6 +69,15 @@ bool IsInPlaceOfBuiltIn(Session &session, CatalogEntry &entry, const EntryLookup
 	return ((type == CatalogType::SCALAR_FUNCTION_ENTRY && IsWindowFunction(entry.name)) ||
 	        (lookup.GetAtClause() && FindBuiltIn(session.context, type, entry.name))) &&
 	       !session.NamesInFull(entry);
+}
+
+// Once `x.lower()` has found no scalar function in a schema `x`, DuckDB fails if that has a table function of the name.
+bool IsInPlaceOfCallOnColumn(Session &session, optional_ptr<CatalogEntry> entry, const EntryLookupInfo &lookup) {
+	auto location = lookup.GetErrorContext().query_location;
+	auto is_miss = !entry && lookup.GetCatalogType() == CatalogType::SCALAR_FUNCTION_ENTRY;
+	auto missed = std::exchange(session.missed_call, is_miss ? location : optional_idx());
+	return entry && entry->type == CatalogType::TABLE_MACRO_ENTRY && location.IsValid() && missed == location &&
+	       FindBuiltIn(session.context, CatalogType::SCALAR_FUNCTION_ENTRY, entry->name);
 }
 
 // Time travel skips the temporary schema, and can find a view that has been dropped before what has the name today. A
@@ -228,7 +237,16 @@ void HookEntries(SchemaCatalogEntry &any) {
 			return nullptr;
 		}
 		auto look = [&] { return find(schema, transaction, lookup); };
-		auto entry = is_remote ? FindRemoteTable(session->context, *schema, name, look) : look();
+		if (loading_source && &schema->catalog != loading_source) {
+			return schema->catalog.IsTemporaryCatalog() ? FindFirst(*transaction.context, nullptr, nullptr, lookup)
+			                                            : nullptr;
+		}
+		auto entry = (session || loading_source) && IsSQLite(schema->catalog) ? LoadSQLiteEntry(*schema, look)
+		             : is_remote ? FindRemoteTable(session->context, *schema, name, look)
+		                         : look();
+		if (session && session->depth > 0 && IsInPlaceOfCallOnColumn(*session, entry, lookup)) {
+			entry = nullptr;
+		}
 		if (schema->catalog.IsTemporaryCatalog()) {
 			entry = FindFirst(*transaction.context, session.get(), entry, lookup);
 			if (IsRestricting(session.get())) {
@@ -238,6 +256,9 @@ void HookEntries(SchemaCatalogEntry &any) {
 			entry = nullptr;
 		} else if (IsRestricting(session.get())) {
 			entry = UnlessPassedOver(*session, *schema, name, entry);
+		}
+		if (entry && lookup.GetAtClause() && entry->type == CatalogType::TABLE_ENTRY && IsDuckLake(schema->catalog)) {
+			MarkTimeTravel(entry->template Cast<TableCatalogEntry>());
 		}
 		if (entry && session && lookup.GetAtClause() && entry->type == CatalogType::VIEW_ENTRY) {
 			RefuseViewInPlaceOfTodays(*session, *entry);
@@ -366,6 +387,12 @@ void PutBuiltInsFirst(DatabaseInstance &instance) {
 void HookAttachedCatalogs(ClientContext &context) {
 	for (auto &database : DatabaseManager::Get(context).GetDatabases(context)) {
 		HookSchemas(database->GetCatalog());
+		if (IsSQLite(database->GetCatalog())) {
+			database->GetCatalog().ScanSchemas(context, [](SchemaCatalogEntry &schema) {
+				HookEntries(schema);
+				HookSQLiteListing(schema);
+			});
+		}
 	}
 }
 

@@ -141,7 +141,7 @@ bool PolicyReads(Session &session, const Words &policy, const Words &object, boo
 		return false;
 	}
 	Words catalogs {policy[0], object[0]};
-	// A federated source has no view or macro whose SQL DuckDB could follow.
+	// No view in a federated source can read another catalog.
 	for (auto &database : DatabaseManager::Get(session.context).GetDatabases(session.context)) {
 		if (policy[0] == "*" && (database->GetCatalog().IsDuckCatalog() || IsDuckLake(database->GetCatalog()))) {
 			catalogs.push_back(database->GetName());

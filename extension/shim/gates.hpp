@@ -184,6 +184,8 @@ public:
 	bool sets_search_path = false;
 	string missing_name;
 	Words last_schema;
+	// Where the call is in its SQL, if the last lookup was for a scalar function and has missed.
+	optional_idx missed_call;
 	Search search, last_search;
 	StoredCode stored_code;
 	// In a rehearsal, that of the statement which asked for it.
@@ -192,6 +194,8 @@ public:
 	optional_ptr<PolicyScope> policy;
 	// In a rehearsal, stands for each ENUM that a PIVOT would make from the data.
 	unique_ptr<CatalogEntry> pivot_type;
+	// In a rehearsal, an earlier statement would have written.
+	bool follows_write = false;
 	// The one suggestion that an error may make.
 	string suggestion;
 	// Set while a listing of columns binds one.
@@ -400,6 +404,16 @@ void RefuseStandIn(Session &session, CatalogEntry &temporary);
 void RefuseAmbiguousPath(Session &session, const LogicalSet &set);
 // For a view or a table that a function has found along the session's path, even if it was called in another view.
 void RefuseCapturedName(Session &session, CatalogEntry &found, const QualifiedName &written);
+
+// sqlite_views.cpp
+// Set while the scanner loads a table or a view of this source. The connection has no session meanwhile.
+extern thread_local const Catalog *loading_source;
+bool IsSQLite(Catalog &catalog);
+optional_ptr<CatalogEntry> LoadSQLiteEntry(SchemaCatalogEntry &schema,
+                                           const std::function<optional_ptr<CatalogEntry>()> &find);
+void HookSQLiteListing(SchemaCatalogEntry &any);
+// For each guarded function that is bound.
+void RefuseWhileLoading(const string &function, const string &first_argument = "");
 
 // targets.cpp
 void RequireTargets(Session &session, Binder &binder, SQLStatement &statement);

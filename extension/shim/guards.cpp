@@ -67,6 +67,9 @@ Value NoteTableArgument(Session &session, const Value &argument, bool prints) {
 }
 
 void RequireCall(ClientContext &context, TableFunctionBindInput &input) {
+	if (loading_source) {
+		return RefuseWhileLoading(input.table_function.name, input.inputs.empty() ? "" : input.inputs[0].ToString());
+	}
 	auto session = Session::Of(context);
 	// With no binder, the caller is DuckLake reading its own files, or DuckDB copying a plan.
 	if (!session || !input.binder) {
@@ -303,6 +306,7 @@ void Guard(ScalarFunction &function, const Answer &) {
 	}
 	Intercept(function.bind, "", [](auto bind, auto &context, auto &bound, auto &arguments) {
 		RefuseInSortKey(context, bound.name);
+		RefuseWhileLoading(bound.name);
 		if (auto session = Session::Of(context)) {
 			RequireCall(*session, context, bound, arguments);
 		}
@@ -310,6 +314,7 @@ void Guard(ScalarFunction &function, const Answer &) {
 	});
 	Intercept(function.bind_extended, "", [](auto bind, auto &input, auto &bound, auto &arguments) {
 		RefuseInSortKey(input.binder.context, bound.name);
+		RefuseWhileLoading(bound.name);
 		auto session = Session::Of(input.binder.context);
 		if (!session) {
 			return bind(input, bound, arguments);

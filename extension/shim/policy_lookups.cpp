@@ -214,6 +214,10 @@ void RequireLookupsInStep(Session &session, ClientContext &context, const Protec
 	auto &table = protection.table;
 	auto &transaction = MetaTransaction::Get(context);
 	if (protection.snapshot.IsValid()) {
+		if (session.follows_write) {
+			throw InvalidInputException(
+			    "Time travel under this policy depends on the write before it: ask about one at a time");
+		}
 		// What the transaction has changed is in no snapshot yet.
 		session.Ask(QOD_FORMER_LOOKUPS,
 		            transaction.ModifiedDatabase()

@@ -13,7 +13,7 @@
 #include "duckdb/planner/binder.hpp"
 #include "duckdb/planner/bound_parameter_map.hpp"
 #include "duckdb/planner/operator/logical_set.hpp"
-#include "gates.hpp"
+#include "references.hpp"
 
 using namespace qod;
 
@@ -76,11 +76,28 @@ private:
 		if (steps[0]->type != StatementType::ALTER_STATEMENT) {
 			return Pivot(steps);
 		}
-		// The later steps fill a new column with its default, and cannot bind without that column.
-		auto table = steps[0]->Cast<AlterStatement>().info->GetAlterEntryData();
-		Bind(*steps[0]);
-		Resolve(session, context, CatalogType::TABLE_ENTRY, {table.catalog, table.schema, table.name}, QOD_WRITE,
-		        table.if_not_found);
+		AddColumn(steps.front()->Cast<AlterStatement>(), steps.back()->Cast<AlterStatement>());
+	}
+
+	// The later steps fill a new column with its default, and cannot bind without that column.
+	void AddColumn(AlterStatement &add, AlterStatement &set_default) {
+		auto name = add.info->GetAlterEntryData();
+		Bind(add);
+		auto table = Resolve(session, context, CatalogType::TABLE_ENTRY, {name.catalog, name.schema, name.name},
+		                     QOD_WRITE, name.if_not_found);
+		if (!table || table->temporary) {
+			return;
+		}
+		ReferenceList calls;
+		calls.Add(*set_default.info->Cast<SetDefaultInfo>().expression);
+		for (auto &call : calls.all) {
+			auto built_in = FindBuiltIn(context, call.type, call.name[2]);
+			if (!built_in) {
+				session.RequireForStoredSQL(QOD_OBJECT, QOD_MACRO, Complete(context, call.name));
+			} else if (built_in->type == CatalogType::SCALAR_FUNCTION_ENTRY) {
+				session.RequireForStoredSQL(QOD_ENGINE, QOD_SCALAR, {built_in->name});
+			}
+		}
 	}
 
 	// The last step needs the ENUMs that the others would create, so it gets one with a single label.
@@ -123,6 +140,7 @@ private:
 		if (type == StatementType::TRANSACTION_STATEMENT) {
 			session.Ask(QOD_PIN, {});
 		}
+		session.follows_write |= session.writes;
 		has_changed_state = !LeavesNoState(type) && !SetSearchPath(*plan);
 	}
 

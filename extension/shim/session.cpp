@@ -39,7 +39,7 @@ Session::~Session() {
 }
 
 shared_ptr<Session> Session::Of(ClientContext &context) {
-	return context.registered_state->Get<Session>(KEY);
+	return loading_source ? nullptr : context.registered_state->Get<Session>(KEY);
 }
 
 static Answer Consult(const void *guard, qod_question question, const Words &words) {

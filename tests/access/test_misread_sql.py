@@ -5,6 +5,7 @@ import contextlib
 import duckdb
 import pytest
 
+from access.lake import on
 from access.test_definitions import snapshot
 from harness.embedded import embedded, govern, login
 from node.tenants import manifest, user
@@ -322,7 +323,7 @@ def test_no_table_macro_takes_a_call_that_only_the_grammar_spells(lake):
 
 
 def test_no_schema_takes_the_name_of_a_built_in_catalog(lake):
-    for name in ("temp", "System"):
+    for name in ("temp", "System", "__ducklake_metadata_sales"):
         assert "built-in" in lake.outcome("builder", f"CREATE SCHEMA sales.{name}")
 
 
@@ -348,3 +349,10 @@ def test_no_keyword_or_namesake_elsewhere_lets_a_view_take_a_ctes_place(lake):
     lake.sql("etl", "CREATE VIEW scratch.v AS FROM main.m(1)", "CREATE VIEW scratch.d AS SELECT 666 AS k")
     lake.sql("etl", f"CREATE OR REPLACE MACRO m(n) AS TABLE {lost.replace('@', 'd')}, range(n)")
     assert "cannot see the CTE" in str(lake.outcome("etl", "FROM scratch.v, d"))
+
+
+def test_no_table_macro_stops_a_call_of_a_built_in_on_a_column(lake):
+    lake.sql("etl", "CREATE TABLE t AS SELECT 'EU' AS region")
+    lake.set_policies(rowPolicies=[on("t", predicateSql="region.lower() = 'eu'")])
+    lake.sql("builder", "CREATE SCHEMA region", "CREATE MACRO region.lower() AS TABLE SELECT 'named'")
+    assert lake.sql("alice", "SELECT region.lower(), l.* FROM t, region.lower() l") == [("eu", "named")]

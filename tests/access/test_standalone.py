@@ -45,6 +45,26 @@ def test_policies_follow_a_rename_wherever_the_lakes_own_tables_are(tmp_path):
         assert [alice.execute(f"FROM {name}.u").fetchall() for name in ("first", "second")] == [[], [(1,)]]
 
 
+def test_time_travel_is_checked_as_on_a_node(tmp_path):
+    with contextlib.closing(embedded()) as database:
+        attach(database, "db", tmp_path)
+        database.execute("CREATE TABLE t AS SELECT 1 AS id; CREATE TABLE blocked AS FROM t")
+        database.execute("CREATE TABLE u AS SELECT {'phone': 'HIDDEN', 'city': 'Oslo'} AS contact")
+        [(version,)] = database.execute("FROM db.current_snapshot()").fetchall()
+        database.execute("DELETE FROM t; DELETE FROM blocked")
+        database.execute("ALTER TABLE u DROP contact.phone")
+        role = {
+            "permissions": [on("db", "*", verb="RO")],
+            "rowPolicies": [on("db", "t", predicateSql="id NOT IN (SELECT b.id FROM blocked b)")],
+            "columnPolicies": [on("db", "u", column="contact", action="mask", transformSql="contact")],
+        }
+        govern(database, tmp_path, {"alice": role})
+        alice = login(database, "alice", "db")
+        with pytest.raises(duckdb.Error, match="access denied"):
+            alice.execute(f"FROM t AT (VERSION => {version})")
+        assert alice.execute(f"FROM u AT (VERSION => {version})").fetchall() == [(None,)]
+
+
 def test_a_stored_macro_does_not_stand_in_for_a_function_that_has_yet_to_be_loaded(tmp_path):
     with contextlib.closing(embedded()) as database:
         attach(database, "db")

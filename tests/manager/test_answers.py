@@ -277,3 +277,42 @@ def test_answers_follow_a_policy_that_binds_by_user_and_a_draft_that_drops_one(t
     assert outcome["allowed"]
     with pytest.raises(Exception, match="a preview cannot list the catalog"):
         acme.sql(outcome["previewSql"])
+
+
+@pytest.mark.parametrize("value", ["coalesce(${groups}[1], '')", "${user}", "current_user"])
+def test_readers_leave_out_a_user_whose_own_values_break_a_policy(tenants, value):
+    acme = tenants(nodes=1)
+    acme.sql("CREATE TABLE t (team TEXT)")
+    policy = on("t", predicateSql=f"regexp_matches(team, '^' || {value})")
+    acme.root.put("roles/analyst", {"name": "analyst", "permissions": [on("*", verb="RO")], "rowPolicies": [policy]})
+    acme.root.post("groups", {"name": "(eu"})
+    acme.root.post("users", {"username": "(bob", "password": PASSWORD, "groups": ["analysts", "(eu"]})
+    with pytest.raises(Exception, match="cannot be applied"):
+        acme.sql("FROM t", user="(bob", password=PASSWORD)
+    readers = acme.boss.items("databases/sales/readers", schema="main", table="t")
+    assert {reader["username"] for reader in readers} == {"alice", "admin", None}
+
+
+def test_a_trial_judges_time_travel_and_a_new_default_as_a_node_does(tenants):
+    acme = tenants(nodes=1)
+    acme.sql(
+        "CREATE TABLE t (n INT)", "CREATE TABLE u (n INT)", "CREATE TABLE blocked (n INT)", "CREATE MACRO m() AS 1"
+    )
+    policy = on("t", predicateSql="n NOT IN (SELECT b.n FROM blocked b)")
+    acme.root.put("roles/analyst", {"name": "analyst", "permissions": [on("*", verb="ALL")], "rowPolicies": [policy]})
+    [(version,)] = acme.sql("FROM ducklake_current_snapshot('sales')")
+
+    def allowed(sql):
+        return acme.boss.post("databases/sales/trials", {"username": "alice", "sql": sql})["allowed"]
+
+    past = f"FROM t AT (VERSION => {version})"
+    assert allowed(f"{past}; INSERT INTO u VALUES (1); FROM t")
+    with pytest.raises(Exception, match="ask about one at a time"):
+        allowed(f"BEGIN; INSERT INTO u VALUES (1); {past}")
+    acme.sql("INSERT INTO blocked VALUES (1)")
+    add = "ALTER TABLE u ADD c INT DEFAULT {}".format
+    assert allowed(add("abs(1)"))
+    for sql in (past, add("m()"), add("txid_current()")):
+        with pytest.raises(Exception, match="access denied"):
+            acme.alice_sql(sql)
+        assert not allowed(sql), sql

@@ -37,7 +37,7 @@ struct DuckLakeScan : TableFunctionInfo {
 	idx_t schema_version;
 	idx_t next_catalog_id;
 
-	// No real snapshot has this id. lake/queries.rs puts it in those that an AT clause asks for.
+	// No real snapshot has this id, and a scan does not use it. MarkTimeTravel puts it here.
 	bool IsTimeTravel() const {
 		return next_catalog_id == 0;
 	}
@@ -94,6 +94,8 @@ void KeepFilesInDoubt(DBConfig &config);
 
 // scan.cpp
 void HookScans(DatabaseInstance &instance);
+// Takes any DuckLake table. Nothing else tells a scan AT the transaction's own snapshot from a plain one.
+void MarkTimeTravel(TableCatalogEntry &any);
 
 // delete.cpp
 void DeduplicateDeletedRows(LogicalOperator &plan);

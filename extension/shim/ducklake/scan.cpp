@@ -1,4 +1,5 @@
 // Corrects DuckLake's table scans: which statistics they trust, and what time travel sees inside a transaction.
+#include "../vtables.hpp"
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/table_function_catalog_entry.hpp"
 #include "duckdb/common/multi_file/multi_file_states.hpp"
@@ -24,6 +25,8 @@ std::atomic<table_statistics_t> get_statistics;
 std::atomic<table_function_get_partition_stats_t> get_partition_stats;
 std::atomic<table_function_pushdown_complex_filter_t> push_down;
 std::atomic<table_function_init_global_t> start_scan;
+// DuckLake binds a scan before it returns it to be marked.
+thread_local bool binds_time_travel = false;
 
 // Whether DuckLake's least and greatest values of a type are complete, and survive being kept as text. A float's leave
 // out NaN and the infinities, and are compared with a constant that has become a decimal.
@@ -253,7 +256,7 @@ unique_ptr<FunctionData> BindScan(ClientContext &context, TableFunctionBindInput
 	if (function.name != "ducklake_scan" || !function.function_info) {
 		return bind_scan(context, input, types, names);
 	}
-	if (static_cast<DuckLakeScan &>(*function.function_info).IsTimeTravel()) {
+	if (binds_time_travel) {
 		if (MetaTransaction::Get(context).ModifiedDatabase()) {
 			return BindWithoutOwnChanges(context, function);
 		}
@@ -272,6 +275,21 @@ unique_ptr<FunctionData> BindScan(ClientContext &context, TableFunctionBindInput
 }
 
 } // namespace
+
+void MarkTimeTravel(TableCatalogEntry &any) {
+	TableFunction (TableCatalogEntry::*method)(ClientContext &, unique_ptr<FunctionData> &, const EntryLookupInfo &) =
+	    &TableCatalogEntry::GetScanFunction;
+	auto hook = [](auto get, TableCatalogEntry *table, ClientContext &context, unique_ptr<FunctionData> &data,
+	               const EntryLookupInfo &lookup) {
+		Scoped<bool> marking(binds_time_travel, !!lookup.GetAtClause());
+		auto function = get(table, context, data, lookup);
+		if (binds_time_travel) {
+			static_cast<DuckLakeScan &>(*function.function_info).next_catalog_id = 0;
+		}
+		return function;
+	};
+	InterceptVirtual(any, method, hook);
+}
 
 void HookScans(DatabaseInstance &instance) {
 	for (auto name : {"parquet_scan", "read_parquet"}) {

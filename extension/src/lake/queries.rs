@@ -5,8 +5,6 @@ use std::sync::OnceLock;
 
 use qod_protocol::node::UpkeepStep;
 
-/// The query for the snapshot that an `AT` clause names.
-const SNAPSHOT_AT: &str = "\nSELECT snapshot_id, schema_version, next_catalog_id, next_file_id\nFROM ";
 /// The start of the condition that picks the files of a bucket, and what follows the catalog's name in it.
 const IN_BUCKET: &str = "data.data_file_id IN (SELECT data_file_id FROM ";
 const BUCKETS: &str = ".ducklake_file_partition_value WHERE ";
@@ -38,12 +36,10 @@ pub fn correct(sql: &str) -> Option<String> {
     if !sql.contains(qod_policy::METADATA_CATALOG_PREFIX) {
         return None;
     }
-    mark_time_travel(sql).or_else(|| without_bucket_pruning(sql)).or_else(|| refuse_misplaced_deletes(sql)).or_else(
-        || match UPKEEP_STEP.get()? {
-            UpkeepStep::Flush => without_layouts(sql),
-            UpkeepStep::Merge => without_sort_expressions(sql),
-        },
-    )
+    without_bucket_pruning(sql).or_else(|| refuse_misplaced_deletes(sql)).or_else(|| match UPKEEP_STEP.get()? {
+        UpkeepStep::Flush => without_layouts(sql),
+        UpkeepStep::Merge => without_sort_expressions(sql),
+    })
 }
 
 /// DuckLake drops a table's bounds on a column when a file has none or has another type. It then takes the column for
@@ -55,13 +51,6 @@ pub fn keep_bounds_unknown(batch: &str) -> String {
 fn outside_literals(sql: &str, edit: impl Fn(&str) -> String) -> String {
     let parts = sql.split('\'').enumerate();
     parts.map(|(index, text)| if index % 2 == 0 { edit(text) } else { text.into() }).collect::<Vec<_>>().join("'")
-}
-
-/// Nothing else tells a scan `AT` the transaction's own snapshot from a plain one. Only a commit uses this id, and takes
-/// it from another query. `DuckLakeScan::IsTimeTravel` in the shim reads the mark.
-fn mark_time_travel(sql: &str) -> Option<String> {
-    let rest = sql.strip_prefix(SNAPSHOT_AT)?;
-    Some(format!("SELECT snapshot_id, schema_version, 0::BIGINT, next_file_id FROM {rest}"))
 }
 
 /// DuckLake skips every file that is not in the wanted bucket of the table's present partitioning, and so all that were

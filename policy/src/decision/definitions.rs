@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// A schema with a built-in catalog's name would make `temp.t` ambiguous for everyone.
-const RESERVED_SCHEMAS: [&str; 4] = ["information_schema", "pg_catalog", "system", "temp"];
+const RESERVED_SCHEMAS: [&str; 2] = ["information_schema", "pg_catalog"];
 /// DuckDB reads a name that has one of these as a file, unless a view has that name.
 const FILE_EXTENSIONS: [&str; 13] =
     ["avro", "csv", "db", "ddb", "duckdb", "gz", "json", "jsonl", "ndjson", "parquet", "tsv", "xlsx", "zst"];
@@ -38,7 +38,8 @@ impl Verdict {
             Request::Object(view, Action::Create) if is_file_name(view, &view.name.table) => Err(Refusal::PathAsName),
             Request::Rename { from, to } if is_file_name(from, to) => Err(Refusal::PathAsName),
             Request::Object(Object { kind: ObjectKind::Schema, name, .. }, Action::Create)
-                if RESERVED_SCHEMAS.iter().any(|system| name.schema.is(system)) =>
+                if RESERVED_SCHEMAS.iter().any(|system| name.schema.is(system))
+                    || Place::of_catalog(name.schema.as_str()) != Place::Stored =>
             {
                 Err(Refusal::Shadow(name.clone(), "schema"))
             }
