@@ -28,8 +28,8 @@ pub use request::{Action, ColumnKind, FileUse, Object, ObjectKind, Place, Reques
 pub use role::{ColumnAction, ColumnPolicy, FileGrant, Grant, Role, RowPolicy, Verb};
 pub use secret::Secret;
 pub use table::{
-    Column, Predecessors, STAGING_SUFFIXES, Successor, Table, closure, copied_column, original_of, renames,
-    staging_name, with_originals,
+    Column, Predecessors, STAGING_SUFFIXES, Successor, Table, closure, copied_column, original_of, originals_under,
+    renames, staging_name, with_originals,
 };
 pub use template::{Template, TemplateError};
 pub use verdict::{FileTable, Identity, Mention, Verdict};

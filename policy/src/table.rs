@@ -5,7 +5,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::iter::successors;
 
-use crate::{Name, TableName, TablePattern};
+use crate::{Name, Pattern, TableName, TablePattern};
 
 /// How loaders name the copy that they build beside a table, or keep of it. dbt may add an id or a time to the first.
 pub const STAGING_SUFFIXES: [&str; 4] = ["__dbt_tmp", "__dbt_backup", "__tmp", "__backup"];
@@ -19,8 +19,8 @@ pub struct Table {
     pub has_id: bool,
     /// That catalog has committed this name, and so would remember it after a rename.
     pub is_name_recorded: bool,
-    /// It had this staging name before it ever had its original's, so time travel can show what was staged.
-    pub was_copy_by_this_name: bool,
+    /// The tables that it has been a staging copy of while it had this name. Time travel can show what was staged.
+    pub originals_under_this_name: Vec<Name>,
     /// The other names that its id has had. A table never leaves its schema.
     pub other_names: Vec<Name>,
     /// Those of them that have gone to another table since.
@@ -78,6 +78,8 @@ pub struct Predecessors {
     pub column_sets: Vec<Vec<Name>>,
     /// Those that any has had.
     pub all_columns: Vec<Name>,
+    /// If the last was a renamed staging copy, its original's name with each of that table's columns.
+    pub copied_columns: Vec<(Name, Name)>,
     /// Each column of the last holder, with each name that its fields have given up.
     pub former_fields: Vec<(Name, Name)>,
 }
@@ -94,7 +96,14 @@ impl Predecessors {
     pub fn add_replaced(&mut self, table: &Table) {
         self.table_names.extend(table.other_names.iter().cloned());
         self.columns = table.columns.iter().map(|column| column.name.clone()).collect();
+        self.add_copied_columns(table);
         self.add_columns_of(table);
+    }
+
+    pub fn add_copied_columns(&mut self, copy: &Table) {
+        for original in copy.originals().filter(|it| with_originals(&copy.name.table).all(|own| own != *it)) {
+            self.copied_columns.extend(copy.original_columns.iter().map(|it| (original.clone(), it.clone())));
+        }
     }
 
     /// Adds a table that had the name before, as the open transaction has changed it.
@@ -145,7 +154,7 @@ impl Table {
             has_id: false,
             is_name_recorded: false,
             other_names: Vec::new(),
-            was_copy_by_this_name: false,
+            originals_under_this_name: Vec::new(),
             superseded_names: Vec::new(),
             successors: Vec::new(),
             columns,
@@ -184,16 +193,36 @@ impl Table {
         self.columns.iter().any(|column| column.has_had(name))
     }
 
+    /// For a staging copy, whether its original has the column of a policy on `tables`. Without ids that is not known, so a
+    /// wildcard's counts.
+    pub fn original_may_have(&self, column: &Name, tables: &Pattern) -> bool {
+        self.original_columns.contains(column) || !self.has_id && tables.is_any()
+    }
+
     /// The tables that this one is a staging copy of, going by its names. Taking an original's name ends that, until it
     /// has a staging name again that is not just a backup's.
     pub fn originals(&self) -> impl Iterator<Item = Name> {
-        let is_backup = |name: &Name| is_backup_name(name) && !(self.was_copy_by_this_name && *name == self.name.table);
         self.names().flat_map(|name| with_originals(name).skip(1)).filter(move |original| {
             let mut since = self.names().take_while(|name| *name != original).flat_map(with_originals);
             self.names().all(|name| name != original)
-                || since.any(|name| !is_backup(&name) && original_of(&name).as_ref() == Some(original))
+                || self.originals_under_this_name.contains(original)
+                || since.any(|name| !is_backup_name(&name) && original_of(&name).as_ref() == Some(original))
         })
     }
+}
+
+/// What a table with these `names`, the latest first, has been a staging copy of while it had `name`.
+pub fn originals_under(name: &Name, names: &[Name]) -> Vec<Name> {
+    let (mut copied, mut found) = (Vec::new(), Vec::new());
+    for (at, given) in names.iter().enumerate().rev() {
+        let is_backup_of = |original: &Name| is_backup_name(given) && names[at..].contains(original);
+        copied.retain(|original| original != given);
+        copied.extend(with_originals(given).skip(1).filter(|original| !is_backup_of(original)));
+        if given == name {
+            found.extend(copied.iter().cloned());
+        }
+    }
+    found
 }
 
 fn is_backup_name(name: &Name) -> bool {

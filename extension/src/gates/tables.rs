@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use qod_policy::{Column, Name, Predecessors, Table, TableName, closure, original_of, staging_name, with_originals};
+use qod_policy::{
+    Column, Name, Predecessors, Table, TableName, closure, original_of, originals_under, staging_name, with_originals,
+};
 
 use crate::ffi::Instance;
 use crate::lake::history::{CatalogVersion, History, with_later_names};
@@ -48,11 +50,11 @@ impl FoundTable {
             let columns = own.fields.last_columns().into_iter().map(|(id, name)| (Column::new(name.clone()), Some(id)));
             let found =
                 Self { name: self.name.clone(), lake: self.lake, uuid: uuid.to_owned(), columns: columns.collect() };
-            let mut copy = found.with_history(history)?;
-            copy.other_names.retain(|name| !own.names.contains(name));
-            Some(copy)
+            Some((found.with_history(history)?, own))
         });
-        if let Some(copy) = copy {
+        if let Some((mut copy, own)) = copy {
+            predecessors.add_copied_columns(&copy);
+            copy.other_names.retain(|name| !own.names.contains(name));
             predecessors.add_replaced(&copy);
         }
         predecessors
@@ -61,14 +63,12 @@ impl FoundTable {
     /// `None` if the history lacks a table that has been committed.
     pub fn with_history(mut self, history: &History) -> Option<Table> {
         let (mut other_names, mut absent_columns, mut is_name_recorded) = (Vec::new(), Vec::new(), false);
-        let mut was_copy_by_this_name = false;
+        let mut originals_under_this_name = Vec::new();
         if !self.uuid.is_empty() {
             let own = history.table(&self.uuid)?;
             is_name_recorded = own.names.contains(&self.name.table);
             other_names.extend(own.names.iter().filter(|name| **name != self.name.table).cloned());
-            was_copy_by_this_name = original_of(&self.name.table).is_some_and(|original| {
-                own.names.iter().rev().take_while(|name| **name != original).any(|name| *name == self.name.table)
-            });
+            originals_under_this_name = originals_under(&self.name.table, &own.names);
             let mut former_fields = own.fields.former_fields();
             let present: HashSet<_> = self.columns.iter().filter_map(|(_, field)| *field).collect();
             let absent = own.columns.keys().filter(|field| !present.contains(field));
@@ -85,8 +85,13 @@ impl FoundTable {
         }
         let (uuid, fields): (_, Vec<_>) =
             (std::mem::take(&mut self.uuid), self.columns.iter().map(|it| it.1).collect());
-        let mut table =
-            Table { is_name_recorded, other_names, was_copy_by_this_name, absent_columns, ..self.without_history() };
+        let mut table = Table {
+            is_name_recorded,
+            other_names,
+            originals_under_this_name,
+            absent_columns,
+            ..self.without_history()
+        };
         let is_superseded = |name: &&Name| history.is_last_held_by_another(&table.name.sibling((*name).clone()), &uuid);
         table.superseded_names = table.other_names.iter().filter(is_superseded).cloned().collect();
         inherit_from_original(&mut table, &uuid, history);
@@ -113,7 +118,12 @@ fn inherit_from_original(copy: &mut Table, uuid: &str, history: &History) {
         holders(name).iter().flat_map(|it| &it.names).flat_map(with_originals).collect()
     });
     let mut originals = Vec::from_iter(copy.originals());
-    let sources = originals.iter().flat_map(|it| history.originals_of(uuid, &copy.name.sibling(it.clone())));
+    // An original may itself be a copy that has been renamed.
+    let copied_in_turn = closure(originals.clone(), |name| {
+        let sources = history.originals_of(uuid, &copy.name.sibling(name.clone()));
+        sources.iter().flat_map(|it| originals_under(name, &it.names)).collect()
+    });
+    let sources = copied_in_turn.iter().flat_map(|it| history.originals_of(uuid, &copy.name.sibling(it.clone())));
     let original_columns = sources.flat_map(|it| it.columns.values().flatten().cloned()).collect();
     later.iter().for_each(|name| add(&mut originals, name.clone()));
 

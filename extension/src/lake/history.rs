@@ -221,6 +221,7 @@ impl History {
             columns: holders().next().map(last_columns).unwrap_or_default(),
             column_sets: distinct(holders().map(last_columns)),
             all_columns: distinct(fields().flatten().cloned()),
+            copied_columns: Vec::new(),
             former_fields: distinct(with_fields.flat_map(TableHistory::former_fields_of_last_columns)),
         }
     }

@@ -128,7 +128,20 @@ impl Verdict {
         self.check_masked_fields(table, own_fields.chain(predecessors.former_fields.iter().cloned()))?;
         let mut covered = in_force.iter().filter_map(|mention| mention.column.as_ref());
         covered.try_for_each(|column| check_rename_stands(table, predecessors, column))?;
+        self.check_copy_stays_closed(table, predecessors)?;
         if self.is_outdated_for_its_name(table) { Err(Refusal::OutdatedName(table.name.clone())) } else { Ok(()) }
+    }
+
+    /// A wildcard closes a renamed staging copy because of its original's columns, which a new table would not know of.
+    fn check_copy_stays_closed(&self, table: &Table, predecessors: &Predecessors) -> Result<(), Refusal> {
+        let is_opened = |(original, column): &&(Name, Name)| {
+            let mut wildcards = self.mentions.iter().filter(|it| it.table.is_any() && it.tables().matches(&table.name));
+            table.originals().all(|own| own != *original) && wildcards.any(|it| it.column.as_ref() == Some(column))
+        };
+        match predecessors.copied_columns.iter().find(is_opened) {
+            Some((original, _)) => Err(Refusal::ReplacedCopy(table.name.clone(), original.clone())),
+            None => Ok(()),
+        }
     }
 
     /// A mask that has a field's former name leaves its column withheld, but a copy of the column would not know of the rename.
@@ -265,7 +278,8 @@ impl Verdict {
         let covers = |mention: &Mention| {
             !mention.table.is_any() || mention.column.as_ref().is_none_or(|column| table.has_had_column(column))
         };
-        let covers_original = |it: &Mention| it.column.as_ref().is_some_and(|it| table.original_columns.contains(it));
+        let covers_original =
+            |it: &Mention| it.column.as_ref().is_some_and(|column| table.original_may_have(column, &it.table));
         let is_covered = |name: &TableName| {
             self.mentions.iter().any(|it| it.tables().matches(name) && (covers(it) || covers_original(it)))
         };

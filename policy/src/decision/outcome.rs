@@ -138,13 +138,15 @@ pub enum Refusal {
     )]
     PathAsName,
     #[error(
-        "a policy names {1}, which was renamed to {0} and would not protect what takes its place; change the policy first, or use a staging name, which ends in __tmp"
+        "a policy names {1}, which was renamed to {0} and would not protect what takes its place; change the policy first"
     )]
     RenamedUnderPolicy(String, Name),
+    #[error("{0} was a staging copy of {1}, in which a policy hides a column; give the new table another name")]
+    ReplacedCopy(TableName, Name),
     #[error("a policy names {1}, which was renamed to {0}; commit first, or the catalog would keep no record of that")]
     UncommittedRename(String, Name),
     #[error(
-        "{0} may be an earlier name of {1}, which a policy covers; give it that name in the new table too, or change the policy"
+        "{0} may be an earlier name of {1}, which a policy covers; give it that name in the new table too, or change the policy. An unrelated table needs a name of its own"
     )]
     UndoneRename(String, Name),
     #[error(
