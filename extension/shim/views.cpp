@@ -3,6 +3,7 @@
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/view_catalog_entry.hpp"
 #include "duckdb/common/random_engine.hpp"
+#include "duckdb/common/type_visitor.hpp"
 #include "duckdb/main/client_data.hpp"
 #include "duckdb/parser/tableref/basetableref.hpp"
 #include "duckdb/planner/binder.hpp"
@@ -15,9 +16,29 @@ thread_local const Session *describing_for = nullptr;
 
 namespace {
 
+// DuckDB prints the name of a source's type bare, whatever it holds, and tools paste a listed type into their SQL.
+LogicalType WithoutStoredNames(ClientContext &context, const LogicalType &whole) {
+	auto has_stored_name = [&](const LogicalType &type) {
+		return type.HasAlias() && !FindBuiltIn(context, CatalogType::TYPE_ENTRY, type.GetAlias());
+	};
+	if (!TypeVisitor::Contains(whole, has_stored_name)) {
+		return whole;
+	}
+	return TypeVisitor::VisitReplace(whole, [&](const LogicalType &type) {
+		auto copy = type.DeepCopy();
+		if (has_stored_name(type)) {
+			copy.SetAlias("");
+		}
+		return copy;
+	});
+}
+
 shared_ptr<ViewColumnInfo> ColumnsOf(Binder &binder, const Words &view) {
 	BaseTableRef reference(TableDescription(view[0], view[1], view[2]));
 	auto bound = binder.Bind(static_cast<TableRef &>(reference));
+	for (auto &type : bound.types) {
+		type = WithoutStoredNames(binder.context, type);
+	}
 	return make_shared_ptr<ViewColumnInfo>(ViewColumnInfo {bound.types, bound.names});
 }
 

@@ -9,6 +9,7 @@ use arrow_flight::sql::metadata::{GetDbSchemasBuilder, GetTablesBuilder};
 use arrow_flight::sql::{CommandGetCatalogs, CommandGetDbSchemas, CommandGetTableTypes, CommandGetTables};
 use qod_policy::quote_literal as literal;
 use qod_protocol::FailureKind;
+use qod_protocol::sql::{Token, tokens};
 use tonic::metadata::MetadataMap;
 use uuid::Uuid;
 
@@ -139,10 +140,11 @@ async fn columns(session: &Arc<Session>, filter: &str) -> Result<HashMap<[String
 
 /// Asks the node, so that a column is listed with the very type in which a query returns it.
 async fn arrow_types(session: &Arc<Session>, names: BTreeSet<String>) -> Result<HashMap<String, DataType>> {
-    let (mut types, mut pending) = (HashMap::new(), vec![Vec::from_iter(names)]);
+    let (mut types, mut pending) =
+        (HashMap::new(), vec![Vec::from_iter(names.into_iter().filter(|name| is_type_name(name)))]);
     while let Some(mut names) = pending.pop().filter(|names| !names.is_empty()) {
-        // The names are DuckDB's own rendering, which quotes the field names and labels within them.
-        let casts: Vec<_> = names.iter().enumerate().map(|(index, name)| format!("NULL::{name} AS c{index}")).collect();
+        let casts: Vec<_> =
+            names.iter().enumerate().map(|(index, name)| format!("CAST(NULL AS {name}) AS c{index}")).collect();
         match session.describe(Uuid::now_v7(), format!("SELECT {}", casts.join(", ")).into()).await {
             Ok(described) => {
                 types.extend(names.into_iter().zip(described.columns.fields().iter().map(|it| it.data_type().clone())));
@@ -156,6 +158,30 @@ async fn arrow_types(session: &Arc<Session>, names: BTreeSet<String>) -> Result<
         }
     }
     Ok(types)
+}
+
+/// Whether the text, inside a cast, can be nothing but a type. DuckDB quotes fields and labels, but not a stored type's name.
+fn is_type_name(name: &str) -> bool {
+    let cast = format!("({name})");
+    // For each open parenthesis, whether it holds types rather than constants.
+    let (mut open, mut before) = (Vec::new(), None);
+    for token in tokens(&cast) {
+        let follows = |words| before.is_some_and(|it: Token| it.is_any(words));
+        let holds_types = open.last() == Some(&true);
+        match token {
+            Token::Symbol('(') if before.is_none() => open.push(true),
+            _ if open.is_empty() => return false,
+            Token::Symbol('(') if follows(&["struct", "map", "union"]) => open.push(true),
+            Token::Symbol('(') if follows(&["decimal", "enum", "geometry"]) => open.push(false),
+            Token::Symbol(')') => drop(open.pop()),
+            Token::Symbol(',' | '[' | ']') | Token::Literal => {}
+            Token::Word(word) if holds_types || word.parse::<u8>().is_ok() => {}
+            Token::Quoted(_) if holds_types => {}
+            _ => return false,
+        }
+        before = Some(token);
+    }
+    open.is_empty()
 }
 
 fn precision_and_scale(data_type: &DataType) -> Option<(u8, i8)> {
@@ -176,4 +202,25 @@ fn matching<const N: usize>(patterns: [(&str, &Option<String>); N]) -> String {
         Some(format!(" AND {column} LIKE {} ESCAPE '\\'", literal(pattern.as_deref()?)))
     });
     conditions.collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_type_name;
+
+    #[test]
+    fn a_type_name_holds_no_other_sql() {
+        for name in [
+            "TIMESTAMP WITH TIME ZONE",
+            "DECIMAL(38,10)[300][]",
+            r#"STRUCT("a) --" MAP(VARCHAR, ENUM('x''y', ')')), größe UNION(n INTEGER))"#,
+        ] {
+            assert!(is_type_name(name), "{name}");
+        }
+        for name in
+            ["INT) FROM (v", "INT--", "INT /*", "'", "INT FROM (PIVOT v ON a)", "DECIMAL(m(), 2)", "DECIMAL(enum(1))"]
+        {
+            assert!(!is_type_name(name), "{name}");
+        }
+    }
 }
