@@ -40,6 +40,16 @@ def test_sql_commit_leaves_a_drivers_autocommit_off(site):
     assert site.sql(f"FROM {table}") == [(1,)]
 
 
+@pytest.mark.parametrize("end", ["COMMIT", "ROLLBACK"])
+def test_no_part_of_a_script_is_autocommitted_while_autocommit_is_off(site, end):
+    table, connection = site.table(), site.adbc(autocommit=False)
+    with pytest.raises(Exception, match="autocommit is off"):
+        run(connection, f"INSERT INTO {table} VALUES (1); {end}; INSERT INTO {table} VALUES (2)")
+    run(connection, f"INSERT INTO {table} VALUES (3); {end}; SELECT 1; BEGIN; INSERT INTO {table} VALUES (4)")
+    connection.rollback()
+    assert site.sql(f"FROM {table}") == ([(3,)] if end == "COMMIT" else [])
+
+
 def test_a_transaction_begins_with_its_first_statement(site):
     table, connection = site.table(), site.adbc(autocommit=False)
     run(connection, "SET TimeZone = 'UTC'")

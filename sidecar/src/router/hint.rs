@@ -36,6 +36,10 @@ pub struct Hint {
     pub commits: bool,
     /// It holds a `COMMIT` or a `ROLLBACK`.
     pub ends_transaction: bool,
+    /// A write follows that, with no `BEGIN` between them.
+    pub writes_after_end: bool,
+    /// The last of its transaction statements so far ends one.
+    has_ended: bool,
     /// It does no more than choose the session's schema.
     pub chooses_schema: bool,
     /// Set when the SQL is one such statement and no more.
@@ -95,7 +99,11 @@ impl Hint {
         self.may_write |= may_write;
         self.stateful |= stateful;
         self.commits |= first.is_any(&["commit", "end"]);
-        self.ends_transaction |= first.is_any(&["commit", "end", "rollback", "abort"]);
+        let ends = first.is_any(&["commit", "end", "rollback", "abort"]);
+        self.ends_transaction |= ends;
+        self.has_ended &= !first.is_any(&["begin", "start"]);
+        self.writes_after_end |= self.has_ended && may_write && !ends;
+        self.has_ended |= ends;
         self.chooses_schema =
             first.is_any(&["use"]) || (first.is_any(&["set", "reset"]) && opens_with(&["schema", "search_path"]));
         self.verb = transaction_verb(*first, rest);

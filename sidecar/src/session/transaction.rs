@@ -44,13 +44,18 @@ impl State {
         }
     }
 
-    /// Refuses a write that the end of its transaction has overtaken. It would be autocommitted, or join the next.
+    /// Refuses a write that the end of its transaction has overtaken, or precedes in a script. It would be autocommitted, or join the next.
     pub fn check_order(&mut self, arrived: Instant, hint: &Hint) -> Result<(), Failure> {
         if hint.may_write && self.last_end.is_some_and(|end| arrived < end) {
             return Err(Failure::new(
                 FailureKind::Cancelled,
                 "the transaction ended before this statement could start",
             ));
+        }
+        if hint.writes_after_end && self.managed.is_some() {
+            let message = "autocommit is off, but what follows the COMMIT or ROLLBACK in this script would be committed at \
+                           once; put BEGIN before it, or send it by itself";
+            return Err(Failure::new(FailureKind::Invalid, message));
         }
         if hint.ends_transaction && !matches!(self.transaction(), Transaction::None) {
             self.last_end = Some(arrived);
