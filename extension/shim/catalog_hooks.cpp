@@ -241,7 +241,8 @@ void HookEntries(SchemaCatalogEntry &any) {
 			return schema->catalog.IsTemporaryCatalog() ? FindFirst(*transaction.context, nullptr, nullptr, lookup)
 			                                            : nullptr;
 		}
-		auto entry = (session || loading_source) && IsSQLite(schema->catalog) ? LoadSQLiteEntry(*schema, look)
+		auto entry = IsSQLite(schema->catalog) && transaction.db->ExtensionIsLoaded("qod")
+		                 ? LoadSQLiteEntry(*schema, look)
 		             : is_remote ? FindRemoteTable(session->context, *schema, name, look)
 		                         : look();
 		if (session && session->depth > 0 && IsInPlaceOfCallOnColumn(*session, entry, lookup)) {

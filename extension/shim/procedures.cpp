@@ -120,17 +120,23 @@ bool qod_parse_policy(qod_text sql, qod_answer *out) {
 
 bool qod_list_tables(qod_context *context, qod_text catalog, qod_answer *out) {
 	return AtBorder(out, [&] {
+		auto add = [&](CatalogEntry &entry) {
+			for (auto &part : NameOf(entry)) {
+				out->parts.emplace_back(QOD_TEXT, part);
+			}
+		};
+		HookAttachedCatalogs(Context(context));
 		for (auto &database : DatabaseManager::Get(Context(context)).GetDatabases(Context(context))) {
 			auto wanted = Text(catalog) == "*" || StringUtil::CIEquals(Text(catalog), database->GetName());
 			if (!wanted || database->IsSystem() || database->GetVisibility() == AttachVisibility::HIDDEN) {
 				continue;
 			}
 			for (auto &schema : database->GetCatalog().GetSchemas(Context(context))) {
-				schema.get().Scan(Context(context), CatalogType::TABLE_ENTRY, [&](CatalogEntry &entry) {
-					for (auto &part : NameOf(entry)) {
-						out->parts.emplace_back(QOD_TEXT, part);
-					}
-				});
+				schema.get().Scan(Context(context), CatalogType::TABLE_ENTRY, add);
+				// Other catalogs list their views among their tables.
+				if (IsSQLite(database->GetCatalog())) {
+					schema.get().Scan(Context(context), CatalogType::VIEW_ENTRY, add);
+				}
 			}
 		}
 	});

@@ -1,6 +1,7 @@
 // The SQLite scanner binds a view's SQL whenever it loads the view, unwatched, for whoever has looked it up or listed
 // it. If that fails, it makes the view a call of `sqlite_query`. Here that bind gets nothing of the session's: only
-// built-ins that need no guard, and the source's own tables. A statement that reads the view binds it through the gates.
+// built-ins that need no guard, and the source's own tables. A statement that reads the view binds it through the
+// gates.
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
 #include "gates.hpp"
 #include "vtables.hpp"
@@ -41,7 +42,7 @@ void HookSQLiteListing(SchemaCatalogEntry &any) {
 	void (SchemaCatalogEntry::*method)(ClientContext &, CatalogType, const Callback &) = &SchemaCatalogEntry::Scan;
 	auto hook = [](auto scan, SchemaCatalogEntry *schema, ClientContext &context, CatalogType type,
 	               const Callback &callback) {
-		if (type != CatalogType::VIEW_ENTRY || !Session::Of(context)) {
+		if (type != CatalogType::VIEW_ENTRY || !context.db->ExtensionIsLoaded("qod")) {
 			return scan(schema, context, type, callback);
 		}
 		vector<reference<CatalogEntry>> found;

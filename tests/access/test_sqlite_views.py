@@ -47,3 +47,18 @@ def test_one_that_only_sqlite_can_run_is_for_superusers(lite):
     assert lite.sql("reader", "FROM lite.plain") == [("2020-01-01",)]
     assert "sqlite_query is for superusers" in lite.outcome("reader", "FROM lite.own_function")
     assert lite.sql("admin", "SELECT day::DOUBLE FROM lite.own_function") == [(2458849.5,)]
+
+
+def test_readers_of_a_view_are_those_who_can_read_it(lite):
+    def api(method, path, **arguments):
+        return lite.server.api(method, f"/api/tenants/{lite.name}/{path}", **arguments)
+
+    def readers(view):
+        found = api("GET", "databases/sales/readers", params={"catalog": "lite", "schema": "main", "table": view})
+        return {reader["username"]: reader["filtered"] for reader in found.json()["items"]}
+
+    policy = {"catalog": "lite", "schema": "main", "predicateSql": "true"}
+    assert api("POST", "roles/reader/row-policies", json={**policy, "table": "t"}).ok
+    assert readers("plain") == {"admin": False, "reader": True}
+    assert readers("own_function") == {"admin": False}
+    assert "view" in api("POST", "roles/reader/row-policies", json={**policy, "table": "plain"}).json()["message"]
