@@ -226,10 +226,11 @@ private:
 	void Scan(Plan &plan) {
 		auto &get = plan->Cast<LogicalGet>();
 		auto protection = RequireScan(session, get);
-		if (auto option = get.named_parameters.find("use_transaction");
-		    get.function.name == "postgres_execute" && option != get.named_parameters.end() &&
-		    !Value::NotDistinctFrom(option->second, Value::BOOLEAN(true))) {
-			session.Ask(QOD_OUTSIDE_TRANSACTION);
+		if (std::set<string> {"postgres_execute", "postgres_query", "sqlite_query"}.count(get.function.name)) {
+			auto option = get.named_parameters.find("use_transaction");
+			auto joins =
+			    option == get.named_parameters.end() || Value::NotDistinctFrom(option->second, Value::BOOLEAN(true));
+			session.Ask(QOD_PASS_THROUGH, {get.parameters.back().ToString(), joins ? "joins" : ""});
 		}
 		if (get.function.name == "ducklake_scan" && get.GetTable()) {
 			auto &scan = static_cast<DuckLakeScan &>(*get.function.function_info);

@@ -29,7 +29,7 @@ typedef struct qod_answer qod_answer;     /* a qod::Answer */
 typedef enum {
 	QOD_BEGIN,        /* a statement is about to be bound: its transaction's id, and its text */
 	QOD_FINISH,       /* its plan has passed the gates */
-	QOD_COMMIT,       /* a transaction is about to commit */
+	QOD_COMMIT,       /* a transaction is about to commit: its id */
 	QOD_PIN,          /* the statement leaves state on the connection */
 	QOD_ENGINE,       /* the name of a statement type, a plan operator or a built-in function */
 	QOD_USER,         /* answered with the principal's name */
@@ -91,8 +91,8 @@ typedef enum {
 	QOD_BAD_NEW_ROW,   /* table */
 	QOD_LISTED_ROW,    /* the listing function, then the row's keys */
 	QOD_LISTED_TABLE,  /* the listing function, handle */
-	/* No rollback undoes what the statement does. */
-	QOD_OUTSIDE_TRANSACTION,
+	/* The statement has a source run SQL: that SQL, and a word unless it is to run outside the transaction. */
+	QOD_PASS_THROUGH,
 	QOD_CHANGE_STORAGE, /* handle, a column that gets a default, or by which rows are sorted or partitioned */
 	/* A handle, then pairs: "insert", "update" or "key" with a column; "rowid" with the type of a stored column of that
 	 * name; and "inserts" or "deletes" with nothing. */

@@ -98,14 +98,17 @@ BoundStatement BindWrapped(ClientContext &context, Binder &binder, OperatorExten
 
 void RefuseWhatMissedTheGates(PlannerExtensionInput &input, BoundStatement &statement) {
 	auto session = Session::Of(input.context);
-	if (!session || std::exchange(session->passed, nullptr) == statement.plan.get()) {
+	if (!session) {
 		return;
 	}
+	auto has_passed = std::exchange(session->passed, nullptr) == statement.plan.get();
 	if (statement.plan->type != LogicalOperatorType::LOGICAL_TRANSACTION) {
-		throw PermissionException("access denied: this statement did not come through qod's parser");
-	}
-	if (statement.plan->Cast<LogicalSimple>().info->Cast<TransactionInfo>().type == TransactionType::COMMIT) {
-		session->Ask(QOD_COMMIT);
+		if (!has_passed) {
+			throw PermissionException("access denied: this statement did not come through qod's parser");
+		}
+	} else if (statement.plan->Cast<LogicalSimple>().info->Cast<TransactionInfo>().type == TransactionType::COMMIT) {
+		// Also when it comes back through the gates, as one that was refused does.
+		session->Ask(QOD_COMMIT, {to_string(MetaTransaction::Get(input.context).global_transaction_id)});
 	}
 }
 

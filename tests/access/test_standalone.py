@@ -45,6 +45,38 @@ def test_policies_follow_a_rename_wherever_the_lakes_own_tables_are(tmp_path):
         assert [alice.execute(f"FROM {name}.u").fetchall() for name in ("first", "second")] == [[], [(1,)]]
 
 
+@pytest.mark.parametrize("is_lake", [False, True])
+def test_a_transaction_that_has_written_does_not_commit_after_a_revoke(tmp_path, is_lake):
+    with contextlib.closing(embedded()) as database:
+        attach(database, "db", tmp_path if is_lake else None)
+        database.execute("CREATE TABLE t (id INT)")
+        writer = {"permissions": [on("db", "t", verb="RW")]}
+        govern(database, tmp_path, {"alice": writer})
+        alice = login(database, "alice", "db").execute("BEGIN; INSERT INTO t VALUES (1)")
+        govern(database, tmp_path, {"alice": writer, "bob": {}})
+        alice.execute("COMMIT; BEGIN; INSERT INTO t VALUES (2)")
+        govern(database, tmp_path, {"alice": {}})
+        with pytest.raises(duckdb.Error, match="access was changed after this transaction wrote"):
+            alice.commit()
+        alice.execute("ROLLBACK; BEGIN; COMMIT; BEGIN; SELECT 1")
+        govern(database, tmp_path, {"alice": writer})
+        assert alice.execute("COMMIT; FROM t").fetchall() == [(1,)]
+
+
+def test_a_wildcard_mask_closes_a_native_staging_copy(tmp_path):
+    with contextlib.closing(embedded()) as database:
+        attach(database, "db")
+        database.execute("CREATE TABLE t AS SELECT 'HIDDEN' AS phone")
+        mask = on("db", "*", column="phone", action="mask", transformSql="'***'")
+        everything = {"permissions": [on("db", "*", verb="ALL")]}
+        govern(database, tmp_path, {"etl": everything, "alice": {**everything, "columnPolicies": [mask]}})
+        etl = login(database, "etl", "db").execute("CREATE TABLE t__tmp AS SELECT phone AS tel FROM t")
+        with pytest.raises(duckdb.Error, match="staging copy"):
+            login(database, "alice", "db").execute("FROM t__tmp")
+        with pytest.raises(duckdb.Error, match="change the policy first"):
+            etl.execute("ALTER TABLE t__tmp RENAME TO z")
+
+
 def test_time_travel_is_checked_as_on_a_node(tmp_path):
     with contextlib.closing(embedded()) as database:
         attach(database, "db", tmp_path)

@@ -432,6 +432,8 @@ def test_a_call_that_no_rollback_undoes_is_not_recorded_as_rolled_back(tenants, 
     tenant = tenants(nodes=1, database={"federatedSources": [source]})
     for call, outcome in {
         "postgres_execute('__ducklake_metadata_sales', 'SELECT 1', use_transaction = false)": "ok",
+        "postgres_execute('__ducklake_metadata_sales', 'SELECT 2; COMMIT')": "ok",
+        "postgres_query('__ducklake_metadata_sales', 'SELECT CASE WHEN true THEN 3 END')": "rolled_back",
         "postgres_execute('__ducklake_metadata_sales', 'SELECT 2')": "rolled_back",
         "ducklake_cleanup_old_files('sales', cleanup_all => true)": "ok",
         "sqlite_query('lite', 'DELETE FROM t RETURNING n')": "rolled_back",

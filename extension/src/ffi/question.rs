@@ -29,9 +29,9 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
     Some(match (asked.topic, words) {
         (QOD_BEGIN, [transaction, sql]) => Question::Begin { transaction: transaction.parse().ok()?, sql },
         (QOD_FINISH, []) => Question::Finish,
-        (QOD_COMMIT, []) => Question::Commit,
+        (QOD_COMMIT, [transaction]) => Question::Commit { transaction: transaction.parse().ok()? },
         (QOD_PIN, []) => Question::Pin,
-        (QOD_OUTSIDE_TRANSACTION, []) => Question::OutsideTransaction,
+        (QOD_PASS_THROUGH, [sql, joins]) => Question::PassThrough { sql, joins_transaction: !joins.is_empty() },
         (QOD_USER, []) => Question::User,
         (QOD_ENGINE, [name]) => Question::May(Request::Engine(engine_kind(asked.kind)?, (*name).to_owned())),
         (QOD_SETTING, [name]) => {

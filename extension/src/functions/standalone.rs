@@ -66,4 +66,15 @@ impl Authority for User {
         *cached = Some((manifest, verdict.clone()));
         Ok(verdict)
     }
+
+    fn admit_commit(&self, written_under: &[Arc<Verdict>]) -> Result<(), Failure> {
+        let current = self.verdict()?;
+        if written_under.iter().all(|earlier| *earlier == current) {
+            return Ok(());
+        }
+        Err(Failure::new(
+            FailureKind::Denied,
+            "access denied: access was changed after this transaction wrote; roll it back",
+        ))
+    }
 }

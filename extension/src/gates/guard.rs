@@ -34,6 +34,8 @@ struct State {
     verdict_changed: Option<Instant>,
     /// The id of the open transaction, and the verdict of its first statement.
     transaction: Option<(u64, Arc<Verdict>)>,
+    /// The verdicts of that transaction's writes.
+    written_under: Vec<Arc<Verdict>>,
     /// The statement shows what the holder of this would see.
     previewed: Option<Arc<Verdict>>,
     /// Until the statement has found its first table or view.
@@ -204,7 +206,7 @@ impl Guard {
                     state.verdict_changed = Some(Instant::now());
                 }
                 if state.transaction.as_ref().is_none_or(|(id, _)| *id != transaction) {
-                    state.transaction = Some((transaction, verdict.clone()));
+                    (state.transaction, state.written_under) = (Some((transaction, verdict.clone())), Vec::new());
                 }
                 (state.verdict, state.previewed, state.tables) = (Some(verdict), None, Vec::new());
                 state.expected_scan = ExpectedScan::parse(sql);
@@ -221,6 +223,7 @@ impl Guard {
                     self.state.lock().classes.push(class);
                 }
                 self.authority.admit(class)?;
+                self.note_write()?;
                 if class >= Class::Write {
                     let mut report = self.take_report();
                     let started = self.authority.start_write(&report);
@@ -229,8 +232,16 @@ impl Guard {
                     started?;
                 }
             }
-            Question::Commit => drop(self.authority.verdict()?),
-            Question::OutsideTransaction => self.state.lock().report.writes.is_final = true,
+            Question::Commit { transaction } => {
+                let state = self.state.lock();
+                let is_known = state.transaction.as_ref().is_some_and(|(id, _)| *id == transaction);
+                let written_under = if is_known { state.written_under.clone() } else { Vec::new() };
+                drop(state);
+                self.authority.admit_commit(&written_under)?;
+            }
+            Question::PassThrough { sql, joins_transaction } => {
+                self.state.lock().report.writes.is_final |= !joins_transaction || sources::ends_transaction(sql);
+            }
             Question::Pin => self.state.lock().report.pins = true,
             Question::User => {
                 self.state.lock().uses_username = true;
@@ -334,6 +345,15 @@ impl Guard {
     pub fn governing(&self) -> Result<Arc<Verdict>, Failure> {
         let previewed = self.state.lock().previewed.clone();
         previewed.map_or_else(|| self.verdict(), Ok)
+    }
+
+    fn note_write(&self) -> Result<(), Failure> {
+        let verdict = self.verdict()?;
+        let State { statement, written_under, .. } = &mut *self.state.lock();
+        if statement.writes() && written_under.last().is_none_or(|last| !Arc::ptr_eq(last, &verdict)) {
+            written_under.push(verdict);
+        }
+        Ok(())
     }
 
     fn expected_scan(&self, found: &Object, asker: Asker) -> Option<ExpectedScan> {

@@ -40,6 +40,11 @@ pub trait Authority: Send + Sync {
         Ok(())
     }
 
+    /// Asked as a COMMIT is bound, with the verdicts that its transaction has written under. A node checks each write later.
+    fn admit_commit(&self, _written_under: &[Arc<Verdict>]) -> Result<(), Failure> {
+        self.verdict().map(drop)
+    }
+
     /// Asked last, of a write. Any thread may then carry it out. Says whether it is to run, and not only to be described.
     fn start_write(&self, _report: &Report) -> Result<bool, Failure> {
         Ok(false)
@@ -73,7 +78,9 @@ pub enum Question<'a> {
     Finish,
     /// The tables that this is a staging name of.
     Originals(TableName),
-    Commit,
+    Commit {
+        transaction: u64,
+    },
     Pin,
     User,
     May(Request),
@@ -99,7 +106,11 @@ pub enum Question<'a> {
     /// A policy that is in force does not allow what has happened.
     Refuse(Refusal),
     SourceWrite(TableHandle, SourceWrite, RowIds),
-    OutsideTransaction,
+    /// SQL that a source is to run as it is.
+    PassThrough {
+        sql: &'a str,
+        joins_transaction: bool,
+    },
     ListedRow(&'static Listing, Vec<&'a str>),
     ListedTable(&'static Listing, TableHandle),
     StoredText(Vec<&'a str>),

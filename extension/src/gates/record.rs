@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use qod_policy::{Action, Inputs, Name, Object, PolicySql, Protection, Request, Table, TableName, Verdict};
+use qod_policy::{Action, Inputs, Name, Object, Place, PolicySql, Protection, Request, Table, TableName, Verdict};
 
 use super::Guard;
 use super::tables::FoundTable;
@@ -40,6 +40,13 @@ impl Record {
         if self.seen.insert(request.clone()) {
             self.requests.push(request);
         }
+    }
+
+    /// Whether it changes something stored.
+    pub(super) fn writes(&self) -> bool {
+        self.requests.iter().any(|request| {
+            matches!(request, Request::Object(object, Action::Write | Action::Create | Action::Alter) if object.place == Place::Stored)
+        })
     }
 
     /// A copy to keep, to which nothing more is added.

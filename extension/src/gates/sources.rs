@@ -2,6 +2,7 @@
 //! row id finds one row.
 
 use qod_policy::{Column, Name, SourceWrite, Table, TableName, quote_literal};
+use qod_protocol::sql::{Token, tokens};
 use qod_protocol::{Failure, FailureKind};
 
 use crate::ffi::Instance;
@@ -131,6 +132,13 @@ pub fn cascading(instance: Instance, table: &TableName, write: &SourceWrite) -> 
         Ok(Table::named(TableName::new(table.catalog.as_str(), schema, name), from_json::<Vec<Name>>(table, columns)?))
     });
     reached.collect()
+}
+
+/// Whether a statement of a script ends the source's transaction, after which a rollback undoes nothing of it.
+pub fn ends_transaction(sql: &str) -> bool {
+    let previous = [Token::Symbol(';')].into_iter().chain(tokens(sql));
+    let mut starts = previous.zip(tokens(sql)).filter(|(before, _)| *before == Token::Symbol(';'));
+    starts.any(|(_, first)| first.is_any(&["commit", "end", "rollback", "abort"]))
 }
 
 /// Refuses a write to a SQLite table whose definition would have it change what a policy hides.
