@@ -5,7 +5,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::iter::successors;
 
-use crate::{Name, Pattern, TableName, TablePattern};
+use crate::{Name, TableName, TablePattern};
 
 /// How loaders name the copy that they build beside a table, or keep of it. dbt may add an id or a time to the first.
 pub const STAGING_SUFFIXES: [&str; 4] = ["__dbt_tmp", "__dbt_backup", "__tmp", "__backup"];
@@ -191,12 +191,6 @@ impl Table {
 
     pub fn has_had_column(&self, name: &Name) -> bool {
         self.columns.iter().any(|column| column.has_had(name))
-    }
-
-    /// For a staging copy, whether its original has the column of a policy on `tables`. Without ids that is not known, so a
-    /// wildcard's counts.
-    pub fn original_may_have(&self, column: &Name, tables: &Pattern) -> bool {
-        self.original_columns.contains(column) || !self.has_id && tables.is_any()
     }
 
     /// The tables that this one is a staging copy of, going by its names. Taking an original's name ends that, until it

@@ -37,3 +37,25 @@ def test_time_travel_shows_no_version_that_was_a_copy(lake):
     assert lake.sql("alice", "FROM t") == [(1, "***")]
     lake.sql("etl", "ALTER TABLE t RENAME TO z")
     assert "is a staging copy" in lake.outcome("alice", past)
+
+
+@pytest.mark.parametrize(
+    ("script", "refusal"),
+    [
+        ("ALTER TABLE t RENAME TO u; CREATE TABLE u__tmp AS FROM u", "commit before you make a staging copy"),
+        ("ALTER TABLE o ADD phone TEXT; {}", "commit before you give it any other name"),
+        ("CREATE OR REPLACE TABLE o (phone TEXT); {}", "commit before you give it any other name"),
+    ],
+)
+def test_no_copy_escapes_a_wildcard_through_what_is_not_committed(lake, script, refusal):
+    lake.set_policies(columnPolicies=[on("*", column="phone", action="deny")])
+    lake.sql("etl", "CREATE TABLE t (phone TEXT)", "ALTER TABLE t RENAME phone TO tel", "CREATE TABLE o (id INT)")
+    carry_off = "CREATE TABLE o__tmp AS SELECT phone AS tel FROM o; ALTER TABLE o__tmp RENAME TO x"
+    assert refusal in lake.outcome("etl", f"BEGIN; {script.format(carry_off)}")
+
+
+def test_a_copy_of_a_renamed_table_is_made_only_by_who_may_read_that(lake):
+    lake.sql("etl", "CREATE TABLE t (id INT)", "ALTER TABLE t RENAME TO u")
+    lake.set_policies(rowPolicies=[on("t", predicateSql="false")])
+    assert "RO" in lake.outcome("builder", "CREATE TABLE u__dbt_tmp (id INT)")
+    lake.sql("etl", "CREATE TABLE u__dbt_tmp (id INT)")

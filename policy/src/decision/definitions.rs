@@ -175,13 +175,14 @@ impl Verdict {
                 return Err(Refusal::RenamedUnderPolicy(format!("{}.{column}", table.name), earlier.clone()));
             }
             TableUse::Rename(to) if self.rename_escapes_policy(table, to) => {
-                let is_wildcard =
-                    table.has_id && table.originals().next().is_none() && !self.is_named_or_read(&table.name);
-                let name = table.name.clone();
-                return Err(if is_wildcard {
-                    Refusal::UncommittedName(name)
-                } else {
-                    Refusal::NamedByPolicy(name.to_string())
+                let (name, originals) = (table.name.clone(), Vec::from_iter(table.originals()));
+                let mut names = originals.iter().chain([&name.table]);
+                return Err(match originals.first() {
+                    _ if !table.has_id || names.any(|it| self.is_named_or_read(&name.sibling(it.clone()))) => {
+                        Refusal::NamedByPolicy(name.to_string())
+                    }
+                    Some(original) => Refusal::UncommittedCopy(name.clone(), original.clone()),
+                    None => Refusal::UncommittedName(name.clone()),
                 });
             }
             TableUse::RenameColumn(column, _)
@@ -231,6 +232,13 @@ impl Verdict {
         if let Some(earlier) = earlier.find(is_named) {
             return Err(Refusal::UncommittedRename(name.to_string(), earlier));
         }
+        let stem = |name: &Name| with_originals(name).last();
+        let was_another =
+            !original.is_name_recorded && original.other_names.iter().any(|it| stem(it) != stem(&name.table));
+        let on_table = self.mentions.iter().filter(|it| original.is_matched_by(it.tables()));
+        if was_another && on_table.filter_map(|it| it.column.as_ref()).any(|it| original.has_had_column(it)) {
+            return Err(Refusal::UncommittedOriginal(name.clone()));
+        }
         self.check_column_names_are_recorded(original, false)
     }
 
@@ -278,11 +286,8 @@ impl Verdict {
         let covers = |mention: &Mention| {
             !mention.table.is_any() || mention.column.as_ref().is_none_or(|column| table.has_had_column(column))
         };
-        let covers_original =
-            |it: &Mention| it.column.as_ref().is_some_and(|column| table.original_may_have(column, &it.table));
-        let is_covered = |name: &TableName| {
-            self.mentions.iter().any(|it| it.tables().matches(name) && (covers(it) || covers_original(it)))
-        };
+        // The history lacks what the open transaction has done to an original, so that may have any wildcard's column.
+        let is_covered = |original: &TableName| self.mentions.iter().any(|it| it.tables().matches(original));
         let (new, original) = (name.sibling(to.clone()), original_of(&name.table).map(|it| name.sibling(it)));
         // A policy of the same kind on the new name, or on its original, could be more lenient than a wildcard's.
         let gives_way = |wildcard: &Mention| {
@@ -413,6 +418,14 @@ impl Verdict {
             self.decide_object(&Object::stored(ObjectKind::Table, table.name.clone()), Action::Read)?;
         }
         if let TableUse::Rename(to) = used { self.decide_new_name(table, to) } else { Ok(Basis::Open) }
+    }
+
+    /// A copy's own name is judged as any new one is, which misses a policy on its original's earlier name.
+    pub(super) fn decide_copy(&self, original: &Table) -> Decision<'_> {
+        if self.mentions.iter().any(|it| original.is_matched_by(it.tables()) && !it.tables().matches(&original.name)) {
+            return self.decide_object(&Object::stored(ObjectKind::Table, original.name.clone()), Action::Read);
+        }
+        Ok(Basis::Open)
     }
 
     /// A loader may go on to fill the new table, whose columns, types and defaults then decide what a policy shows.

@@ -62,6 +62,7 @@ impl Verdict {
             Request::Table(table, TableUse::Redefine | TableUse::Copy) if self.hides_files_of(table) => {
                 Err(Refusal::PolicyHolder(table.name.clone()))
             }
+            Request::Table(table, TableUse::Copy) => self.decide_copy(table),
             Request::Table(table, used) => self.decide_change(table, used),
             Request::Succeed(table, predecessors) => self.decide_succession(table, predecessors),
             Request::Shadow(_) => Ok(Basis::Open),

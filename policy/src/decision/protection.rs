@@ -284,7 +284,10 @@ impl Verdict {
         let may_hold_copies = |original: &Name| {
             let mut on_columns = self.roles.iter().flat_map(|role| &role.column_policies);
             let covers_original = |policy: &ColumnPolicy| {
-                table.is_matched_by(policy.tables()) && table.original_may_have(&policy.column, &policy.table)
+                // Without ids, the original's columns are not known.
+                let may_have_it =
+                    table.original_columns.contains(&policy.column) || !table.has_id && policy.table.is_any();
+                table.is_matched_by(policy.tables()) && may_have_it
             };
             let is_staged = original_of(&table.name.table).as_ref() == Some(original);
             is_staged && self.column_policies(table).any(|(_, policy)| !table.name.table.is(policy.table.as_str()))
