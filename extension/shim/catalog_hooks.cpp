@@ -114,9 +114,17 @@ const case_insensitive_set_t IMPLIED {
     "!",     "bit",      "bool",      "bpchar",      "float4",  "float8",           "int2",           "int4",
     "int8",  "interval", "numeric",   "overlaps",    "overlay", "pg_collation_for", "similar_escape", "struct",
     "union", "time",     "timestamp", "timestamptz", "timetz",  "varbit",           "varchar"};
-// It has these, but not as the table functions that it makes of EXTRACT, TRIM and some aggregates in a FROM clause.
-const case_insensitive_set_t IMPLIED_IN_FROM {"count_star",    "date_part",     "list_sort", "ltrim",
-                                              "quantile_cont", "quantile_disc", "rtrim"};
+// Nor does it have these as table functions. It makes them of EXTRACT, TRIM and some aggregates in a FROM clause, and
+// of PRAGMA all_profiling_output.
+const case_insensitive_set_t IMPLIED_IN_FROM {"count_star",
+                                              "date_part",
+                                              "list_sort",
+                                              "ltrim",
+                                              "pragma_detailed_profiling_output",
+                                              "pragma_last_profiling_output",
+                                              "quantile_cont",
+                                              "quantile_disc",
+                                              "rtrim"};
 
 // It takes MySQL's quotes for operators too. Other names are syntax that looks like a function, and is taken for one in
 // `x.coalesce(0)` or `OPERATOR(pg_catalog.+)`.

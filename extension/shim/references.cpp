@@ -35,6 +35,12 @@ bool HasEmptyPart(const ParsedExpression &name) {
 	                            "..");
 }
 
+// JSON can spell any letter in another way.
+bool MayEscapeTypeName(const FunctionExpression &call) {
+	return NAMING_TYPES.count(call.function_name) && !call.children.empty() &&
+	       StringUtil::Contains(call.children.back()->ToString(), "\\");
+}
+
 // DuckDB looks for the types in such a call's literals unwatched, and along the path of whichever session binds it.
 void RequireBuiltInTypes(Session &session, const FunctionExpression &call) {
 	auto copy = call.Copy();
@@ -100,7 +106,7 @@ void ReferenceList::Add(ParsedExpression &expression, CatalogType called) {
 		auto &call = expression.Cast<FunctionExpression>();
 		all.push_back({{call.catalog, call.schema, call.function_name}, called});
 		computes_sequence |= ComputesName(call, CatalogType::SEQUENCE_ENTRY);
-		computes_type |= ComputesName(call, CatalogType::TYPE_ENTRY);
+		computes_type |= ComputesName(call, CatalogType::TYPE_ENTRY) || MayEscapeTypeName(call);
 	} else if (expression.GetExpressionClass() == ExpressionClass::WINDOW) {
 		auto &call = expression.Cast<WindowExpression>();
 		all.push_back({{call.catalog, call.schema, call.function_name}, called});

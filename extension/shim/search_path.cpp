@@ -370,7 +370,13 @@ void NoteNames(Session &session, CatalogEntry &code) {
 } // namespace
 
 bool Spells(const string &sql, const string &name, Qualifier qualifier) {
-	auto fold = [](const string &text) { return StringUtil::Lower(StringUtil::Replace(text, "\"", "")); };
+	auto fold = [](const string &written) {
+		auto text = StringUtil::Lower(StringUtil::Replace(written, "\"", ""));
+		// Each string that a name is in has doubled its apostrophes.
+		text.erase(std::unique(text.begin(), text.end(), [](char a, char b) { return a == '\'' && b == '\''; }),
+		           text.end());
+		return text;
+	};
 	auto text = " " + fold(sql) + " ", word = fold(name);
 	auto ends_word = [](char next) { return next > 0 && next != '_' && !StringUtil::CharacterIsAlphaNumeric(next); };
 	for (auto at = text.find(word, 1); at != string::npos; at = text.find(word, at + 1)) {

@@ -322,6 +322,14 @@ def test_no_table_macro_takes_a_call_that_only_the_grammar_spells(lake):
     assert "DuckDB would call a macro text here" in lake.outcome("admin", "FROM treat(1 AS text)")
 
 
+def test_no_table_macro_takes_a_call_that_only_a_pragma_spells(lake):
+    for name in ("last", "detailed"):
+        definition = f"MACRO sales.main.pragma_{name}_profiling_output() AS TABLE SELECT 1 AS operator_id"
+        assert "built-in" in lake.outcome("builder", f"CREATE {definition}")
+        lake.outside().execute(f"CREATE {definition}")
+    assert "built-in" in lake.outcome("admin", "PRAGMA all_profiling_output")
+
+
 def test_no_schema_takes_the_name_of_a_built_in_catalog(lake):
     for name in ("temp", "System", "__ducklake_metadata_sales"):
         assert "built-in" in lake.outcome("builder", f"CREATE SCHEMA sales.{name}")

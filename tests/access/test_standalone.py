@@ -106,6 +106,26 @@ def test_a_stored_macro_does_not_stand_in_for_a_function_that_has_yet_to_be_load
             assert database.execute(f"SELECT min(query_nr) FROM {call}").fetchall() == [(first,)]
 
 
+@pytest.mark.parametrize(
+    ("definition", "use"),
+    [
+        ("TYPE {}.größe AS ENUM ('a')", r"""from_json('null', '"gr\u00f6\u00dfe"')"""),
+        ("TYPE {}.size AS ENUM ('a')", r"""from_json('null', '"STRUCT(x\tsize)"')"""),
+        ("""SEQUENCE {}."bob's" """, "nextval('bob''s')"),
+    ],
+)
+def test_no_escape_hides_a_name_in_stored_code(tmp_path, definition, use):
+    with contextlib.closing(embedded()) as database:
+        attach(database, "db")
+        for schema in ("work", "lib"):
+            database.execute(f"CREATE SCHEMA {schema}; CREATE {definition.format(schema)}; USE db.{schema}")
+        database.execute(f"CREATE MACRO m() AS {use}")
+        govern(database, tmp_path, {"alice": {"permissions": [{**on("db", "*", verb="ALL"), "schema": "*"}]}})
+        alice = login(database, "alice", "db").execute("USE db.lib; SELECT lib.m(); USE db.work")
+        with pytest.raises(duckdb.Error, match="access denied"):
+            alice.execute("SELECT lib.m()")
+
+
 def test_no_type_takes_a_name_that_only_the_grammar_spells(tmp_path):
     with contextlib.closing(embedded()) as database:
         attach(database, "db")
