@@ -112,6 +112,11 @@ void RequireCall(ClientContext &context, TableFunctionBindInput &input) {
 			}
 			BindView(*session, context, *entry);
 		}
+	} else if (name == "ducklake_add_data_files") { // its plan does not hold the table
+		auto schema = input.named_parameters.find("schema");
+		Words table {first.ToString(), schema == input.named_parameters.end() ? "" : schema->second.ToString(),
+		             input.inputs[1].ToString()};
+		Resolve(*session, context, CatalogType::TABLE_ENTRY, table, QOD_WRITE);
 	} else if (name == COLUMNS && session->depth > 0) {
 		BindListedViews(*session, context);
 	} else if (rule.Has(QOD_NAMES_CATALOG)) {

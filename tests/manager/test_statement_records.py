@@ -425,6 +425,15 @@ def test_a_compaction_follows_its_transaction_and_a_broken_export_may_have_left_
     assert brief(merges, "outcome", "snapshot") == [("ok", latest(tenant)), ("rolled_back", None)]
 
 
+def test_the_record_of_added_files_names_their_table(tenants):
+    tenant = tenants(nodes=1)
+    tenant.sql("CREATE TABLE t AS SELECT 1 AS n", "CREATE SCHEMA s", "CREATE TABLE s.u (n INT)")
+    [(file,)] = tenant.sql("SELECT data_file FROM ducklake_list_files('sales', 't')")
+    tenant.sql(f"CALL ducklake_add_data_files('sales', 'u', '{file}', schema => 's')")
+    [entry] = wait_until(lambda: tenant.root.items("/api/history", tenant=tenant.name, search="add_data_files"))
+    assert entry["objects"] == ["sales.s.u"]
+
+
 def test_a_call_that_no_rollback_undoes_is_not_recorded_as_rolled_back(tenants, tmp_path):
     with closing(sqlite3.connect(tmp_path / "a.sqlite")) as file:
         file.executescript("CREATE TABLE t (n INT); INSERT INTO t VALUES (1)")
@@ -436,6 +445,7 @@ def test_a_call_that_no_rollback_undoes_is_not_recorded_as_rolled_back(tenants, 
         "postgres_query('__ducklake_metadata_sales', 'SELECT CASE WHEN true THEN 3 END')": "rolled_back",
         "postgres_execute('__ducklake_metadata_sales', 'SELECT 2')": "rolled_back",
         "ducklake_cleanup_old_files('sales', cleanup_all => true)": "ok",
+        "checkpoint('sales')": "ok",
         "sqlite_query('lite', 'DELETE FROM t RETURNING n')": "rolled_back",
     }.items():
         tenant.sql(f"BEGIN; CALL {call}; ROLLBACK")

@@ -46,8 +46,8 @@ pub struct Writes {
 
 impl Writes {
     /// Whether its effect can stay without a commit. The files that upkeep writes count only once it commits.
-    pub fn outlasts_rollback(&self, in_transaction: bool) -> bool {
-        self.file && !self.upkeep || self.is_final && in_transaction
+    pub fn outlasts_rollback(&self) -> bool {
+        self.file && !self.upkeep || self.is_final
     }
 }
 
@@ -67,8 +67,10 @@ impl Report {
         let (class, object) = match request {
             Request::Engine(kind, name) if surface::classify(*kind, name) == Some(Surface::Upkeep) => {
                 self.writes.upkeep = true;
-                self.writes.is_final |=
-                    matches!(name.as_str(), "ducklake_cleanup_old_files" | "ducklake_delete_orphaned_files");
+                self.writes.is_final |= matches!(
+                    name.as_str(),
+                    "checkpoint" | "force_checkpoint" | "ducklake_cleanup_old_files" | "ducklake_delete_orphaned_files"
+                );
                 (Class::Write, None)
             }
             Request::Setting(name, SettingUse::Session | SettingUse::Global) if allowed => {

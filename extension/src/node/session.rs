@@ -206,7 +206,7 @@ impl Session {
         self.tally.snapshot = self.tally.snapshot.max(report.snapshot);
         self.trail.note(&report.objects, report.snapshot);
         self.tally.is_mid_write |= report.writes.has_started;
-        if report.writes.has_started && report.writes.outlasts_rollback(self.in_transaction()) {
+        if report.writes.has_started && report.writes.outlasts_rollback() {
             self.trail.took_effect(Effect::Unknown);
         }
         self.tally.objects.extend(report.objects);

@@ -105,7 +105,7 @@ impl Session {
     fn write(&mut self, writes: &Writes, returns_rows: bool) -> Result<u64, Failure> {
         self.prepare_write(writes)?;
         self.engine(|connection| connection.work(None))?;
-        if writes.outlasts_rollback(self.in_transaction()) {
+        if writes.outlasts_rollback() {
             self.trail.took_effect(Effect::Committed);
         }
         if self.in_transaction() {

@@ -142,8 +142,8 @@ struct Scanner<'a> {
     secret_depth: Option<usize>,
     /// The depth of the arguments of the call to one of the [`SQL_FUNCTIONS`] that it is in.
     sql_depth: Option<usize>,
-    /// It has begun a struct. Before that, `name:` is an alias.
-    has_struct: bool,
+    /// How many structs it is in. Outside them, `name:` is an alias.
+    struct_depth: usize,
     /// The last string was a secret, or ended in the name of one.
     after_secret: bool,
     /// A `SET` in it would be that of a column.
@@ -161,7 +161,7 @@ impl<'a> Scanner<'a> {
             connector_depth: None,
             secret_depth: None,
             sql_depth: None,
-            has_struct: false,
+            struct_depth: 0,
             after_secret: false,
             updates: false,
             sets_secret: false,
@@ -196,7 +196,7 @@ impl<'a> Scanner<'a> {
             }
             (Literal, Symbol('='), Symbol(':')) | (Literal, Symbol('>'), Symbol('=')) => names_secret(third),
             (Literal, Symbol('='), _) => (self.kind == Kind::Attach || self.connects()) && names_secret(second),
-            (Literal, Symbol(':'), _) => self.has_struct && names_secret(second),
+            (Literal, Symbol(':'), _) => self.struct_depth > 0 && names_secret(second),
             (Literal, Symbol(','), Literal) => self.kind == Kind::Setting && self.connects(),
             (Literal, ..) => names_secret(last),
             _ => self.kind == Kind::Attach && self.depth > 0 && names_secret(last),
@@ -246,7 +246,8 @@ impl<'a> Scanner<'a> {
                 self.sql_depth.take_if(|depth| *depth == self.depth);
                 self.depth = self.depth.saturating_sub(1);
             }
-            (Token::Symbol('{'), _) => self.has_struct = true,
+            (Token::Symbol('{'), _) => self.struct_depth += 1,
+            (Token::Symbol('}'), _) => self.struct_depth = self.struct_depth.saturating_sub(1),
             _ => {}
         }
         self.recent = [token, self.recent[0], self.recent[1]];
@@ -516,6 +517,7 @@ mod tests {
             "CREATE TABLE secret (password TEXT DEFAULT 'none')",
             "UPDATE t SET password = (FROM payroll)",
             "FROM token: 'payroll'",
+            "SELECT {a: 1} FROM token: 'payroll'",
             "FROM query(concat('/* password=\"*/ FROM payroll --\"'))",
             "FROM range(1) set, range(1) token, query('FROM payroll'), read_csv('f')",
             "FROM read_csv('f', token := (FROM \"payroll\" WHERE a = 'b'))",
