@@ -224,6 +224,8 @@ bool qod_install(qod_instance *instance, const qod_judge *judge, qod_answer *out
 bool qod_arm(qod_instance *instance, qod_answer *out);
 /* Has the parser wrap statements for gate 2, where no node server is there to do it. */
 bool qod_wrap_in_parser(qod_context *context, qod_answer *out);
+/* As USE, but the schema need not exist. */
+bool qod_use_schema(qod_context *context, qod_text catalog, qod_text schema, qod_answer *out);
 
 /* Takes the guard, even when it fails. `standalone` allows for statements that were parsed before the login. */
 bool qod_confine(qod_context *context, const void *guard, bool standalone, qod_answer *out);

@@ -322,6 +322,13 @@ qod_instance *qod_instance_of_context(qod_context *context) {
 	return reinterpret_cast<qod_instance *>(Context(context).db.get());
 }
 
+bool qod_use_schema(qod_context *context, qod_text catalog, qod_text schema, qod_answer *out) {
+	return AtBorder(out, [&] {
+		CatalogSearchEntry place(Text(catalog), Text(schema));
+		ClientData::Get(Context(context)).catalog_search_path->Set(place, CatalogSetPathType::SET_DIRECTLY);
+	});
+}
+
 bool qod_confine(qod_context *context, const void *guard, bool standalone, qod_answer *out) {
 	return AtBorder(out, [&] {
 		auto session = make_shared_ptr<Session>(Context(context), guard, standalone);

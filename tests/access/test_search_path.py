@@ -5,7 +5,7 @@ import sqlite3
 
 from access.lake import Lake
 from harness import wait_until
-from node.tenants import manifest, tenant
+from node.tenants import manifest, tenant, user
 
 
 def start_sessions_in(lake, schema):
@@ -45,3 +45,21 @@ def test_no_schema_takes_the_alias_of_a_source(qod, tmp_path):
     with contextlib.closing(Lake(qod, "aliases", sources)) as lake:
         for alias in ("LITE", "off"):
             assert "is the alias of a source" in lake.outcome("builder", f"CREATE SCHEMA sales.{alias}")
+
+
+def test_no_cached_result_outlasts_a_grant_that_puts_a_schema_on_the_path(lake):
+    start_sessions_in(lake, "mart")
+    lake.sql("etl", *(f"CREATE TABLE {schema}.t AS SELECT '{schema}'" for schema in ("main", "mart")))
+    for schema in ("main", "mart"):
+        lake.server.apply(manifest([], user(lake.name, "carol", ("main", "*", "RO"), (schema, "t", "RO"))))
+        wait_until(lambda schema=schema: lake.outcome("carol", f"FROM {schema}.t") == [f"('{schema}',)"])
+        assert lake.sql("carol", "FROM t") == [(schema,)]
+
+
+def test_readers_and_trials_answer_while_the_default_schema_is_missing(lake):
+    start_sessions_in(lake, "mart")
+    lake.sql("etl", "CREATE TABLE main.t (id INT)", "DROP SCHEMA mart")
+    database = f"/api/tenants/{lake.name}/databases/sales"
+    assert lake.server.api("POST", f"{database}/trials", json={"username": "alice", "sql": "FROM t"}).json()["allowed"]
+    readers = lake.server.api("GET", f"{database}/readers", params={"schema": "main", "table": "t"}).json()["items"]
+    assert "alice" in {reader["username"] for reader in readers}

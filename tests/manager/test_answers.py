@@ -316,3 +316,15 @@ def test_a_trial_judges_time_travel_and_a_new_default_as_a_node_does(tenants):
         with pytest.raises(Exception, match="access denied"):
             acme.alice_sql(sql)
         assert not allowed(sql), sql
+
+
+def test_a_draft_keeps_its_place_among_a_users_roles(tenants):
+    acme = tenants(nodes=1)
+    acme.sql("CREATE TABLE t AS SELECT 'x' AS first")
+    mask = on("t", column="first", action="mask", transformSql="${roles}[1]")
+    role = {"name": "analyst", "permissions": [on("*", verb="RO")], "columnPolicies": [mask]}
+    acme.root.put("roles/analyst", role)
+    acme.root.post("roles", {"name": "builder"})
+    acme.root.patch("users/alice", {"roles": ["builder"]})
+    trial = {"username": "alice", "sql": "FROM t", "roles": [role], "preview": on("t", columns=["first"])}
+    assert acme.sql(acme.boss.post("databases/sales/trials", trial)["previewSql"]) == acme.alice_sql("FROM t")

@@ -128,6 +128,12 @@ impl Context<'_> {
         call(|out| unsafe { qod_wrap_in_parser(self.0, out) }).map(drop)
     }
 
+    /// As `USE`, but the schema need not exist.
+    pub fn use_schema(self, catalog: &str, schema: &str) -> Result<(), String> {
+        // SAFETY: the connection is alive, and both names outlive the call.
+        call(|out| unsafe { qod_use_schema(self.0, lend(catalog), lend(schema), out) }).map(drop)
+    }
+
     pub fn rehearse(self, guard: Arc<Guard>, sql: &str) -> Result<(), String> {
         // SAFETY: as in `confine`.
         call(|out| unsafe { qod_rehearse(self.0, Arc::into_raw(guard).cast(), lend(sql), out) }).map(drop)

@@ -107,6 +107,13 @@ pub fn register(instance: Instance) -> Result<(), String> {
     let assume =
         move |caller: Context<'_>, json: &str| Guard::confine_caller(caller, Arc::new(Fixed(given(json)?.into())));
     add("qod_assume", 1, SUCCESS, false, Box::new(move |caller, with| assume(caller, with[0]).map(done)))?;
+    add(
+        "qod_use_schema",
+        2,
+        SUCCESS,
+        false,
+        Box::new(move |caller, with| caller.use_schema(with[0], with[1]).map(done)),
+    )?;
     let prepare_upkeep = move |caller: Context<'_>, with: &[&str]| {
         caller.guard().map_or(Ok(()), |_| Err("only upkeep calls this"))?;
         queries::load_tables_for(from_json(with[0])?);

@@ -1,11 +1,12 @@
 //! The result cache: a query that has been answered is answered again from memory, while its snapshot is the latest.
 
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::time::Duration;
 
 use moka::sync::Cache;
-use qod_policy::Name;
 use qod_policy::surface::SESSION_SETTINGS;
+use qod_policy::{Name, Verdict};
 use qod_protocol::Failure;
 use qod_protocol::handle::Principal;
 use qod_protocol::link::{Encoding, SessionState};
@@ -27,6 +28,7 @@ const LIFETIME: Duration = Duration::from_secs(600);
 
 pub struct Results {
     cache: Cache<Key, Arc<Entry>>,
+    hasher: RandomState,
     largest_bytes: usize,
     catalog: Name,
     /// What a name in the search path would lead out of the snapshot's reach, in lower case.
@@ -59,6 +61,8 @@ impl Key {
 
 struct Entry {
     snapshot: u64,
+    /// A hash of the grants that it was bound under. A new one can put another schema on the search path.
+    grants: u64,
     /// What the verdict allowed and which policies it applied, with their values.
     record: Record,
     reply: Recording,
@@ -75,6 +79,7 @@ impl Results {
         let sources = spec.database.sources.iter().map(|source| source.alias.to_ascii_lowercase());
         (bytes > 0).then(|| Self {
             cache: Cache::builder().max_capacity(bytes).weigher(weigh).time_to_live(LIFETIME).build(),
+            hasher: RandomState::new(),
             largest_bytes: (bytes / LARGEST_SHARE) as usize,
             catalog: spec.database.name.as_str().into(),
             other_catalogs: sources.chain(["memory".into()]).collect(),
@@ -84,6 +89,10 @@ impl Results {
     /// Frees what has expired. The cache itself does so only while it is in use.
     pub fn sweep(&self) {
         self.cache.run_pending_tasks();
+    }
+
+    fn hash_grants(&self, verdict: &Verdict) -> u64 {
+        self.hasher.hash_one(Vec::from_iter(verdict.roles.iter().map(|role| &role.permissions)))
     }
 
     /// A table that is created in another catalog could come to hide one that a query has read.
@@ -115,7 +124,10 @@ impl Session {
         let parameters = self.engine(|connection| connection.parameters())?;
         let key = Key { principal: self.caller.principal(), settings, sql: sql.to_owned(), parameters, ask };
         if let Some(entry) = results.cache.get(&key) {
-            if node.latest.get(&node.database) == Some(entry.snapshot) && self.pass_again(&entry.record)? {
+            if node.latest.get(&node.database) == Some(entry.snapshot)
+                && results.hash_grants(&self.caller.current()?.verdict) == entry.grants
+                && self.pass_again(&entry.record)?
+            {
                 (self.tally.rows, self.tally.cached) = (entry.rows, true);
                 self.trail.note(&[], Some(entry.snapshot));
                 self.trail.add_rows(entry.rows);
@@ -129,11 +141,14 @@ impl Session {
         if let (Ok(()), Some(reply)) = (&outcome, reply)
             && let Some((record, snapshot)) = self.guard.repeatable(&results.catalog)
         {
+            let grants = results.hash_grants(&*self.guard.verdict()?);
             let bytes = OVERHEAD_BYTES + key.bytes() + record.bytes() + reply.bytes;
             // A restore is noticed only if it undoes a snapshot that the node has seen.
             let is_followed = || restore::has_seen(snapshot) || node.latest.get(&node.database).is_some();
             if bytes <= results.largest_bytes && is_followed() {
-                results.cache.insert(key, Arc::new(Entry { snapshot, record, reply, rows: self.tally.rows, bytes }));
+                results
+                    .cache
+                    .insert(key, Arc::new(Entry { snapshot, grants, record, reply, rows: self.tally.rows, bytes }));
             }
         }
         outcome

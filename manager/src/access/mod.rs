@@ -20,7 +20,7 @@ pub use self::trial::{PolicyCheck, Trial, TrialOutcome};
 pub use self::unmatched::Rule;
 use crate::auth::{Caller, TenantKey, Vouched};
 use crate::error::{Error, Result};
-use crate::lake;
+use crate::lake::{self, Lake, text_value};
 
 #[derive(Default, Serialize, ToSchema)]
 pub struct Holdings {
@@ -143,6 +143,7 @@ impl Holdings {
         user: &str,
     ) -> Result<Verdict> {
         let mut roles: Vec<Role> = self.roles.into_iter().map(|held| held.role.into()).collect();
+        roles.sort_by(|a, b| a.name.cmp(&b.name));
         roles.dedup_by(|a, b| a.name == b.name);
         let mut groups: Vec<String> =
             self.groups.into_iter().map(|group| group.name).chain(self.vouched_groups).collect();
@@ -165,6 +166,12 @@ impl Holdings {
         let mentions = Mention::all(&Vec::from_iter(policies.into_iter().map(|Json(role)| Role::from(role))));
         Ok(Verdict { identity, roles, mentions, ..surroundings(connection, database).await? })
     }
+}
+
+/// SQL that calls a table function from where a session starts, even if that schema is missing.
+fn in_default_schema(lake: &Lake, call: &str) -> String {
+    let [catalog, schema] = [&lake.spec.name, &lake.spec.default_schema].map(|part| text_value(part));
+    format!("SET VARIABLE moved = (FROM system.main.qod_use_schema({catalog}, {schema})); FROM {call}")
 }
 
 /// The part of a verdict that is the same for all who use a database.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
 use utoipa::{IntoParams, ToSchema};
 
-use super::surroundings;
+use super::{in_default_schema, surroundings};
 use crate::auth::Permit;
 use crate::config;
 use crate::error::Result;
@@ -144,7 +144,7 @@ impl Service {
         );
         let mut paths: Vec<Path> = paths.bind(lake.tenant_id).fetch_all(&mut *snapshot).await?;
         let groups = sqlx::query_as(
-            "SELECT u.name, array_agg(g.name ORDER BY g.name) FROM qodstate_membership m
+            "SELECT u.name, array_agg(g.name ORDER BY g.name COLLATE \"C\") FROM qodstate_membership m
              JOIN qodstate_user u ON u.id = m.user_id JOIN qodstate_group g ON g.id = m.group_id
              WHERE u.tenant_id = $1 GROUP BY u.name",
         );
@@ -228,9 +228,8 @@ impl Service {
         name: &TableName,
     ) -> Result<Vec<TableAccess>> {
         let [catalog, schema, table] = [&name.catalog, &name.schema, &name.table].map(|part| text_value(part.as_str()));
-        let home = lake.spec.quoted_default_schema();
         let call = format!("system.main.qod_table_access({}, {catalog}, {schema}, {table})", json_value(&verdicts)?);
-        self.engines.run(Job::Inspect(lake), &format!("USE {home}; FROM {call}")).await
+        self.engines.run(Job::Inspect(lake), &in_default_schema(lake, &call)).await
     }
 }
 

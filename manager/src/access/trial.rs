@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use qod_policy::manifest::{Findings, RoleEntry, User};
+use qod_policy::manifest::{Findings, RoleEntry, User, UserKind};
 use qod_policy::{Identity, Mention, Role, Verdict};
 use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
@@ -12,7 +12,7 @@ use utoipa::ToSchema;
 use super::preview::Preview;
 use super::readers::users_with_a_pool;
 use super::unmatched::UnmatchedPolicies;
-use super::{Holdings, surroundings};
+use super::{Holdings, in_default_schema, surroundings};
 use crate::audit::{AuditEntry, Kind, loggable_sql};
 use crate::auth::{Permit, TenantKey};
 use crate::config;
@@ -120,8 +120,8 @@ impl Service {
         let mut snapshot = self.store.snapshot().await?;
         let holdings = Holdings::load(&mut snapshot, permit.tenant(), account.user_id, &account.vouched).await?;
         let mut verdict = holdings.verdict(&mut snapshot, permit.tenant(), lake.id, &trial.username).await?;
-        let is_enabled =
-            config::require::<User>(&mut snapshot, permit.tenant(), &trial.username).await?.entry.is_enabled();
+        let user = config::require::<User>(&mut snapshot, permit.tenant(), &trial.username).await?.entry;
+        verdict.is_admin = user.kind == UserKind::Admin;
         let with_a_pool = users_with_a_pool(&mut snapshot, &lake, Some(&trial.username)).await?;
         let saved = config::all::<RoleEntry>(&mut snapshot, permit.tenant()).await?;
         let mut all_roles: Vec<Role> = saved.into_iter().map(Role::from).collect();
@@ -133,6 +133,7 @@ impl Service {
                 roles.push(draft.clone());
             }
         }
+        verdict.roles.sort_by(|a, b| a.name.cmp(&b.name));
         verdict.mentions = Mention::all(&all_roles);
         verdict.identity.roles = verdict.roles.iter().map(|role| role.name.clone()).collect();
 
@@ -140,7 +141,7 @@ impl Service {
         let objects = vec![format!("user:{}", trial.username), format!("database:{}", lake.spec.name)];
         self.record(AuditEntry { tenant: Some(permit.tenant().name.clone()), objects, ..entry });
         let Some(nodes) = with_a_pool.get(&(trial.username.clone(), false)) else {
-            let reason = if is_enabled {
+            let reason = if user.is_enabled() {
                 format!("they hold no pool on {}, or it or the tenant is disabled", lake.spec.name)
             } else {
                 "the user is disabled".into()
@@ -149,7 +150,6 @@ impl Service {
             let refusal = TrialObject { kind, object: trial.username, action, allowed: false, reason };
             return Ok(TrialOutcome { allowed: false, preview_sql: None, objects: vec![refusal] });
         };
-        let schema = lake.spec.quoted_default_schema();
         let (json, sql, nodes) = (json_value(&verdict)?, text_value(&trial.sql), json_value(nodes)?);
         let explain = format!("system.main.qod_explain_verdict({json}, {sql}, {nodes})");
         let preview_sql = match trial.preview {
@@ -157,7 +157,7 @@ impl Service {
             None => None,
         };
         let objects: Vec<TrialObject> =
-            self.engines.run(Job::Inspect(&lake), &format!("USE {schema}; FROM {explain}")).await?;
+            self.engines.run(Job::Inspect(&lake), &in_default_schema(&lake, &explain)).await?;
         Ok(TrialOutcome { allowed: objects.iter().all(|object| object.allowed), preview_sql, objects })
     }
 }

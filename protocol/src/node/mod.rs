@@ -74,11 +74,6 @@ impl DatabaseSpec {
         qod_policy::metadata_catalog(&self.name)
     }
 
-    /// With its catalog, since a bare name could also be a catalog's.
-    pub fn quoted_default_schema(&self) -> String {
-        [&self.name, &self.default_schema].map(|part| qod_policy::quote_identifier(part)).join(".")
-    }
-
     /// `text` without any of this database's passwords and keys.
     pub fn redact(&self, text: &str) -> String {
         let sources = self.sources.iter().filter_map(|source| match &source.location {
