@@ -48,6 +48,7 @@ const PLAIN_OPTIONS: &[&str] = &[
 ];
 const CLAUSES: &[&str] =
     &["select", "from", "join", "using", "where", "values", "returning", "group", "having", "order", "qualify"];
+const SCOPES: &[&str] = &["global", "session", "local", "variable"];
 /// The functions whose first argument is SQL, and how deep in such calls that is read as SQL rather than as text.
 const SQL_FUNCTIONS: &[&str] = &["query", "qod_explain_access"];
 const MOST_NESTED: usize = 4;
@@ -56,6 +57,7 @@ const CONNECTORS: [&str; 4] = ["postgres_", "mysql_", "quack_", "read_"];
 /// An error this long is searched for this many of its statement's secrets. Beyond either, only its kind is kept.
 const SEARCHED_BYTES: usize = 16 << 10;
 const MOST_SEARCHED: usize = 64;
+const SHORT_BYTES: usize = 3;
 /// How far past a `/` the end of a URL's password is looked for.
 const LOGIN_BYTES: usize = 512;
 
@@ -88,7 +90,11 @@ pub fn redact_error(message: &str, sql: &str) -> String {
     values.sort_unstable();
     values.dedup();
     let quoted = values.iter().flat_map(|value| message.match_indices(value).map(|(at, value)| at..at + value.len()));
-    redact_text(&replace(message, quoted.collect()))
+    // A secret of a few letters is part of many words.
+    let is_in_word = |span: &Span| {
+        message[..span.start].ends_with(char::is_alphabetic) || message[span.end..].starts_with(char::is_alphabetic)
+    };
+    redact_text(&replace(message, quoted.filter(|span| span.len() > SHORT_BYTES || !is_in_word(span)).collect()))
 }
 
 fn replace(text: &str, mut found: Vec<Span>) -> String {
@@ -207,13 +213,22 @@ impl<'a> Scanner<'a> {
         self.updates |= token.is_any(&["update", "alter"]);
         self.sets_secret |= self.kind == Kind::Setting && self.depth == 0 && names_secret(token);
         // Where a semicolon was forgotten, the next statement starts in the middle.
+        let [name, second, third] = self.recent;
+        let follows_set = second.is_any(&["set"]) || third.is_any(&["set"]) && second.is_any(SCOPES);
+        let assigns = token == Token::Symbol('=') || token.is_any(&["to"]) && !name.is_any(&["similar"]);
+        let ends_setting_name = follows_set
+            && assigns
+            && matches!(name, Token::Word(_) | Token::Quoted(_))
+            && self.depth == 0
+            && !self.updates;
+        self.sets_secret |= ends_setting_name && names_secret(name);
         let may_start = self.depth == 0 && self.recent[0] != Token::Symbol('.');
         self.kind = match self.kind {
             _ if may_start && token.is_any(&["create"]) => Kind::Create,
-            _ if may_start && token.is_any(&["set"]) && !self.updates => Kind::Setting,
+            _ if ends_setting_name => Kind::Setting,
             Kind::Unread if token.is_any(&["explain", "analyze"]) => Kind::Unread,
             Kind::Unread if token.is_any(&["attach"]) => Kind::Attach,
-            Kind::Unread if token.is_any(&["pragma"]) => Kind::Setting,
+            Kind::Unread if token.is_any(&["pragma", "set"]) => Kind::Setting,
             Kind::Create if token.is_any(&["or", "replace", "persistent", "temporary", "temp"]) => Kind::Create,
             Kind::Create if token.is_any(&["secret"]) => Kind::Secret,
             Kind::Unread | Kind::Create => Kind::Other,
@@ -517,6 +532,9 @@ mod tests {
             "CREATE TABLE secret (password TEXT DEFAULT 'none')",
             "UPDATE t SET password = (FROM payroll)",
             "FROM token: 'payroll'",
+            "SELECT 1 AS token, *, {set:token=1}FROM\"payroll\"WHERE\"name\"='bob'",
+            "SELECT name FROM cards WHERE set = 1 AND token IS NOT NULL AND name = 'bob'",
+            "DELETE FROM cards WHERE set SIMILAR TO 'a' AND token = 'x'",
             "SELECT {a: 1} FROM token: 'payroll'",
             "FROM query(concat('/* password=\"*/ FROM payroll --\"'))",
             "FROM range(1) set, range(1) token, query('FROM payroll'), read_csv('f')",
@@ -541,6 +559,7 @@ mod tests {
         assert_eq!(redact_error(&format!("IO Error: {}", "it's hunter2".repeat(2000)), sql), "IO Error");
         let error = "Catalog Error: no table old_passwords\n\nLINE 1: FROM old_passwords";
         assert_eq!(redact_error(error, "FROM old_passwords"), error);
+        assert_eq!(redact_error("Binder Error: e", "SET VARIABLE token = 'e'"), "Binder Error: <secret>");
         assert_eq!(redact_error("no route to https://u:pw@h/f", "FROM v"), "no route to https://u:<secret>@h/f");
     }
 
