@@ -780,7 +780,7 @@ def test_a_staging_copy_stays_closed_under_a_wildcard_column_policy(lake, change
 def test_a_staging_copy_under_a_wildcard_column_policy_keeps_its_name_until_a_commit(lake):
     lake.set_policies(columnPolicies=[deny("*", "phone")])
     lake.sql("etl", f"CREATE TABLE t AS {ROWS}", "BEGIN", "CREATE TABLE t__tmp AS SELECT id, phone AS tel FROM t")
-    assert "a policy names" in lake.outcome("etl", "ALTER TABLE t__tmp RENAME TO x")
+    assert "commit before you give it any other name" in lake.outcome("etl", "ALTER TABLE t__tmp RENAME TO x")
 
 
 @pytest.mark.parametrize(

@@ -40,18 +40,20 @@ def test_time_travel_shows_no_version_that_was_a_copy(lake):
 
 
 @pytest.mark.parametrize(
-    ("script", "refusal"),
+    "change",
     [
-        ("ALTER TABLE t RENAME TO u; CREATE TABLE u__tmp AS FROM u", "commit before you make a staging copy"),
-        ("ALTER TABLE o ADD phone TEXT; {}", "commit before you give it any other name"),
-        ("CREATE OR REPLACE TABLE o (phone TEXT); {}", "commit before you give it any other name"),
+        "DROP TABLE u; ALTER TABLE t RENAME TO u",
+        "ALTER TABLE u ADD phone TEXT",
+        "CREATE OR REPLACE TABLE u (phone TEXT)",
     ],
 )
-def test_no_copy_escapes_a_wildcard_through_what_is_not_committed(lake, script, refusal):
+def test_no_copy_escapes_a_wildcard_through_what_is_not_committed(lake, change):
     lake.set_policies(columnPolicies=[on("*", column="phone", action="deny")])
-    lake.sql("etl", "CREATE TABLE t (phone TEXT)", "ALTER TABLE t RENAME phone TO tel", "CREATE TABLE o (id INT)")
-    carry_off = "CREATE TABLE o__tmp AS SELECT phone AS tel FROM o; ALTER TABLE o__tmp RENAME TO x"
-    assert refusal in lake.outcome("etl", f"BEGIN; {script.format(carry_off)}")
+    lake.sql("etl", "CREATE TABLE t (phone TEXT)", "ALTER TABLE t RENAME phone TO tel", "CREATE TABLE u (id INT)")
+    lake.sql("etl", f"BEGIN; {change}")
+    assert "commit before you make a staging copy" in lake.outcome("etl", "CREATE TABLE u__tmp AS FROM u")
+    lake.sql("etl", "COMMIT", "CREATE TABLE u__tmp AS FROM u")
+    assert "is a staging copy" in lake.outcome("alice", "FROM u__tmp")
 
 
 def test_a_copy_of_a_renamed_table_is_made_only_by_who_may_read_that(lake):

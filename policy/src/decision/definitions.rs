@@ -235,8 +235,17 @@ impl Verdict {
         let stem = |name: &Name| with_originals(name).last();
         let was_another =
             !original.is_name_recorded && original.other_names.iter().any(|it| stem(it) != stem(&name.table));
-        let on_table = self.mentions.iter().filter(|it| original.is_matched_by(it.tables()));
-        if was_another && on_table.filter_map(|it| it.column.as_ref()).any(|it| original.has_had_column(it)) {
+        // A wildcard closes a copy only if the catalog shows that its original has had the column.
+        let is_new = |column: &Column| {
+            !column.is_name_recorded && column.history.is_empty() && original_of(&name.table).is_none()
+        };
+        let is_unrecorded = |policy: &Mention| {
+            let mut covered =
+                original.columns.iter().filter(|it| policy.column.as_ref().is_some_and(|hidden| it.has_had(hidden)));
+            original.is_matched_by(policy.tables())
+                && covered.any(|it| was_another || policy.table.is_any() && is_new(it))
+        };
+        if self.mentions.iter().any(is_unrecorded) {
             return Err(Refusal::UncommittedOriginal(name.clone()));
         }
         self.check_column_names_are_recorded(original, false)
@@ -286,8 +295,11 @@ impl Verdict {
         let covers = |mention: &Mention| {
             !mention.table.is_any() || mention.column.as_ref().is_none_or(|column| table.has_had_column(column))
         };
-        // The history lacks what the open transaction has done to an original, so that may have any wildcard's column.
-        let is_covered = |original: &TableName| self.mentions.iter().any(|it| it.tables().matches(original));
+        let covers_original =
+            |it: &Mention| it.column.as_ref().is_some_and(|it| !table.has_id || table.original_columns.contains(it));
+        let is_covered = |name: &TableName| {
+            self.mentions.iter().any(|it| it.tables().matches(name) && (covers(it) || covers_original(it)))
+        };
         let (new, original) = (name.sibling(to.clone()), original_of(&name.table).map(|it| name.sibling(it)));
         // A policy of the same kind on the new name, or on its original, could be more lenient than a wildcard's.
         let gives_way = |wildcard: &Mention| {

@@ -146,12 +146,10 @@ pub enum Refusal {
     #[error("a policy names {1}, which was renamed to {0}; commit first, or the catalog would keep no record of that")]
     UncommittedRename(String, Name),
     #[error(
-        "a policy hides a column of {0}, which got that name in this transaction; commit before you make a staging copy"
+        "a policy hides a column of {0}, which got its name or that column in this transaction; commit before you make a staging copy"
     )]
     UncommittedOriginal(TableName),
-    #[error(
-        "{0} is a staging copy of {1}, which a wildcard policy may cover; commit before you give it any other name"
-    )]
+    #[error("{0} is a staging copy of {1}, which a wildcard policy covers; commit before you give it any other name")]
     UncommittedCopy(TableName, Name),
     #[error(
         "{0} may be an earlier name of {1}, which a policy covers; give it that name in the new table too, or change the policy. An unrelated table needs a name of its own"
