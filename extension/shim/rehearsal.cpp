@@ -88,15 +88,22 @@ private:
 		if (!table || table->temporary) {
 			return;
 		}
+		auto &value = *set_default.info->Cast<SetDefaultInfo>().expression;
 		ReferenceList calls;
-		calls.Add(*set_default.info->Cast<SetDefaultInfo>().expression);
+		calls.Add(value);
 		for (auto &call : calls.all) {
-			auto built_in = FindBuiltIn(context, call.type, call.name[2]);
-			if (!built_in) {
+			if (!FindBuiltIn(context, call.type, call.name[2])) {
 				session.RequireForStoredSQL(QOD_OBJECT, QOD_MACRO, Complete(context, call.name));
-			} else if (built_in->type == CatalogType::SCALAR_FUNCTION_ENTRY) {
-				session.RequireForStoredSQL(QOD_ENGINE, QOD_SCALAR, {built_in->name});
 			}
+		}
+		Scoped<idx_t> depth(session.depth, 1);
+		auto binder = Binder::CreateBinder(context);
+		session.Watch(*binder, QOD_DESCRIBE);
+		Scoped<bool> stored(session.stores_expression, session.restricted);
+		try {
+			BindDefault(*binder, NameOf(*table), value);
+		} catch (const std::exception &error) {
+			RethrowCleaned(session, context, ErrorData(error));
 		}
 	}
 

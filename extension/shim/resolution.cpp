@@ -1,4 +1,5 @@
 // Gate 2: binds a statement once, reporting each name as it resolves, and hands the plan to gate 3.
+#include "duckdb/main/attached_database.hpp"
 #include "duckdb/parser/parsed_data/transaction_info.hpp"
 #include "duckdb/parser/statement/delete_statement.hpp"
 #include "duckdb/parser/statement/explain_statement.hpp"
@@ -112,6 +113,16 @@ void RefuseWhatMissedTheGates(PlannerExtensionInput &input, BoundStatement &stat
 	}
 }
 
+void ReportOpenedCatalogs(Session &session) {
+	auto opened = MetaTransaction::Get(session.context).OpenedTransactions();
+	for (AttachedDatabase &database : opened) {
+		if (!database.IsSystem() && !database.IsTemporary()) {
+			auto version = VersionOf(session.context, database.GetCatalog());
+			session.Ask(QOD_OPENED, {database.GetName(), version[0], version[1]});
+		}
+	}
+}
+
 struct Resolution : OperatorExtension {
 	Resolution() {
 		Bind = BindWrapped;
@@ -131,7 +142,11 @@ BoundStatement BindThroughGates(Session &session, Binder &parent, SQLStatement &
 	auto outermost = session.depth == 0;
 	if (outermost) {
 		auto transaction = to_string(MetaTransaction::Get(parent.context).global_transaction_id);
-		session.restricted = session.Ask(QOD_BEGIN, {transaction, statement.query}).Has(QOD_RESTRICTED);
+		auto begun = session.Ask(QOD_BEGIN, {transaction, statement.query});
+		session.restricted = begun.Has(QOD_RESTRICTED);
+		if (begun.Has(QOD_GAINED_ACCESS)) {
+			ReportOpenedCatalogs(session);
+		}
 		session.has_barrier = session.writes = session.updates = session.stores_expression = false;
 		session.unreadable_views.reset();
 		session.view_columns.clear();

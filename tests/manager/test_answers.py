@@ -312,7 +312,7 @@ def test_a_trial_judges_time_travel_and_a_new_default_as_a_node_does(tenants):
     acme.sql("INSERT INTO blocked VALUES (1)")
     add = "ALTER TABLE u ADD c INT DEFAULT {}".format
     assert allowed(add("abs(1)"))
-    for sql in (past, add("m()"), add("txid_current()")):
+    for sql in (past, add("m()"), add("txid_current()"), add("current_setting('home_directory')")):
         with pytest.raises(Exception, match="access denied"):
             acme.alice_sql(sql)
         assert not allowed(sql), sql
@@ -328,3 +328,12 @@ def test_a_draft_keeps_its_place_among_a_users_roles(tenants):
     acme.root.patch("users/alice", {"roles": ["builder"]})
     trial = {"username": "alice", "sql": "FROM t", "roles": [role], "preview": on("t", columns=["first"])}
     assert acme.sql(acme.boss.post("databases/sales/trials", trial)["previewSql"]) == acme.alice_sql("FROM t")
+
+
+def test_readers_does_not_say_nobody_where_it_cannot_tell(tenants):
+    acme = tenants(nodes=1)
+    acme.root.put("roles/analyst", {"name": "analyst", "permissions": [on("*", verb="RO")]})
+    acme.sql("CREATE VIEW v AS SELECT count(*) AS n FROM qod_explain_access('SELECT 1')")
+    assert acme.alice_sql("FROM v") == [(0,)]
+    with pytest.raises(Exception, match="is not known"):
+        acme.boss.items("databases/sales/readers", schema="main", table="v")

@@ -28,6 +28,7 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
     };
     Some(match (asked.topic, words) {
         (QOD_BEGIN, [transaction, sql]) => Question::Begin { transaction: transaction.parse().ok()?, sql },
+        (QOD_OPENED, [catalog, oid, version]) => Question::Opened((*catalog).into(), lake_version(oid, version)?),
         (QOD_FINISH, []) => Question::Finish,
         (QOD_COMMIT, [transaction]) => Question::Commit { transaction: transaction.parse().ok()? },
         (QOD_PIN, []) => Question::Pin,
@@ -150,16 +151,20 @@ fn unless_unchanged<'a>(refusal: Refusal, words: &[&str]) -> Option<Question<'a>
     Some(Question::RefuseIfChanged(refusal, lookups))
 }
 
+/// The inner option is `None` for a catalog that is no DuckLake.
+fn lake_version(oid: &str, version: &str) -> Option<Option<CatalogVersion>> {
+    if oid.is_empty() {
+        return Some(None);
+    }
+    Some(Some(CatalogVersion { oid: oid.parse().ok()?, version: version.parse().ok()? }))
+}
+
 fn found_table(words: &[&str]) -> Option<FoundTable> {
     let [catalog, schema, table, oid, version, uuid, columns @ ..] = words else { return None };
     let columns = columns.as_chunks().0.iter().map(|[name, field, default]| {
         (Column { has_default: !default.is_empty(), ..Column::new((*name).into()) }, field.parse().ok())
     });
-    let lake = if oid.is_empty() {
-        None
-    } else {
-        Some(CatalogVersion { oid: oid.parse().ok()?, version: version.parse().ok()? })
-    };
+    let lake = lake_version(oid, version)?;
     Some(FoundTable {
         name: TableName::new(catalog, schema, table),
         lake,

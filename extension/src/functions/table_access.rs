@@ -6,7 +6,7 @@ use qod_policy::{Action, Name, Object, ObjectKind, Request, Table, TableName, Ta
 
 use super::{Rows, list, row};
 use crate::ffi::Context;
-use crate::gates::{Guard, Rehearsal};
+use crate::gates::{Guard, NESTED_REHEARSAL, Rehearsal};
 
 #[derive(Default)]
 struct Access {
@@ -35,6 +35,9 @@ fn observe(caller: Context<'_>, verdict: &Arc<Verdict>, name: &TableName) -> Res
     let passes =
         |read: &Rehearsal| read.error.is_none() && read.requests.iter().all(|asked| verdict.decide(asked).is_ok());
     let any_row = select("1")?;
+    if any_row.error.as_ref().is_some_and(|error| error.contains(NESTED_REHEARSAL)) {
+        return Err(format!("who can read {name} is not known: it calls qod_explain_access, and {NESTED_REHEARSAL}"));
+    }
     let by_user = any_row.uses_username || any_row.broken_policy.is_some();
     if !passes(&any_row) {
         return Ok(Access { by_user, ..Access::default() });

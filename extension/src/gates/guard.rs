@@ -19,6 +19,8 @@ use crate::lake::conflicts::Expectations;
 use crate::lake::history::{CatalogVersion, History};
 use crate::lake::{definitions, former_code};
 
+pub const NESTED_REHEARSAL: &str = "a statement that is being explained cannot explain another";
+
 pub struct Guard {
     instance: Instance,
     authority: Arc<dyn Authority>,
@@ -34,6 +36,8 @@ struct State {
     verdict_changed: Option<Instant>,
     /// The id of the open transaction, and the verdict of its first statement.
     transaction: Option<(u64, Arc<Verdict>)>,
+    /// The catalogs in which that transaction may see older definitions than those that have been granted since.
+    stale_catalogs: Vec<Name>,
     /// The verdicts of that transaction's writes.
     written_under: Vec<Arc<Verdict>>,
     /// The statement shows what the holder of this would see.
@@ -47,6 +51,23 @@ struct State {
     tables: Vec<Arc<Table>>,
     statement: Record,
     report: Report,
+}
+
+impl State {
+    /// The catalog in which a request could reach what was replaced or dropped before the user was granted its name.
+    fn stale_for(&self, request: &Request) -> Option<&Name> {
+        let (_, first) = self.transaction.as_ref().filter(|_| !self.stale_catalogs.is_empty())?;
+        let name = match request {
+            Request::Engine(_, function) => {
+                return self.stale_catalogs.first().filter(|_| Listing::of(function).is_some());
+            }
+            // To hide a schema would give its names to the next one on the path.
+            Request::Object(Object { kind: ObjectKind::Schema, .. }, Action::Describe) => return None,
+            Request::Object(object, _) | Request::Rename { from: object, .. } => &object.name,
+            _ => return None,
+        };
+        self.stale_catalogs.iter().find(|catalog| **catalog == name.catalog && first.decide(request).is_err())
+    }
 }
 
 /// What came of binding a statement that was not run.
@@ -96,7 +117,7 @@ impl Guard {
     /// Binds `sql` as the holder of `verdict` would, and runs none of it.
     pub fn rehearse(caller: Context<'_>, verdict: Arc<Verdict>, sql: &str) -> Result<Rehearsal, String> {
         if caller.guard().is_some_and(|guard| guard.rehearsing) {
-            return Err("a statement that is being explained cannot explain another".to_owned());
+            return Err(NESTED_REHEARSAL.to_owned());
         }
         if caller.guard().is_some_and(|guard| guard.state.lock().previewed.is_some()) {
             return Err("a preview cannot explain a statement; use a trial".to_owned());
@@ -200,7 +221,6 @@ impl Guard {
         match question {
             Question::Begin { transaction, sql } => {
                 let verdict = self.authority.verdict()?;
-                let answer = if verdict.identity.superuser { Answer::Yes } else { Answer::Restricted };
                 let mut state = self.state.lock();
                 if state.verdict.as_ref().is_some_and(|old| !Arc::ptr_eq(old, &verdict) && *old != verdict) {
                     state.verdict_changed = Some(Instant::now());
@@ -208,12 +228,27 @@ impl Guard {
                 if state.transaction.as_ref().is_none_or(|(id, _)| *id != transaction) {
                     (state.transaction, state.written_under) = (Some((transaction, verdict.clone())), Vec::new());
                 }
+                let answer = match &state.transaction {
+                    _ if verdict.identity.superuser => Answer::Yes,
+                    Some((_, first)) if !Arc::ptr_eq(first, &verdict) && !first.lists_as_much_as(&verdict) => {
+                        Answer::GainedAccess
+                    }
+                    _ => Answer::Restricted,
+                };
+                state.stale_catalogs.clear();
                 (state.verdict, state.previewed, state.tables) = (Some(verdict), None, Vec::new());
                 state.expected_scan = ExpectedScan::parse(sql);
                 if !self.rehearsing {
                     state.statement = Record::new(self.instance);
                 }
                 return Ok(answer);
+            }
+            Question::Opened(catalog, version) => {
+                let latest = version.map(|it| it.latest(self.instance, &catalog)).transpose();
+                let latest = latest.map_err(|error| unknown_history(&catalog, &error))?;
+                if latest != version || version.is_none() && self.verdict()?.has_grant_in(&catalog) {
+                    self.state.lock().stale_catalogs.push(catalog);
+                }
             }
             Question::Finish => {
                 let Report { class, pins, .. } = self.state.lock().report;
@@ -491,7 +526,13 @@ impl Guard {
     }
 
     fn require<'a>(&self, verdict: &'a Verdict, request: Request, asker: Asker) -> Result<Basis<'a>, Failure> {
-        let State { statement, report, previewed, verdict: in_use, .. } = &mut *self.state.lock();
+        let state = &mut *self.state.lock();
+        if let Some(catalog) =
+            state.stale_for(&request).filter(|_| asker != Asker::Policy && verdict.decide(&request).is_ok())
+        {
+            return Err(denied(Refusal::StaleTransaction(catalog.clone())));
+        }
+        let State { statement, report, previewed, verdict: in_use, .. } = state;
         if asker != Asker::Probe {
             statement.inputs.note(&request);
         }

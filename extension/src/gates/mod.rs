@@ -14,13 +14,14 @@ use std::sync::Arc;
 
 use duckdb::ffi::duckdb_database;
 use qod_policy::{
-    Action, FileUse, Listing, Pattern, Protection, Refusal, Request, Shown, SourceWrite, TableName, TableUse, Verdict,
+    Action, FileUse, Listing, Name, Pattern, Protection, Refusal, Request, Shown, SourceWrite, TableName, TableUse,
+    Verdict,
 };
 use qod_protocol::link::Class;
 use qod_protocol::node::NodeRole;
 use qod_protocol::{Failure, FailureKind};
 
-pub use guard::{Fixed, Guard, Rehearsal};
+pub use guard::{Fixed, Guard, NESTED_REHEARSAL, Rehearsal};
 pub use record::Record;
 pub use report::{Report, Writes};
 pub use sources::RowIds;
@@ -28,6 +29,7 @@ pub use tables::FoundTable;
 
 use crate::ffi::Instance;
 use crate::lake::former_code::CodeName;
+use crate::lake::history::CatalogVersion;
 use crate::lake::lookups::Lookups;
 
 /// Where a connection's verdicts come from.
@@ -75,6 +77,8 @@ pub enum Question<'a> {
         transaction: u64,
         sql: &'a str,
     },
+    /// A catalog that the transaction has used before this statement. Only a DuckLake has a version.
+    Opened(Name, Option<CatalogVersion>),
     Finish,
     /// The tables that this is a staging name of.
     Originals(TableName),
@@ -137,6 +141,8 @@ pub enum Asker {
 pub enum Answer {
     Yes,
     Restricted,
+    /// Restricted, but less so than when the transaction began.
+    GainedAccess,
     Texts(Vec<String>),
     Protection(Protection),
     /// With the oids that take the place of DuckDB's.

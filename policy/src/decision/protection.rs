@@ -256,14 +256,21 @@ impl Verdict {
         self.held_patterns().any(|tables| tables.matches_schema(schema))
     }
 
+    pub fn has_grant_in(&self, catalog: &Name) -> bool {
+        let name = TableName::new(catalog.as_str(), "", "");
+        self.decide(&Request::Object(Object::stored(ObjectKind::Catalog, name), Action::Describe)).is_ok()
+    }
+
     /// Whether a grant covers a stored table of this name.
     pub fn may_read(&self, table: &TableName) -> bool {
         self.decide(&Request::Object(Object::stored(ObjectKind::Table, table.clone()), Action::Read)).is_ok()
     }
 
-    /// Whether the user has been granted a stored table since an `earlier` verdict, or other policies could apply to it.
+    /// Whether the user has been granted a stored table since an `earlier` verdict, or other policies could apply to it,
+    /// or the same ones with other roles or groups for their values.
     pub fn may_show_more_than(&self, earlier: &Self, table: &TableName) -> bool {
-        let has_same_policies = self.has_policies_of(earlier) && earlier.has_policies_of(self);
+        let has_same_policies =
+            self.identity == earlier.identity && self.has_policies_of(earlier) && earlier.has_policies_of(self);
         let holds_policy = self.holds_policy_in(table) || earlier.holds_policy_in(table);
         !self.identity.superuser
             && (holds_policy && !has_same_policies || self.may_read(table) && !earlier.may_read(table))
