@@ -337,3 +337,17 @@ def test_readers_does_not_say_nobody_where_it_cannot_tell(tenants):
     assert acme.alice_sql("FROM v") == [(0,)]
     with pytest.raises(Exception, match="is not known"):
         acme.boss.items("databases/sales/readers", schema="main", table="v")
+
+
+def test_no_stored_code_starts_a_preview_in_its_callers_statement(tenants):
+    acme = tenants(nodes=1)
+    acme.sql("CREATE TABLE t AS SELECT 1 AS n")
+    acme.root.put("roles/analyst", {"name": "analyst", "permissions": [on("*", verb="ALL")]})
+    trial = {"username": "alice", "sql": "FROM t", "preview": on("t", columns=["n"])}
+    preview = acme.boss.post("databases/sales/trials", trial)["previewSql"]
+    body = f"FROM query(if(current_user() = 'alice', 'SELECT 1 AS n', $sql${preview}$sql$))"
+    acme.alice_sql(f"CREATE VIEW v AS {body}", f"CREATE MACRO m() AS TABLE {body}", f"CREATE MACRO s() AS ({body})")
+    assert acme.sql(preview) == [(1,)]
+    for use in ("FROM v", "FROM m()", "SELECT s()", "FROM query('FROM v')"):
+        with pytest.raises(Exception, match=r"UNAUTHORIZED.*cannot be called by a stored view or macro"):
+            acme.sql(f"FROM t WHERE n IN ({use})")

@@ -162,10 +162,18 @@ impl Guard {
     /// Puts the statement that is being bound under the policies of `verdict`. It still needs the caller's own grants,
     /// for what those policies read as well, so it shows nothing that the caller could not read anyway.
     pub fn preview(&self, verdict: Verdict) -> Result<(), Failure> {
-        if !self.verdict()?.is_admin {
-            return Err(Failure::new(FailureKind::Denied, "access denied: qod_preview is for admins"));
-        }
+        let is_admin = self.verdict()?.is_admin;
         let mut state = self.state.lock();
+        let refusal = if !is_admin {
+            Some("is for admins")
+        } else {
+            // Its author would choose the masks on the caller's other tables.
+            state.statement.uses_stored_code().then_some("cannot be called by a stored view or macro, or after one")
+        };
+        if let Some(cause) = refusal {
+            let failure = Failure::new(FailureKind::Denied, format!("access denied: qod_preview {cause}"));
+            return Err(state.report.refusal.insert(failure).clone());
+        }
         (state.previewed, state.statement.is_preview) = (Some(Arc::new(verdict)), true);
         Ok(())
     }

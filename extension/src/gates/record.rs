@@ -3,7 +3,9 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use qod_policy::{Action, Inputs, Name, Object, Place, PolicySql, Protection, Request, Table, TableName, Verdict};
+use qod_policy::{
+    Action, Inputs, Name, Object, ObjectKind, Place, PolicySql, Protection, Request, Table, TableName, Verdict,
+};
 
 use super::Guard;
 use super::tables::FoundTable;
@@ -46,6 +48,15 @@ impl Record {
     pub(super) fn writes(&self) -> bool {
         self.requests.iter().any(|request| {
             matches!(request, Request::Object(object, Action::Write | Action::Create | Action::Alter) if object.place == Place::Stored)
+        })
+    }
+
+    pub(super) fn uses_stored_code(&self) -> bool {
+        self.requests.iter().any(|request| {
+            matches!(
+                request,
+                Request::Object(Object { kind: ObjectKind::View | ObjectKind::Macro, place: Place::Stored, .. }, _)
+            )
         })
     }
 
