@@ -10,6 +10,7 @@ import pytest
 from pyarrow import flight
 
 from chaos.faults import itself
+from flight.messages import pb
 from flight.raw import Raw
 from harness import wait_until
 from manager.rest import Tenant, on, store
@@ -107,6 +108,29 @@ def test_each_statement_of_a_script_has_its_own_outcome_objects_rows_and_snapsho
     ran = [entry for entry in everything if entry["outcome"] != "skipped"]
     assert sum(bucket["statements"] for bucket in usage) == len(ran)
     assert sum(bucket["rows"] for bucket in usage) == sum(entry["rows"] for entry in ran)
+
+
+def test_a_comment_lets_no_secret_into_the_record_of_skipped_statements(acme):
+    sql = "SELECT error('stop'); UPDATE t SET a = 1 -- why\n; PRAGMA add_parquet_key('k', 'hunter2')"
+    script = Session(acme).run(sql, "stop")
+    assert history(acme, script=script)[-1]["detail"] == sql.partition("; ")[2].replace("; ", ";\n").replace(
+        "hunter2", "<secret>"
+    )
+
+
+def test_what_an_empty_batch_or_an_ended_transaction_keeps_from_running_has_a_record(acme):
+    client = Session(acme)
+    client.run("CREATE TABLE spared (n INT)")
+    script = "DELETE FROM spared WHERE n = ?; DROP TABLE spared"
+    client.prepare(script).update(pa.record_batch({"0": pa.array([], pa.int32())}))
+    transaction = client.begin()
+    client.end(transaction, commit=True)
+    with pytest.raises(pa.ArrowInvalid, match="has ended"):
+        client.info(pb.CommandStatementQuery(query="DELETE FROM spared", transaction_id=transaction))
+    assert brief(history(acme, search="spared")[1:], "detail", "outcome", "snapshot") == [
+        (script, "skipped", None),
+        ("DELETE FROM spared", "failed", None),
+    ]
 
 
 def test_a_batch_and_a_script_that_does_not_parse_are_one_record_each(acme):

@@ -120,7 +120,9 @@ impl AuditTrail {
             && failed
             && next < request.texts.len()
         {
-            let rest = request.record(next, &request.texts[next..].join(";\n"));
+            // A semicolon that ends up in a comment would hide the next statement from redaction.
+            let closed = |text: &String| if text.contains("--") { format!("{text}\n") } else { text.clone() };
+            let rest = request.record(next, &Vec::from_iter(request.texts[next..].iter().map(closed)).join(";\n"));
             finished.push(FinishedStatement { effect: Some(Effect::Skipped), ..rest });
         }
         self.progress(finished, current)
@@ -143,6 +145,11 @@ impl AuditTrail {
 
     pub fn add_rows(&mut self, rows: u64) {
         self.current().into_iter().for_each(|record| *record.rows.get_or_insert(0) += rows);
+    }
+
+    /// The statement has been bound, and has no row of parameters to run for.
+    pub fn skip(&mut self) {
+        self.current().into_iter().for_each(|record| (record.effect, record.snapshot) = (Some(Effect::Skipped), None));
     }
 
     /// The statement commits before its rows can be counted.

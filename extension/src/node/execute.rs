@@ -58,7 +58,7 @@ impl Session {
         let is_refresh = is_script && sql.contains(DBT_REFRESH_MARK) && !statements.iter().any(controls_transaction);
         let is_atomic = rows > 1 || is_refresh && !self.in_transaction();
         let shown = shown(&statements);
-        self.start_recording(origin, texts);
+        self.start_recording(origin, if rows == 0 { vec![sql.to_owned()] } else { texts });
         let script = |session: &mut Self, outbox: &mut Outbox, row| {
             statements.iter().enumerate().try_for_each(|(index, statement)| {
                 if is_script && !is_atomic {
@@ -75,8 +75,8 @@ impl Session {
         };
         match (rows, shown) {
             (0, Some(index)) => {
-                self.trail.enter(statements[index].position);
                 self.run_for_no_rows(statements[index], encoding, outbox)?;
+                self.trail.skip();
             }
             (1, _) if !is_atomic => {
                 return self.answer_once((sql, &statements), Ask::Rows(encoding), outbox, |session, outbox| {

@@ -22,13 +22,21 @@ use crate::session::{Cursor, Upload, Work};
 
 impl Call {
     pub async fn query(&self, query: CommandStatementQuery) -> Result<FlightInfo> {
-        self.check_transaction(query.transaction_id)?;
+        self.check_transaction_of(&query.query, query.transaction_id).await?;
         self.offer(self.execute(query.query.into(), None).await?)
     }
 
     pub async fn update(&self, update: CommandStatementUpdate) -> Result<DoPutUpdateResult> {
-        self.check_transaction(update.transaction_id)?;
+        self.check_transaction_of(&update.query, update.transaction_id).await?;
         count(self.execute(update.query.into(), None).await?).await
+    }
+
+    async fn check_transaction_of(&self, sql: &str, id: Option<Bytes>) -> Result<()> {
+        let checked = self.check_transaction(id);
+        if let Err(Error::Failure(failure)) = &checked {
+            self.session()?.record_refusal(self.statement_id(), sql, failure.clone()).await;
+        }
+        checked
     }
 
     pub async fn schema_of(&self, query: CommandStatementQuery) -> Result<Bytes> {

@@ -63,6 +63,15 @@ impl Session {
         Ok(Cursor { _cancel: Some(cancel), ..cursor })
     }
 
+    /// Records a statement that its wire refuses.
+    pub async fn record_refusal(self: &Arc<Self>, id: Uuid, sql: &str, failure: Failure) {
+        let (caller, answer) = oneshot::channel();
+        let statement =
+            Statement::new(self, Instant::now(), id, Work::Execute(sql.into(), Encoding::Arrow), None, caller);
+        tokio::spawn(statement.refused(failure).drive());
+        drop(answer.await);
+    }
+
     pub async fn execute(self: &Arc<Self>, sql: impl Into<Arc<str>>, encoding: Encoding) -> Result<Cursor, Failure> {
         self.run(Uuid::now_v7(), Work::Execute(sql.into(), encoding), None).await
     }

@@ -31,7 +31,7 @@ pub struct Statement {
     running: Arc<Running>,
     arrived: Instant,
     work: Work,
-    /// An error for SQL that is too long to look at.
+    /// An error for SQL that is too long to look at, or that its wire has refused.
     hint: Result<Hint, Failure>,
     feed: Option<Feed>,
     outlet: Outlet,
@@ -72,6 +72,11 @@ impl Statement {
             restore_failed: false,
             suspected_of: None,
         }
+    }
+
+    /// Makes it fail, and be recorded, without reaching a node.
+    pub fn refused(self, failure: Failure) -> Self {
+        Self { hint: Err(failure), ..self }
     }
 
     pub fn cancel_on_drop(&self) -> DropGuard {
