@@ -306,6 +306,9 @@ def test_a_trial_judges_time_travel_and_a_new_default_as_a_node_does(tenants):
         return acme.boss.post("databases/sales/trials", {"username": "alice", "sql": sql})["allowed"]
 
     past = f"FROM t AT (VERSION => {version})"
+    assert "syntax error" in acme.boss.refusal(
+        400, "POST", "databases/sales/trials", {"username": "alice", "sql": "SELEC"}
+    )
     assert allowed(f"{past}; INSERT INTO u VALUES (1); FROM t")
     with pytest.raises(Exception, match="ask about one at a time"):
         allowed(f"BEGIN; INSERT INTO u VALUES (1); {past}")

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use qod_policy::surface::{self, Kind};
 use qod_policy::{Identity, TableName, Verdict};
-use qod_protocol::node::NodeRole;
+use qod_protocol::node::{NodeRole, UNBOUND_TRIAL};
 use serde::de::DeserializeOwned;
 
 use crate::ffi::{self, Context, Instance};
@@ -86,6 +86,7 @@ pub fn register(instance: Instance) -> Result<(), String> {
         true,
         Box::new(move |caller, with| {
             explain::access(caller, given(with[0])?.into(), with[1], &from_json::<Vec<_>>(with[2])?)
+                .map_err(|error| format!("{UNBOUND_TRIAL}{error}"))
         }),
     )?;
     add(

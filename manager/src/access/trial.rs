@@ -5,6 +5,7 @@ use std::fmt;
 
 use qod_policy::manifest::{Findings, RoleEntry, User, UserKind};
 use qod_policy::{Identity, Mention, Role, Verdict};
+use qod_protocol::node::UNBOUND_TRIAL;
 use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
 use utoipa::ToSchema;
@@ -16,7 +17,7 @@ use super::{Holdings, in_default_schema, surroundings};
 use crate::audit::{AuditEntry, Kind, loggable_sql};
 use crate::auth::{Permit, TenantKey};
 use crate::config;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::lake::{self, Job, json_value, text_value};
 use crate::service::Service;
 
@@ -157,7 +158,12 @@ impl Service {
             None => None,
         };
         let objects: Vec<TrialObject> =
-            self.engines.run(Job::Inspect(&lake), &in_default_schema(&lake, &explain)).await?;
+            match self.engines.run(Job::Inspect(&lake), &in_default_schema(&lake, &explain)).await {
+                Err(Error::Dependency(ref error)) if let Some((_, cause)) = error.split_once(UNBOUND_TRIAL) => {
+                    Err(Error::invalid(cause))
+                }
+                other => other,
+            }?;
         Ok(TrialOutcome { allowed: objects.iter().all(|object| object.allowed), preview_sql, objects })
     }
 }

@@ -69,6 +69,9 @@ pub struct DatabaseSpec {
     pub sources: Vec<Source>,
 }
 
+/// What comes before the error of a trial's own SQL, which is the caller's mistake and not the database's.
+pub const UNBOUND_TRIAL: &str = "the statement cannot be tried: ";
+
 impl DatabaseSpec {
     pub fn metadata_catalog(&self) -> String {
         qod_policy::metadata_catalog(&self.name)
