@@ -138,9 +138,9 @@ def test_no_namesake_stands_in_for_what_a_policys_view_reads(make_lake):
 
 
 def test_a_namesake_of_an_input_in_another_schema_holds_up_nobody(qod, make_lake):
-    lake = make_lake("elsewhere", rowPolicies=listed_in("sales.main.acl"))
+    lake = make_lake("otherschema", rowPolicies=listed_in("sales.main.acl"))
     lake.sql("etl", "CREATE SCHEMA dev", "CREATE TABLE dev.log (n INT)")
-    qod.apply(manifest([tenant("elsewhere")], user("elsewhere", "dev", ("dev", "*", "ALL"))))
+    qod.apply(manifest([tenant("otherschema")], user("otherschema", "dev", ("dev", "*", "ALL"))))
     lake.sql("alice", "BEGIN", "INSERT INTO dev.log VALUES (1)")
     lake.sql("dev", f"CREATE VIEW dev.acl AS {ACL}", "DROP VIEW dev.acl", f"CREATE TABLE dev.acl AS {ACL}")
     lake.sql("dev", "ALTER TABLE dev.acl RENAME whose TO owner")
