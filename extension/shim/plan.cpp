@@ -226,7 +226,8 @@ private:
 	void Scan(Plan &plan) {
 		auto &get = plan->Cast<LogicalGet>();
 		auto protection = RequireScan(session, get);
-		if (std::set<string> {"postgres_execute", "postgres_query", "sqlite_query"}.count(get.function.name)) {
+		static const std::set<string> PASS_THROUGH {"postgres_execute", "postgres_query", "sqlite_query"};
+		if (PASS_THROUGH.count(get.function.name)) {
 			auto option = get.named_parameters.find("use_transaction");
 			auto joins =
 			    option == get.named_parameters.end() || Value::NotDistinctFrom(option->second, Value::BOOLEAN(true));

@@ -444,7 +444,9 @@ impl Guard {
     /// Grants and policies are changed for today's tables, which a transaction that began before that may not see.
     fn check_transaction(&self, verdict: &Arc<Verdict>, table: &FoundTable) -> Result<(), Failure> {
         let (catalog, transaction) = (&table.name.catalog, self.state.lock().transaction.clone());
-        let Some((_, first)) = transaction.filter(|(_, first)| !Arc::ptr_eq(first, verdict)) else { return Ok(()) };
+        let Some((_, first)) = transaction.filter(|(_, first)| !Arc::ptr_eq(first, verdict) && first != verdict) else {
+            return Ok(());
+        };
         let history = table.newer_history(self.instance).map_err(|error| unknown_history(catalog, &error))?;
         let is_revoked = |name: &TableName| first.may_read(name) && !verdict.may_read(name);
         if history

@@ -56,8 +56,9 @@ impl Socket {
         Link::new(self.connect().await?).call(request).await
     }
 
-    /// Returns once the node has voided its verdicts older than `policy_version`, has exited, or is about to be killed. A node that missed the
-    /// request, for want of a descriptor or a thread, would go on serving its open sessions under the old rules.
+    /// Returns once the node has voided its verdicts older than `policy_version`, has exited, or is about to be killed.
+    /// A node that missed the request, for want of a descriptor or a thread, would go on serving its open sessions under
+    /// the old rules.
     pub(super) async fn invalidate(self: Arc<Self>, policy_version: u64) {
         while let Err(error) = self.call(Request::Invalidate { policy_version }).await {
             if matches!(error.kind(), io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound) {

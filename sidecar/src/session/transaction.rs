@@ -44,7 +44,8 @@ impl State {
         }
     }
 
-    /// Refuses a write that the end of its transaction has overtaken, or precedes in a script. It would be autocommitted, or join the next.
+    /// Refuses a write that the end of its transaction has overtaken, or precedes in a script. It would be autocommitted,
+    /// or join the next.
     pub fn check_order(&mut self, arrived: Instant, hint: &Hint) -> Result<(), Failure> {
         if hint.may_write && self.last_end.is_some_and(|end| arrived < end) {
             return Err(Failure::new(
