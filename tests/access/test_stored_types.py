@@ -2,25 +2,20 @@
 
 import contextlib
 
-import psycopg
 from psycopg import sql
 
 from access.lake import Lake
 from flight.messages import pb
 from flight.raw import schema_of
+from manager.rest import postgres_source
 
 NAME = "INT FROM (PIVOT sales.main.planted ON a)--"
 DRAW = "FROM query(if(current_user() = 'admin', 'SELECT nextval(''drawn'') a', 'SELECT 1 a'))"
 
 
 def test_a_listing_does_not_run_the_name_of_a_type(qod):
-    with psycopg.connect((qod.data / "postgres/url").read_text().strip(), autocommit=True) as root:
-        root.execute("CREATE ROLE type_owner LOGIN PASSWORD 'a password'")
-        root.execute("CREATE DATABASE named_types OWNER type_owner")
-        login = {"host": "127.0.0.1", "port": root.info.port, "user": "type_owner", "password": "a password"}
-    with psycopg.connect(**login, dbname="named_types") as source:
-        source.execute(sql.SQL("CREATE TYPE {} AS ENUM ('a')").format(sql.Identifier(NAME)))
-    sources = [{"alias": "pg", "postgres": {**login, "database": "named_types"}}]
+    setup = sql.SQL("CREATE TYPE {} AS ENUM ('a')").format(sql.Identifier(NAME))
+    sources = [{"alias": "pg", "postgres": postgres_source(qod, "named_types", "type_owner", "a password", setup)}]
     with contextlib.closing(Lake(qod, "namedtypes", sources)) as lake:
         lake.sql("builder", f"CREATE VIEW planted AS {DRAW}")
         value = f'NULL::pg.public."{NAME}"'

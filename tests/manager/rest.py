@@ -7,6 +7,7 @@ from urllib.parse import quote, urlsplit
 
 import psycopg
 import requests
+from psycopg import sql
 from werkzeug.serving import make_server
 
 from harness import ADMIN_PASSWORD, stock_duckdb
@@ -164,6 +165,18 @@ def store_port(server):
 def store(server, **overrides):
     """A connection to the server's private Postgres, as its superuser."""
     return psycopg.connect(store_url(server), autocommit=True, **overrides)
+
+
+def postgres_source(server, database, user, password, setup):
+    """The settings of a new Postgres source. It shares a server with the control store, and nothing else."""
+    name, owner = sql.Identifier(database), sql.Identifier(user)
+    with store(server) as postgres:
+        postgres.execute(sql.SQL("CREATE ROLE {} LOGIN PASSWORD {}").format(owner, password))
+        postgres.execute(sql.SQL("CREATE DATABASE {} OWNER {}").format(name, owner))
+        postgres.execute(sql.SQL("REVOKE CONNECT ON DATABASE {} FROM PUBLIC").format(name))
+    with store(server, dbname=database, user=user, password=password) as postgres:
+        postgres.execute(setup)
+    return {"host": "127.0.0.1", "port": store_port(server), "database": database, "user": user, "password": password}
 
 
 @contextlib.contextmanager

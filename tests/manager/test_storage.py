@@ -13,7 +13,7 @@ from psycopg import sql
 from pyarrow.fs import FileSelector
 
 from harness import wait_until
-from manager.rest import Rest, on, store, store_port
+from manager.rest import Rest, on, postgres_source, store
 
 CRM_USER, CRM_PASSWORD = "crm reader's", 'it\'s "pä&ss" \\ word'
 
@@ -30,15 +30,9 @@ def parquet_files(s3, prefix):
 
 @pytest.fixture(scope="module")
 def crm(qod):
-    """The settings of a Postgres source. Its database shares a server with the control store, and nothing else."""
-    with store(qod) as postgres:
-        postgres.execute(sql.SQL("CREATE ROLE {} LOGIN PASSWORD {}").format(sql.Identifier(CRM_USER), CRM_PASSWORD))
-        postgres.execute(sql.SQL("CREATE DATABASE crm OWNER {}").format(sql.Identifier(CRM_USER)))
-        postgres.execute("REVOKE CONNECT ON DATABASE crm FROM PUBLIC")
-    with store(qod, dbname="crm", user=CRM_USER, password=CRM_PASSWORD) as postgres:
-        postgres.execute("CREATE TABLE contact (id int, email text, region text); CREATE TABLE deal (id int)")
-        postgres.execute("INSERT INTO contact VALUES (1, 'a@example.com', 'eu'), (2, 'b@example.com', 'us')")
-    return {"host": "127.0.0.1", "port": store_port(qod), "database": "crm", "user": CRM_USER, "password": CRM_PASSWORD}
+    setup = """CREATE TABLE contact (id int, email text, region text); CREATE TABLE deal (id int);
+        INSERT INTO contact VALUES (1, 'a@example.com', 'eu'), (2, 'b@example.com', 'us')"""
+    return postgres_source(qod, "crm", CRM_USER, CRM_PASSWORD, setup)
 
 
 def test_a_join_of_a_lake_on_s3_with_postgres_obeys_a_mask_on_each(qod, tenants, s3, crm):
