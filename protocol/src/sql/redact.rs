@@ -82,7 +82,9 @@ pub fn redact_error(message: &str, sql: &str) -> String {
     }
     // DuckDB's excerpt of the statement can start or end within a secret.
     let message = message.split("\nLINE ").next().unwrap_or_default().trim_end();
-    if values.len() > MOST_SEARCHED || message.len() > SEARCHED_BYTES {
+    // The error has what an escape stands for.
+    let has_escapes = values.iter().any(|value| value.contains('\\'));
+    if has_escapes || values.len() > MOST_SEARCHED || message.len() > SEARCHED_BYTES {
         return message.split_once(':').map_or("", |(kind, _)| kind).to_owned();
     }
     let unescaped: Vec<_> = values.iter().map(|value| value.replace("''", "'")).collect();
@@ -557,6 +559,7 @@ mod tests {
         let error = "Parser Error: syntax error at or near \"'it''s hunter2'\"\n\nLINE 1: ...s hunter2')";
         assert_eq!(redact_error(error, sql), "Parser Error: syntax error at or near \"'<secret>'\"");
         assert_eq!(redact_error(&format!("IO Error: {}", "it's hunter2".repeat(2000)), sql), "IO Error");
+        assert_eq!(redact_error("IO Error: hunter\t2", r"ATTACH 'a' (ENCRYPTION_KEY E'hunter\t2')"), "IO Error");
         let error = "Catalog Error: no table old_passwords\n\nLINE 1: FROM old_passwords";
         assert_eq!(redact_error(error, "FROM old_passwords"), error);
         assert_eq!(redact_error("Binder Error: e", "SET VARIABLE token = 'e'"), "Binder Error: <secret>");
