@@ -66,6 +66,19 @@ Value NoteTableArgument(Session &session, const Value &argument, bool prints) {
 	                              : argument;
 }
 
+string NamedArgument(TableFunctionBindInput &input, const string &name) {
+	auto found = input.named_parameters.find(name);
+	return found == input.named_parameters.end() || found->second.IsNull() ? "" : found->second.ToString();
+}
+
+// The table that a call changes, where its plan does not hold that.
+string TableOutsidePlan(TableFunctionBindInput &input) {
+	auto &name = input.table_function.name;
+	return name == "ducklake_add_data_files" ? input.inputs[1].ToString()
+	       : name == "ducklake_set_option"   ? NamedArgument(input, "table_name")
+	                                         : "";
+}
+
 void RequireCall(ClientContext &context, TableFunctionBindInput &input) {
 	if (loading_source) {
 		return RefuseWhileLoading(input.table_function.name, input.inputs.empty() ? "" : input.inputs[0].ToString());
@@ -112,11 +125,9 @@ void RequireCall(ClientContext &context, TableFunctionBindInput &input) {
 			}
 			BindView(*session, context, *entry);
 		}
-	} else if (name == "ducklake_add_data_files") { // its plan does not hold the table
-		auto schema = input.named_parameters.find("schema");
-		Words table {first.ToString(), schema == input.named_parameters.end() ? "" : schema->second.ToString(),
-		             input.inputs[1].ToString()};
-		Resolve(*session, context, CatalogType::TABLE_ENTRY, table, QOD_WRITE);
+	} else if (auto table = TableOutsidePlan(input); !table.empty()) {
+		Words changed {first.ToString(), NamedArgument(input, "schema"), table};
+		Resolve(*session, context, CatalogType::TABLE_ENTRY, changed, QOD_WRITE);
 	} else if (name == COLUMNS && session->depth > 0) {
 		BindListedViews(*session, context);
 	} else if (rule.Has(QOD_NAMES_CATALOG)) {

@@ -3,6 +3,7 @@
 import sqlite3
 import time
 from contextlib import closing, suppress
+from functools import partial
 
 import psutil
 import pyarrow as pa
@@ -449,13 +450,15 @@ def test_a_compaction_follows_its_transaction_and_a_broken_export_may_have_left_
     assert brief(merges, "outcome", "snapshot") == [("ok", latest(tenant)), ("rolled_back", None)]
 
 
-def test_the_record_of_added_files_names_their_table(tenants):
+def test_the_record_of_added_files_or_an_option_names_their_table(tenants):
     tenant = tenants(nodes=1)
     tenant.sql("CREATE TABLE t AS SELECT 1 AS n", "CREATE SCHEMA s", "CREATE TABLE s.u (n INT)")
     [(file,)] = tenant.sql("SELECT data_file FROM ducklake_list_files('sales', 't')")
     tenant.sql(f"CALL ducklake_add_data_files('sales', 'u', '{file}', schema => 's')")
-    [entry] = wait_until(lambda: tenant.root.items("/api/history", tenant=tenant.name, search="add_data_files"))
-    assert entry["objects"] == ["sales.s.u"]
+    tenant.sql("CALL ducklake_set_option('sales', 'parquet_compression', 'zstd', schema => 's', table_name => 'u')")
+    for search in ("add_data_files", "set_option"):
+        [entry] = wait_until(partial(tenant.root.items, "/api/history", tenant=tenant.name, search=search))
+        assert entry["objects"] == ["sales.s.u"]
 
 
 def test_a_call_that_no_rollback_undoes_is_not_recorded_as_rolled_back(tenants, tmp_path):
