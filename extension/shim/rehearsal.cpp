@@ -2,9 +2,11 @@
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_entry/type_catalog_entry.hpp"
 #include "duckdb/catalog/catalog_search_path.hpp"
+#include "duckdb/main/attached_database.hpp"
 #include "duckdb/main/client_data.hpp"
 #include "duckdb/parser/parsed_data/bound_pragma_info.hpp"
 #include "duckdb/parser/parsed_data/create_type_info.hpp"
+#include "duckdb/parser/parsed_data/transaction_info.hpp"
 #include "duckdb/parser/parser.hpp"
 #include "duckdb/parser/statement/alter_statement.hpp"
 #include "duckdb/parser/statement/explain_statement.hpp"
@@ -13,6 +15,7 @@
 #include "duckdb/planner/binder.hpp"
 #include "duckdb/planner/bound_parameter_map.hpp"
 #include "duckdb/planner/operator/logical_set.hpp"
+#include "duckdb/planner/operator/logical_simple.hpp"
 #include "references.hpp"
 
 using namespace qod;
@@ -146,9 +149,30 @@ private:
 		}
 		if (type == StatementType::TRANSACTION_STATEMENT) {
 			session.Ask(QOD_PIN, {});
+			auto &info = plan->Cast<LogicalSimple>().info->Cast<TransactionInfo>();
+			in_transaction = info.type == TransactionType::BEGIN_TRANSACTION;
+			is_read_only = info.modifier == TransactionModifierType::TRANSACTION_READ_ONLY;
+			written_catalog.clear();
+		}
+		for (auto &[catalog, _] : binder->GetStatementProperties().modified_databases) {
+			Write(Catalog::GetCatalog(context, catalog).GetAttached());
 		}
 		session.follows_write |= session.writes;
 		has_changed_state = !LeavesNoState(type) && !SetSearchPath(*plan);
+	}
+
+	// DuckDB checks these as it runs a statement.
+	void Write(AttachedDatabase &database) {
+		auto &name = database.GetName();
+		if (is_read_only) {
+			throw TransactionException("A read-only transaction cannot write to %s", name);
+		}
+		if (in_transaction && !database.IsSystem() && !database.IsTemporary()) {
+			if (!written_catalog.empty() && written_catalog != name) {
+				throw TransactionException("One transaction cannot write to both %s and %s", written_catalog, name);
+			}
+			written_catalog = name;
+		}
 	}
 
 	static bool LeavesNoState(StatementType type) {
@@ -180,6 +204,9 @@ private:
 	unique_ptr<CatalogSearchPath> &path;
 	Scoped<unique_ptr<CatalogSearchPath>> own_path;
 	bool has_changed_state = false;
+	// Of a transaction that the script has begun.
+	bool in_transaction = false, is_read_only = false;
+	string written_catalog;
 };
 
 } // namespace

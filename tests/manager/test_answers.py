@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import sqlite3
 
 import pytest
 from pyarrow import ArrowException
@@ -208,6 +209,26 @@ def test_a_trial_follows_a_script_and_the_steps_of_a_statement(tenants):
     }.items():
         assert acme.boss.post("databases/sales/trials", {"username": "alice", "sql": sql})["allowed"] == allowed, sql
         with contextlib.nullcontext() if allowed else pytest.raises(Exception, match="access denied"):
+            acme.alice_sql(sql)
+
+
+def test_a_trial_refuses_the_writes_that_its_transaction_would(tenants, tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "a.sqlite")) as file:
+        file.execute("CREATE TABLE t (id INT)")
+    source = {"alias": "lite", "sqlite": {"path": str(tmp_path / "a.sqlite")}, "writable": True}
+    acme = tenants(nodes=1, database={"federatedSources": [source]})
+    acme.sql("CREATE TABLE t (id INT)")
+    acme.root.put("roles/analyst", {"name": "analyst", "permissions": [on("t", verb="RW"), on("t", "lite", verb="RW")]})
+    here, there = "INSERT INTO t VALUES (1)", "INSERT INTO lite.t VALUES (1)"
+    for sql in (f"BEGIN READ ONLY; FROM t; COMMIT; {here}; {there}", f"BEGIN; {here}; COMMIT; BEGIN; {there}; COMMIT"):
+        assert acme.boss.post("databases/sales/trials", {"username": "alice", "sql": sql})["allowed"]
+        acme.alice_sql(sql)
+    for sql, (told, error) in {
+        f"BEGIN READ ONLY; {here}": ("read-only transaction", "read-only mode"),
+        f"BEGIN; {here}; {there}": ("both sales and lite", "single attached database"),
+    }.items():
+        assert told in acme.boss.refusal(400, "POST", "databases/sales/trials", {"username": "alice", "sql": sql})
+        with pytest.raises(Exception, match=error):
             acme.alice_sql(sql)
 
 
