@@ -375,3 +375,26 @@ def test_no_stored_code_starts_a_preview_in_its_callers_statement(tenants):
     for use in ("FROM v", "FROM m()", "SELECT s()", "FROM query('FROM v')"):
         with pytest.raises(Exception, match=r"UNAUTHORIZED.*cannot be called by a stored view or macro"):
             acme.sql(f"FROM t WHERE n IN ({use})")
+
+
+def test_a_broken_policy_stops_only_the_previews_of_its_table(tenants):
+    acme = tenants(nodes=1)
+    acme.sql("CREATE TABLE t AS SELECT 1 AS n", "CREATE TABLE u AS FROM t")
+    draft = {"name": "analyst", "permissions": [on("*", verb="RO")], "rowPolicies": [on("u", predicateSql="typo")]}
+    trial = {"username": "alice", "sql": "SELECT 1", "roles": [draft]}
+    answer = acme.boss.post("databases/sales/trials", {**trial, "preview": on("t", columns=["n"])})
+    assert acme.sql(answer["previewSql"]) == [(1,)]
+    assert "typo" in acme.boss.refusal(
+        400, "POST", "databases/sales/trials", {**trial, "preview": on("u", columns=["n"])}
+    )
+
+
+def test_a_trial_of_a_preview_is_allowed_only_for_an_admin(tenants):
+    acme = tenants(nodes=1)
+    acme.sql("CREATE TABLE t AS SELECT 1 AS n")
+    acme.root.put("roles/analyst", {"name": "analyst", "permissions": [on("t", verb="RO")]})
+    acme.root.patch("users/boss", {"roles": ["analyst"], "poolGrants": [{}]})
+    trial = {"username": "alice", "sql": "FROM t", "preview": on("t", columns=["n"])}
+    preview = acme.boss.post("databases/sales/trials", trial)["previewSql"]
+    for username, allowed in {"boss": True, "alice": False}.items():
+        assert acme.boss.post("databases/sales/trials", {"username": username, "sql": preview})["allowed"] == allowed

@@ -33,12 +33,15 @@ impl Service {
     ) -> Result<Option<String>> {
         let _turn = self.searches.enter(permit.tenant().id).await;
         // The node would refuse a faulty policy too, but would not say what is wrong with it.
-        let check =
-            self.check_policies(&mut *self.store.slow.acquire().await?, permit.tenant(), verdict.roles.clone()).await?;
+        let (name, mut roles) = (TableName::new(&table.catalog, &table.schema, &table.table), verdict.roles.clone());
+        for role in &mut roles {
+            role.row_policies.retain(|policy| policy.tables().matches(&name));
+            role.column_policies.retain(|policy| policy.tables().matches(&name));
+        }
+        let check = self.check_policies(&mut *self.store.slow.acquire().await?, permit.tenant(), roles).await?;
         if let Some(fault) = check.faults.first() {
             return Err(Error::invalid(fault));
         }
-        let name = TableName::new(&table.catalog, &table.schema, &table.table);
         let verdict = Verdict { mentions: Vec::new(), ..verdict.clone() };
         let access = self.table_access(lake, std::slice::from_ref(&verdict), &name).await?.pop();
         let Some(denied) = access.filter(|access| access.readable).map(|access| access.denied) else { return Ok(None) };
