@@ -57,8 +57,6 @@ qod_node_bytes qod_node_output(qod_node_connection *connection);
 qod_node_transaction qod_node_transaction_state(qod_node_connection *connection);
 /* Outputs a setting's value; nothing for NULL. */
 bool qod_node_setting(qod_node_connection *connection, qod_node_bytes name);
-/* Makes one schema the search path, whether or not it exists. */
-bool qod_node_use_schema(qod_node_connection *connection, qod_node_bytes catalog, qod_node_bytes schema);
 
 /* Appends the statements of `sql`, wrapped for the gates, to the connection's, from index `first` on. */
 bool qod_node_parse(qod_node_connection *connection, qod_node_bytes sql, size_t *first, size_t *count);

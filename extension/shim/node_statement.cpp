@@ -1,9 +1,7 @@
 // A node's connection: parsing, describing, and the state of its transaction.
 #include "duckdb/catalog/catalog_entry/schema_catalog_entry.hpp"
-#include "duckdb/catalog/catalog_search_path.hpp"
 #include "duckdb/common/type_visitor.hpp"
 #include "duckdb/main/capi/capi_internal.hpp"
-#include "duckdb/main/client_data.hpp"
 #include "duckdb/main/error_manager.hpp"
 #include "duckdb/main/prepared_statement_data.hpp"
 #include "duckdb/main/valid_checker.hpp"
@@ -103,13 +101,6 @@ bool qod_node_setting(qod_node_connection *node, qod_node_bytes name) {
 		Value value;
 		node->context.TryGetCurrentSetting(string(name.data, name.size), value);
 		node->output = value.IsNull() ? "" : value.ToString();
-	});
-}
-
-bool qod_node_use_schema(qod_node_connection *node, qod_node_bytes catalog, qod_node_bytes schema) {
-	return node->Try([&] {
-		CatalogSearchEntry place(string(catalog.data, catalog.size), string(schema.data, schema.size));
-		ClientData::Get(node->context).catalog_search_path->Set(place, CatalogSetPathType::SET_DIRECTLY);
 	});
 }
 

@@ -138,7 +138,7 @@ pub fn cascading(instance: Instance, table: &TableName, write: &SourceWrite) -> 
 pub fn ends_transaction(sql: &str) -> bool {
     let previous = [Token::Symbol(';')].into_iter().chain(tokens(sql));
     let mut starts = previous.zip(tokens(sql)).filter(|(before, _)| *before == Token::Symbol(';'));
-    starts.any(|(_, first)| first.is_any(&["commit", "end", "rollback", "abort"]))
+    starts.any(|(_, first)| first.ends_transaction())
 }
 
 /// Refuses a write to a SQLite table whose definition would have it change what a policy hides.

@@ -6,6 +6,7 @@ use qod_protocol::link::SessionState;
 use qod_protocol::node::DatabaseSpec;
 
 use super::session::Session;
+use crate::ffi::Context;
 use crate::ffi::engine::{Connection, EngineError};
 
 pub const SEARCH_PATH: &str = "search_path";
@@ -13,7 +14,7 @@ pub const SEARCH_PATH: &str = "search_path";
 /// Puts a connection in the database's default schema. That need not exist, since someone has to be able to log in and
 /// create it again. To start in `main` meanwhile would give its names to whatever is there.
 pub fn go_home(connection: &mut Connection, database: &DatabaseSpec) -> Result<(), EngineError> {
-    connection.use_schema(&database.name, &database.default_schema)
+    Context::of(connection.handle()).use_schema(&database.name, &database.default_schema).map_err(EngineError)
 }
 
 impl Session {

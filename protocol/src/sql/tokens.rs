@@ -15,6 +15,11 @@ impl Token<'_> {
     pub fn is_any(self, keywords: &[&str]) -> bool {
         matches!(self, Token::Word(word) if keywords.iter().any(|keyword| word.eq_ignore_ascii_case(keyword)))
     }
+
+    /// Whether a statement that starts with it commits or rolls back.
+    pub fn ends_transaction(self) -> bool {
+        self.is_any(&["commit", "end", "rollback", "abort"])
+    }
 }
 
 pub fn tokens(sql: &str) -> impl Iterator<Item = Token<'_>> {

@@ -99,7 +99,7 @@ impl Hint {
         self.may_write |= may_write;
         self.stateful |= stateful;
         self.commits |= first.is_any(&["commit", "end"]);
-        let ends = first.is_any(&["commit", "end", "rollback", "abort"]);
+        let ends = first.ends_transaction();
         self.ends_transaction |= ends;
         self.has_ended &= !first.is_any(&["begin", "start"]);
         self.writes_after_end |= self.has_ended && may_write && !ends;

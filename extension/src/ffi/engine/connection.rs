@@ -132,12 +132,6 @@ impl Connection {
         Ok(self.text())
     }
 
-    /// As `USE`, but the schema need not exist.
-    pub fn use_schema(&mut self, catalog: &str, schema: &str) -> Result<(), EngineError> {
-        // SAFETY: both names outlive the call.
-        self.call(|raw| unsafe { qod_node_use_schema(raw, lend(catalog), lend(schema)) })
-    }
-
     pub fn parse(&mut self, sql: &str) -> Result<Vec<Statement>, EngineError> {
         // DuckDB's parser would stop there without a word, and run a DELETE without its WHERE.
         if sql.contains('\0') {
