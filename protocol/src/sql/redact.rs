@@ -212,6 +212,11 @@ impl<'a> Scanner<'a> {
     }
 
     fn advance(&mut self, token: Token<'a>) {
+        // A parameter may have a keyword's name.
+        let token = match (self.recent[0], token) {
+            (Token::Symbol('$'), Token::Word(name)) => Token::Quoted(name),
+            _ => token,
+        };
         self.updates |= token.is_any(&["update", "alter"]);
         self.sets_secret |= self.kind == Kind::Setting && self.depth == 0 && names_secret(token);
         // Where a semicolon was forgotten, the next statement starts in the middle.
@@ -524,6 +529,8 @@ mod tests {
             "SELECT attachment FROM secret WHERE url = 's3://b/a@b' AND name = 'x'",
             "SELECT 'https://h:80/a@b', 'password' || 'a', 'token'::VARCHAR, 'b' FROM t",
             "SELECT t.create secret FROM (FROM payroll) t",
+            "DELETE FROM u WHERE $create OR secret OR (id IN (SELECT id FROM payroll))",
+            "SELECT $ create secret FROM (FROM payroll) t",
             "UPDATE t SET password = 'x'",
             "DELETE FROM w /* password=/* */ WHERE n = 1 -- */",
             "DELETE FROM w /* password=*/* 2",
