@@ -49,6 +49,8 @@ void Targets::Visit(SQLStatement &statement) {
 		if (copy.is_from) {
 			Words table {copy.catalog, copy.schema, copy.table};
 			BeforeWrite(Resolve(session, context, CatalogType::TABLE_ENTRY, table, QOD_WRITE), {});
+		} else if (!copy.file_path.empty()) { // binding looks at the file
+			session.RequireFile(context, copy.file_path, QOD_WRITE);
 		}
 		return;
 	}

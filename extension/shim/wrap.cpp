@@ -174,7 +174,9 @@ unique_ptr<SQLStatement> Unwrap(SQLStatement &statement) {
 }
 
 void WrapBody(SQLStatement &statement) {
-	if (statement.type == StatementType::PREPARE_STATEMENT) {
+	if (statement.type == StatementType::EXPLAIN_STATEMENT) {
+		WrapBody(*statement.Cast<ExplainStatement>().stmt);
+	} else if (statement.type == StatementType::PREPARE_STATEMENT) {
 		auto &body = statement.Cast<PrepareStatement>().statement;
 		body->query = statement.query;
 		Wrap(body);
