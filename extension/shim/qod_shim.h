@@ -28,7 +28,7 @@ typedef struct qod_answer qod_answer;     /* a qod::Answer */
  * QOD_IDENTIFY has given. A lake is two, its oid and its catalog version, which are empty for any other catalog. */
 typedef enum {
 	QOD_BEGIN,        /* a statement is about to be bound: its transaction's id, and its text */
-	QOD_OPENED,       /* a stored catalog that its transaction has used, and its lake */
+	QOD_OPENED,       /* each stored catalog that its transaction has used, and its lake */
 	QOD_FINISH,       /* its plan has passed the gates */
 	QOD_COMMIT,       /* a transaction is about to commit: its id */
 	QOD_PIN,          /* the statement leaves state on the connection */
@@ -162,8 +162,8 @@ typedef enum {
 	QOD_NULL,
 	/* To QOD_BEGIN: the principal is no superuser. */
 	QOD_RESTRICTED,
-	/* To QOD_BEGIN: they may see more than when their transaction began, so QOD_OPENED is wanted. */
-	QOD_GAINED_ACCESS,
+	/* To QOD_BEGIN: their access has changed during the transaction, so QOD_OPENED is wanted. */
+	QOD_CHANGED_ACCESS,
 	/* To QOD_PROTECTION. The n-th of each filter's field go together, as do those of a mask. The n-th value is that
 	 * of $qod_n. */
 	QOD_FILTER,

@@ -115,12 +115,14 @@ void RefuseWhatMissedTheGates(PlannerExtensionInput &input, BoundStatement &stat
 
 void ReportOpenedCatalogs(Session &session) {
 	auto opened = MetaTransaction::Get(session.context).OpenedTransactions();
+	Words words;
 	for (AttachedDatabase &database : opened) {
 		if (!database.IsSystem() && !database.IsTemporary()) {
 			auto version = VersionOf(session.context, database.GetCatalog());
-			session.Ask(QOD_OPENED, {database.GetName(), version[0], version[1]});
+			words.insert(words.end(), {database.GetName(), version[0], version[1]});
 		}
 	}
+	session.Ask(QOD_OPENED, words);
 }
 
 struct Resolution : OperatorExtension {
@@ -144,7 +146,7 @@ BoundStatement BindThroughGates(Session &session, Binder &parent, SQLStatement &
 		auto transaction = to_string(MetaTransaction::Get(parent.context).global_transaction_id);
 		auto begun = session.Ask(QOD_BEGIN, {transaction, statement.query});
 		session.restricted = begun.Has(QOD_RESTRICTED);
-		if (begun.Has(QOD_GAINED_ACCESS)) {
+		if (begun.Has(QOD_CHANGED_ACCESS)) {
 			ReportOpenedCatalogs(session);
 		}
 		session.has_barrier = session.writes = session.updates = session.stores_expression = false;

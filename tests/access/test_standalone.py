@@ -536,3 +536,21 @@ def test_a_new_view_binds_no_planted_one_however_its_catalog_is_written(tmp_path
         for catalog in ("other", "OTHER"):
             with pytest.raises(duckdb.Error, match=r"other\.util"):
                 login(database, "etl", "db").execute(f"CREATE VIEW {catalog}.main.v AS FROM db.main.report()")
+
+
+@pytest.mark.parametrize("is_lake", [False, True])
+@pytest.mark.parametrize(("change", "table", "column"), [("TO u", "u", "ssn"), ("ssn TO tax_id", "t", "tax_id")])
+def test_a_transaction_reads_nothing_past_a_policy_that_has_moved(tmp_path, is_lake, change, table, column):
+    def deny(table, column):
+        policy = on("db", table, column=column, action="deny")
+        govern(database, tmp_path, {"alice": {"permissions": [on("db", "*", verb="RO")], "columnPolicies": [policy]}})
+
+    with contextlib.closing(embedded()) as database:
+        attach(database, "db", tmp_path if is_lake else None)
+        database.execute("CREATE TABLE t AS SELECT 1 AS id, 'HIDDEN' AS ssn")
+        deny("t", "ssn")
+        alice = login(database, "alice", "db").execute("BEGIN; SELECT id FROM t")
+        database.execute(f"ALTER TABLE t RENAME {change}")
+        deny(table, column)
+        with pytest.raises(duckdb.Error, match="since this transaction began"):
+            alice.execute("FROM t")

@@ -398,3 +398,18 @@ def test_a_trial_of_a_preview_is_allowed_only_for_an_admin(tenants):
     preview = acme.boss.post("databases/sales/trials", trial)["previewSql"]
     for username, allowed in {"boss": True, "alice": False}.items():
         assert acme.boss.post("databases/sales/trials", {"username": username, "sql": preview})["allowed"] == allowed
+
+
+def test_a_trial_stops_where_its_statement_would(tenants, tmp_path):
+    acme = tenants(nodes=1)
+    acme.sql("CREATE SCHEMA hr", "CREATE TABLE hr.layoffs (n INT)", "CREATE VIEW v AS FROM hr.layoffs")
+    acme.root.put("roles/analyst", {"name": "analyst", "permissions": [on("*", verb="DDL")]})
+    for sql, refused in {
+        "FROM v": "sales.main.v",
+        "EXPLAIN PREPARE p AS FROM v": "sales.main.v",
+        f"COPY (SELECT 1) TO '{tmp_path}/a.csv'": f"{tmp_path}/a.csv",
+    }.items():
+        answer = acme.boss.post("databases/sales/trials", {"username": "alice", "sql": sql})
+        assert [it["object"] for it in answer["objects"] if not it["allowed"]] == [refused]
+        with pytest.raises(Exception, match="access denied"):
+            acme.alice_sql(sql)

@@ -49,7 +49,7 @@ unsafe extern "C" fn ask(guard: *const c_void, asked: *const qod_question, answe
         match guard.answer(question, asker).map_err(|failure| failure.message)? {
             Answer::Yes => {}
             Answer::Restricted => add(QOD_RESTRICTED, ""),
-            Answer::GainedAccess => [QOD_RESTRICTED, QOD_GAINED_ACCESS].into_iter().for_each(|part| add(part, "")),
+            Answer::ChangedAccess => [QOD_RESTRICTED, QOD_CHANGED_ACCESS].into_iter().for_each(|part| add(part, "")),
             Answer::Texts(texts) => texts.iter().for_each(|text| add(QOD_TEXT, text)),
             Answer::Row(shown, oids) => {
                 match shown {

@@ -28,7 +28,12 @@ pub(super) fn read<'a>(asked: &qod_question, words: &[&'a str]) -> Option<Questi
     };
     Some(match (asked.topic, words) {
         (QOD_BEGIN, [transaction, sql]) => Question::Begin { transaction: transaction.parse().ok()?, sql },
-        (QOD_OPENED, [catalog, oid, version]) => Question::Opened((*catalog).into(), lake_version(oid, version)?),
+        (QOD_OPENED, _) => {
+            let (catalogs, []) = words.as_chunks() else { return None };
+            let catalogs =
+                catalogs.iter().map(|[name, oid, version]| Some(((*name).into(), lake_version(oid, version)?)));
+            Question::Opened(catalogs.collect::<Option<_>>()?)
+        }
         (QOD_FINISH, []) => Question::Finish,
         (QOD_COMMIT, [transaction]) => Question::Commit { transaction: transaction.parse().ok()? },
         (QOD_PIN, []) => Question::Pin,

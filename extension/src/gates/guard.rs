@@ -13,6 +13,7 @@ use qod_protocol::link::Class;
 use qod_protocol::scan::ExpectedScan;
 use qod_protocol::{Failure, FailureKind};
 
+use super::transaction::Transaction;
 use super::{Answer, Asker, Authority, FoundTable, Question, Record, Report, RowIds, TableHandle, links, sources};
 use crate::ffi::{Context, Instance};
 use crate::lake::conflicts::Expectations;
@@ -34,12 +35,7 @@ struct State {
     verdict: Option<Arc<Verdict>>,
     /// A new policy may name a table as it has been renamed since this connection's transaction began.
     verdict_changed: Option<Instant>,
-    /// The id of the open transaction, and the verdict of its first statement.
-    transaction: Option<(u64, Arc<Verdict>)>,
-    /// The catalogs in which that transaction may see older definitions than those that have been granted since.
-    stale_catalogs: Vec<Name>,
-    /// The verdicts of that transaction's writes.
-    written_under: Vec<Arc<Verdict>>,
+    transaction: Option<Transaction>,
     /// The statement shows what the holder of this would see.
     previewed: Option<Arc<Verdict>>,
     /// Until the statement has found its first table or view.
@@ -51,23 +47,6 @@ struct State {
     tables: Vec<Arc<Table>>,
     statement: Record,
     report: Report,
-}
-
-impl State {
-    /// The catalog in which a request could reach what was replaced or dropped before the user was granted its name.
-    fn stale_for(&self, request: &Request) -> Option<&Name> {
-        let (_, first) = self.transaction.as_ref().filter(|_| !self.stale_catalogs.is_empty())?;
-        let name = match request {
-            Request::Engine(_, function) => {
-                return self.stale_catalogs.first().filter(|_| Listing::of(function).is_some());
-            }
-            // To hide a schema would give its names to the next one on the path.
-            Request::Object(Object { kind: ObjectKind::Schema, .. }, Action::Describe) => return None,
-            Request::Object(object, _) | Request::Rename { from: object, .. } => &object.name,
-            _ => return None,
-        };
-        self.stale_catalogs.iter().find(|catalog| **catalog == name.catalog && first.decide(request).is_err())
-    }
 }
 
 /// What came of binding a statement that was not run.
@@ -123,6 +102,12 @@ impl Guard {
             return Err("a preview cannot explain a statement; use a trial".to_owned());
         }
         let guard = Self::new(caller, Arc::new(Fixed(verdict.clone())), true);
+        // It binds in the caller's transaction.
+        if let Some(outer) = caller.guard() {
+            let State { transaction, verdict_changed, .. } = &*outer.state.lock();
+            let mut own = guard.state.lock();
+            (own.transaction, own.verdict_changed) = (transaction.clone(), *verdict_changed);
+        }
         let error = caller.rehearse(guard.clone(), sql).err();
         let State { statement, report, uses_username, classes, .. } = std::mem::take(&mut *guard.state.lock());
         // An error can quote a file's rows, so the caller's record has to name it.
@@ -233,17 +218,13 @@ impl Guard {
                 if state.verdict.as_ref().is_some_and(|old| !Arc::ptr_eq(old, &verdict) && *old != verdict) {
                     state.verdict_changed = Some(Instant::now());
                 }
-                if state.transaction.as_ref().is_none_or(|(id, _)| *id != transaction) {
-                    (state.transaction, state.written_under) = (Some((transaction, verdict.clone())), Vec::new());
-                }
-                let answer = match &state.transaction {
-                    _ if verdict.identity.superuser => Answer::Yes,
-                    Some((_, first)) if !Arc::ptr_eq(first, &verdict) && !first.lists_as_much_as(&verdict) => {
-                        Answer::GainedAccess
-                    }
-                    _ => Answer::Restricted,
+                state.transaction.take_if(|open| open.id != transaction);
+                let open = state.transaction.get_or_insert_with(|| Transaction::new(transaction, verdict.clone()));
+                let answer = match verdict.identity.superuser {
+                    true => Answer::Yes,
+                    false if open.has_outlived(&verdict) => Answer::ChangedAccess,
+                    false => Answer::Restricted,
                 };
-                state.stale_catalogs.clear();
                 (state.verdict, state.previewed, state.tables) = (Some(verdict), None, Vec::new());
                 state.expected_scan = ExpectedScan::parse(sql);
                 if !self.rehearsing {
@@ -251,12 +232,13 @@ impl Guard {
                 }
                 return Ok(answer);
             }
-            Question::Opened(catalog, version) => {
-                let latest = version.map(|it| it.latest(self.instance, &catalog)).transpose();
-                let latest = latest.map_err(|error| unknown_history(&catalog, &error))?;
-                if latest != version || version.is_none() && self.verdict()?.has_grant_in(&catalog) {
-                    self.state.lock().stale_catalogs.push(catalog);
+            Question::Opened(catalogs) => {
+                let (verdict, mut transaction) = (self.verdict()?, self.state.lock().transaction.clone());
+                let is_latest = |catalog: &Name, it: CatalogVersion| it.latest(self.instance, catalog) == Ok(it);
+                if let Some(open) = &mut transaction {
+                    open.note_opened(verdict, catalogs, is_latest);
                 }
+                self.state.lock().transaction = transaction;
             }
             Question::Finish => {
                 let Report { class, pins, .. } = self.state.lock().report;
@@ -277,8 +259,8 @@ impl Guard {
             }
             Question::Commit { transaction } => {
                 let state = self.state.lock();
-                let is_known = state.transaction.as_ref().is_some_and(|(id, _)| *id == transaction);
-                let written_under = if is_known { state.written_under.clone() } else { Vec::new() };
+                let open = state.transaction.as_ref().filter(|open| open.id == transaction);
+                let written_under = open.map(|open| open.written_under.clone()).unwrap_or_default();
                 drop(state);
                 self.authority.admit_commit(&written_under)?;
             }
@@ -392,8 +374,11 @@ impl Guard {
 
     fn note_write(&self) -> Result<(), Failure> {
         let verdict = self.verdict()?;
-        let State { statement, written_under, .. } = &mut *self.state.lock();
-        if statement.writes() && written_under.last().is_none_or(|last| !Arc::ptr_eq(last, &verdict)) {
+        let State { statement, transaction, .. } = &mut *self.state.lock();
+        if let Some(Transaction { written_under, .. }) = transaction
+            && statement.writes()
+            && written_under.last().is_none_or(|last| !Arc::ptr_eq(last, &verdict))
+        {
             written_under.push(verdict);
         }
         Ok(())
@@ -416,6 +401,7 @@ impl Guard {
 
     fn identify(&self, found: FoundTable, action: Action) -> Result<Table, Failure> {
         let (own, governing) = (self.verdict()?, self.governing()?);
+        self.check_latest_name(&own, &found)?;
         let needs_history = match action {
             // A result is judged again under later verdicts, whatever policies those bring.
             Action::Read => !(own.identity.superuser && governing.identity.superuser),
@@ -432,7 +418,6 @@ impl Guard {
         }
         let Some(version) = found.lake.filter(|_| needs_history) else { return Ok(found.without_history()) };
         let catalog = found.name.catalog.clone();
-        self.check_transaction(&own, &found)?;
         if action == Action::Read && !found.uuid.is_empty() {
             self.state.lock().statement.lake_tables.push(found.clone());
         }
@@ -441,17 +426,13 @@ impl Guard {
             .ok_or_else(|| unknown_history(&catalog, "a table is missing"))
     }
 
-    /// Grants and policies are changed for today's tables, which a transaction that began before that may not see.
-    fn check_transaction(&self, verdict: &Arc<Verdict>, table: &FoundTable) -> Result<(), Failure> {
-        let (catalog, transaction) = (&table.name.catalog, self.state.lock().transaction.clone());
-        let Some((_, first)) = transaction.filter(|(_, first)| !Arc::ptr_eq(first, verdict) && first != verdict) else {
-            return Ok(());
-        };
+    /// A table may have been revoked under a name that its transaction does not see.
+    fn check_latest_name(&self, verdict: &Verdict, table: &FoundTable) -> Result<(), Failure> {
+        let catalog = &table.name.catalog;
+        let earlier = self.state.lock().transaction.as_ref().and_then(|open| open.verdict_of_stale(catalog).cloned());
+        let Some(earlier) = earlier else { return Ok(()) };
         let history = table.newer_history(self.instance).map_err(|error| unknown_history(catalog, &error))?;
-        let is_revoked = |name: &TableName| first.may_read(name) && !verdict.may_read(name);
-        if history
-            .is_some_and(|it| verdict.may_show_more_than(&first, &table.name) || is_revoked(&table.latest_name(&it)))
-        {
+        if history.map(|it| table.latest_name(&it)).is_some_and(|it| earlier.may_read(&it) && !verdict.may_read(&it)) {
             return Err(denied(Refusal::StaleTransaction(catalog.clone())));
         }
         Ok(())
@@ -537,9 +518,7 @@ impl Guard {
 
     fn require<'a>(&self, verdict: &'a Verdict, request: Request, asker: Asker) -> Result<Basis<'a>, Failure> {
         let state = &mut *self.state.lock();
-        if let Some(catalog) =
-            state.stale_for(&request).filter(|_| asker != Asker::Policy && verdict.decide(&request).is_ok())
-        {
+        if let Some(catalog) = state.transaction.as_ref().and_then(|it| it.stale_catalog(verdict, &request, asker)) {
             return Err(denied(Refusal::StaleTransaction(catalog.clone())));
         }
         let State { statement, report, previewed, verdict: in_use, .. } = state;
@@ -566,8 +545,9 @@ impl Guard {
         if lists || matches!(&request, Request::Engine(_, function) if function == "qod_explain_access") {
             statement.listed_under.clone_from(in_use);
         }
-        // Binding works out constant arguments, and `nextval` among them would change its sequence.
-        let inert = !matches!(&request, Request::Object(object, _) if object.kind == ObjectKind::Sequence);
+        // Binding works out constant arguments, so `nextval` would change its sequence. It would show what a view names.
+        let inert =
+            !matches!(&request, Request::Object(Object { kind: ObjectKind::Sequence | ObjectKind::View, .. }, _));
         let constant = decision.is_ok() && matches!(request, Request::Engine(..) | Request::Setting(..));
         if !constant {
             statement.add(request);

@@ -9,6 +9,7 @@ mod report;
 mod simulation;
 mod sources;
 mod tables;
+mod transaction;
 
 use std::sync::Arc;
 
@@ -77,8 +78,8 @@ pub enum Question<'a> {
         transaction: u64,
         sql: &'a str,
     },
-    /// A catalog that the transaction has used before this statement. Only a DuckLake has a version.
-    Opened(Name, Option<CatalogVersion>),
+    /// The catalogs that the transaction has used before this statement. Only a DuckLake has a version.
+    Opened(Vec<(Name, Option<CatalogVersion>)>),
     Finish,
     /// The tables that this is a staging name of.
     Originals(TableName),
@@ -141,8 +142,8 @@ pub enum Asker {
 pub enum Answer {
     Yes,
     Restricted,
-    /// Restricted, but less so than when the transaction began.
-    GainedAccess,
+    /// Restricted, and otherwise than earlier in the transaction.
+    ChangedAccess,
     Texts(Vec<String>),
     Protection(Protection),
     /// With the oids that take the place of DuckDB's.

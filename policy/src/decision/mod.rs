@@ -1,6 +1,7 @@
 //! Applies a verdict to one request. Whatever no rule here allows is refused.
 
 mod backups;
+mod changes;
 mod definitions;
 mod files;
 mod listing;

@@ -266,24 +266,6 @@ impl Verdict {
         self.decide(&Request::Object(Object::stored(ObjectKind::Table, table.clone()), Action::Read)).is_ok()
     }
 
-    /// Whether the user has been granted a stored table since an `earlier` verdict, or other policies could apply to it,
-    /// or the same ones with other roles or groups for their values.
-    pub fn may_show_more_than(&self, earlier: &Self, table: &TableName) -> bool {
-        let has_same_policies =
-            self.identity == earlier.identity && self.has_policies_of(earlier) && earlier.has_policies_of(self);
-        let holds_policy = self.holds_policy_in(table) || earlier.holds_policy_in(table);
-        !self.identity.superuser
-            && (holds_policy && !has_same_policies || self.may_read(table) && !earlier.may_read(table))
-    }
-
-    /// Whether the user holds each policy that they do under an `other` verdict.
-    fn has_policies_of(&self, other: &Self) -> bool {
-        other.roles.iter().all(|role| {
-            role.row_policies.iter().all(|it| self.roles.iter().any(|own| own.row_policies.contains(it)))
-                && role.column_policies.iter().all(|it| self.roles.iter().any(|own| own.column_policies.contains(it)))
-        })
-    }
-
     /// A staging copy is refused rather than filtered, since it may hold a masked value under another name. A wildcard's
     /// row filter covers the copy as it does any table.
     pub(super) fn protected_original(&self, table: &Table) -> Option<Name> {
