@@ -7,7 +7,7 @@ use std::time::Instant;
 use qod_protocol::audit::{Batch, Effect, FinishedStatement, Origin, Progress, TransactionEnd};
 use qod_protocol::handle::Principal;
 use qod_protocol::link::Reply;
-use qod_protocol::sql::{RECORDED_BYTES, loggable};
+use qod_protocol::sql::{RECORDED_BYTES, Syntax, loggable};
 use uuid::Uuid;
 
 /// Past this, the records that wait for a commit go to the catalog's outbox ahead of it.
@@ -52,7 +52,8 @@ struct Transaction {
 impl Request {
     fn record(&self, position: usize, sql: &str) -> FinishedStatement {
         let delay = if position == 0 { Default::default() } else { self.began.elapsed() };
-        let mut statement = self.origin.statement(position, delay, &self.principal, loggable(sql, RECORDED_BYTES));
+        let mut statement =
+            self.origin.statement(position, delay, &self.principal, loggable(sql, Syntax::Valid, RECORDED_BYTES));
         statement.node = Some(self.node.clone());
         let script = (self.texts.len() > 1).then_some(self.origin.id);
         FinishedStatement { script, ..FinishedStatement::new(statement) }

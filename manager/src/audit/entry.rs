@@ -5,7 +5,7 @@ use std::fmt::Display;
 use chrono::{DateTime, Utc};
 use qod_protocol::FailureKind;
 use qod_protocol::audit::{Effect, FinishedStatement, Statement, Wire};
-use qod_protocol::sql::{RECORDED_BYTES, loggable, redact, redact_error};
+use qod_protocol::sql::{RECORDED_BYTES, Syntax, loggable, redact, redact_error};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use uuid::Uuid;
@@ -150,8 +150,9 @@ impl From<FinishedStatement> for AuditEntry {
             (None, Some(_)) => Outcome::Failed,
         };
         // Nodes and sidecars redact. What touched nothing, as a statement that takes a credential does, is checked again.
+        let syntax = if failure.is_none() { Syntax::Valid } else { Syntax::Unknown };
         let error = failure.map(|it| if objects.is_empty() { redact_error(&it.message, &sql) } else { it.message });
-        let detail = if objects.is_empty() { redact(&sql) } else { sql };
+        let detail = if objects.is_empty() { redact(&sql, syntax) } else { sql };
         Self {
             id,
             at: started_at,
@@ -186,5 +187,5 @@ fn storable_within(text: &mut String, bytes: usize) {
 }
 
 pub fn loggable_sql(sql: &str) -> String {
-    loggable(sql, MAX_TEXT)
+    loggable(sql, Syntax::Unknown, MAX_TEXT)
 }

@@ -3,7 +3,7 @@
 mod redact;
 mod tokens;
 
-pub use redact::{redact, redact_error, redact_text};
+pub use redact::{Syntax, redact, redact_error, redact_text};
 pub use tokens::{Statements, Token, split_statements, tokens};
 
 /// The most of one statement's text that the audit log keeps.
@@ -13,8 +13,8 @@ const TOKEN_BYTES: usize = 256;
 const GAP: &str = " … ";
 
 /// `sql` without its secrets, in at most `bytes`. Padding goes first, so that it cannot push the statement out.
-pub fn loggable(sql: &str, bytes: usize) -> String {
-    let mut sql = redact(sql);
+pub fn loggable(sql: &str, syntax: Syntax, bytes: usize) -> String {
+    let mut sql = redact(sql, syntax);
     if sql.len() > bytes {
         sql = without_padding(&sql);
     }
@@ -57,10 +57,10 @@ mod tests {
     fn padding_does_not_push_a_statement_out_of_its_record() {
         let pad = "é".repeat(5000);
         let sql = format!("/* {pad} */ WITH a AS (SELECT '{pad}\0') DELETE FROM payroll WHERE n <> '{pad}' -- {pad}");
-        let kept = loggable(&sql, 1000);
+        let kept = loggable(&sql, Syntax::Valid, 1000);
         assert!(kept.len() <= 1000 && kept.contains("?') DELETE FROM payroll WHERE n <> 'é"), "{kept}");
 
-        let kept = loggable(&format!("SELECT {}1 FROM payroll", "1+".repeat(5000)), 1000);
+        let kept = loggable(&format!("SELECT {}1 FROM payroll", "1+".repeat(5000)), Syntax::Valid, 1000);
         assert!(kept.len() <= 1000 && kept.starts_with("SELECT 1+") && kept.ends_with("FROM payroll"), "{kept}");
     }
 }

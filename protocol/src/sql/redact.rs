@@ -63,8 +63,15 @@ const LOGIN_BYTES: usize = 512;
 
 type Span = Range<usize>;
 
-pub fn redact(sql: &str) -> String {
-    replace(sql, secrets(sql, 0))
+/// Whether DuckDB has parsed some SQL. If not, a semicolon may be missing, and a statement may start anywhere.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Syntax {
+    Valid,
+    Unknown,
+}
+
+pub fn redact(sql: &str, syntax: Syntax) -> String {
+    replace(sql, secrets(sql, syntax, 0))
 }
 
 /// For a path or a message, which may hold a URL or a connection string.
@@ -76,7 +83,7 @@ pub fn redact_text(text: &str) -> String {
 
 /// For the error of `sql`, which may quote any part of it.
 pub fn redact_error(message: &str, sql: &str) -> String {
-    let mut values: Vec<_> = secrets(sql, 0).into_iter().map(|span| &sql[span]).collect();
+    let mut values: Vec<_> = secrets(sql, Syntax::Unknown, 0).into_iter().map(|span| &sql[span]).collect();
     if values.is_empty() {
         return redact_text(message);
     }
@@ -140,6 +147,7 @@ enum Kind {
 }
 
 struct Scanner<'a> {
+    syntax: Syntax,
     kind: Kind,
     /// The last three tokens, latest first.
     recent: [Token<'a>; 3],
@@ -152,6 +160,7 @@ struct Scanner<'a> {
     sql_depth: Option<usize>,
     /// How many structs it is in. Outside them, `name:` is an alias.
     struct_depth: usize,
+    list_depth: usize,
     /// The last string was a secret, or ended in the name of one.
     after_secret: bool,
     /// A `SET` in it would be that of a column.
@@ -161,8 +170,9 @@ struct Scanner<'a> {
 }
 
 impl<'a> Scanner<'a> {
-    fn new() -> Self {
+    fn new(syntax: Syntax) -> Self {
         Self {
+            syntax,
             kind: Kind::Unread,
             recent: [Token::Symbol(';'); 3],
             depth: 0,
@@ -170,6 +180,7 @@ impl<'a> Scanner<'a> {
             secret_depth: None,
             sql_depth: None,
             struct_depth: 0,
+            list_depth: 0,
             after_secret: false,
             updates: false,
             sets_secret: false,
@@ -211,6 +222,16 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    /// Whether a token goes on with what the last string began, as in `'password=' || name || '…'`.
+    fn continues_string(&self, token: Token) -> bool {
+        match (self.recent[0], token) {
+            (_, Token::Literal) | (Token::Literal, Token::Symbol(',')) => true,
+            (Token::Symbol(','), _) => false,
+            (_, Token::Symbol(symbol)) => "|:.()".contains(symbol),
+            (last, _) => matches!(last, Token::Symbol('|' | ':' | '.' | '(')),
+        }
+    }
+
     fn advance(&mut self, token: Token<'a>) {
         // A parameter may have a keyword's name.
         let token = match (self.recent[0], token) {
@@ -219,31 +240,35 @@ impl<'a> Scanner<'a> {
         };
         self.updates |= token.is_any(&["update", "alter"]);
         self.sets_secret |= self.kind == Kind::Setting && self.depth == 0 && names_secret(token);
-        // Where a semicolon was forgotten, the next statement starts in the middle.
+        self.after_secret &= self.continues_string(token);
         let [name, second, third] = self.recent;
+        let may_start = self.depth == 0 && (self.kind == Kind::Unread || self.syntax == Syntax::Unknown);
         let follows_set = second.is_any(&["set"]) || third.is_any(&["set"]) && second.is_any(SCOPES);
         let assigns = token == Token::Symbol('=') || token.is_any(&["to"]) && !name.is_any(&["similar"]);
         let ends_setting_name = follows_set
             && assigns
             && matches!(name, Token::Word(_) | Token::Quoted(_))
-            && self.depth == 0
+            && !name.is_any(&["isnull", "notnull"])
+            && may_start
             && !self.updates;
         self.sets_secret |= ends_setting_name && names_secret(name);
-        let may_start = self.depth == 0 && self.recent[0] != Token::Symbol('.');
+        let is_separator = token == Token::Symbol(',') && self.list_depth == 0 && self.struct_depth == 0;
         self.kind = match self.kind {
-            _ if may_start && token.is_any(&["create"]) => Kind::Create,
+            _ if may_start && name != Token::Symbol('.') && token.is_any(&["create"]) => Kind::Create,
             _ if ends_setting_name => Kind::Setting,
-            Kind::Unread if token.is_any(&["explain", "analyze"]) => Kind::Unread,
+            Kind::Unread if token.is_any(&["explain", "analyze", "analyse", "verbose"]) => Kind::Unread,
+            // The options of an `EXPLAIN`.
+            Kind::Unread if self.depth > 0 || token == Token::Symbol('(') && name.is_any(&["explain"]) => Kind::Unread,
             Kind::Unread if token.is_any(&["attach"]) => Kind::Attach,
             Kind::Unread if token.is_any(&["pragma", "set"]) => Kind::Setting,
             Kind::Create if token.is_any(&["or", "replace", "persistent", "temporary", "temp"]) => Kind::Create,
             Kind::Create if token.is_any(&["secret"]) => Kind::Secret,
             Kind::Unread | Kind::Create => Kind::Other,
             // The value of a variable can be a query, and `set` can be the name of a table.
-            Kind::Setting if token.is_any(CLAUSES) || token == Token::Symbol(',') && self.depth == 0 => Kind::Other,
+            Kind::Setting if token.is_any(CLAUSES) || is_separator && self.depth == 0 => Kind::Other,
             kind => kind,
         };
-        let ends_argument = matches!(token, Token::Symbol(',' | ')'));
+        let ends_argument = is_separator || token == Token::Symbol(')');
         self.secret_depth.take_if(|depth| ends_argument && *depth == self.depth || token.is_any(CLAUSES));
         let starts_argument = matches!(self.recent[0], Token::Symbol(',' | '('));
         if starts_argument
@@ -253,7 +278,7 @@ impl<'a> Scanner<'a> {
             self.secret_depth = self.secret_depth.or(Some(self.depth));
         }
         match (token, self.recent[0]) {
-            (Token::Symbol(';'), _) => return *self = Self::new(),
+            (Token::Symbol(';'), _) => return *self = Self::new(self.syntax),
             (Token::Symbol('('), last) => {
                 self.depth += 1;
                 let starts =
@@ -268,6 +293,8 @@ impl<'a> Scanner<'a> {
                 self.sql_depth.take_if(|depth| *depth == self.depth);
                 self.depth = self.depth.saturating_sub(1);
             }
+            (Token::Symbol('['), _) => self.list_depth += 1,
+            (Token::Symbol(']'), _) => self.list_depth = self.list_depth.saturating_sub(1),
             (Token::Symbol('{'), _) => self.struct_depth += 1,
             (Token::Symbol('}'), _) => self.struct_depth = self.struct_depth.saturating_sub(1),
             _ => {}
@@ -276,8 +303,8 @@ impl<'a> Scanner<'a> {
     }
 }
 
-fn secrets(sql: &str, nesting: usize) -> Vec<Span> {
-    let (mut found, mut scanner, mut end) = (Vec::new(), Scanner::new(), 0);
+fn secrets(sql: &str, syntax: Syntax, nesting: usize) -> Vec<Span> {
+    let (mut found, mut scanner, mut end) = (Vec::new(), Scanner::new(syntax), 0);
     // With these, DuckDB may see code where the tokens have a string, so no more than a word is taken for a secret.
     let mut ambiguous =
         sql.contains("\\'") || sql.contains('$') && sql.contains(|c: char| !c.is_ascii() && super::tokens::is_space(c));
@@ -311,7 +338,7 @@ fn secrets(sql: &str, nesting: usize) -> Vec<Span> {
         match token {
             _ if is_secret => found.push(inside),
             _ if is_sql => {
-                let in_string = secrets_in_string(&sql[inside.clone()], !text.starts_with('$'), nesting + 1);
+                let in_string = secrets_in_string(&sql[inside.clone()], !text.starts_with('$'), syntax, nesting + 1);
                 found.extend(in_string.map(|span| inside.start + span.start..inside.start + span.end));
             }
             Token::Literal => {
@@ -358,12 +385,12 @@ fn in_comments(sql: &str, gap: Span, found: &mut Vec<Span>) {
 }
 
 /// The secrets of SQL that stands in a string, where its quotes may be doubled.
-fn secrets_in_string(written: &str, is_doubled: bool, nesting: usize) -> impl Iterator<Item = Span> {
+fn secrets_in_string(written: &str, is_doubled: bool, syntax: Syntax, nesting: usize) -> impl Iterator<Item = Span> {
     let sql = if is_doubled { written.replace("''", "'") } else { written.to_owned() };
     let pairs = written.match_indices("''").filter(|_| is_doubled).enumerate();
     let halved: Vec<usize> = pairs.map(|(earlier, (at, _))| at - earlier).collect();
     let as_written = move |at: usize| at + halved.partition_point(|quote| *quote < at);
-    secrets(&sql, nesting).into_iter().map(move |span| as_written(span.start)..as_written(span.end))
+    secrets(&sql, syntax, nesting).into_iter().map(move |span| as_written(span.start)..as_written(span.end))
 }
 
 fn without_quotes(sql: &str, token: Token, span: Span) -> Span {
@@ -460,6 +487,10 @@ fn value_at(text: &str, start: usize, separator: Option<char>) -> Span {
 mod tests {
     use super::*;
 
+    fn redact(sql: &str) -> String {
+        super::redact(sql, Syntax::Unknown)
+    }
+
     /// Each has `@@` where its secret is.
     const WITH_SECRETS: &[&str] = &[
         "CREATE OR REPLACE secret s (TYPE s3, KEY_ID 'AKIA', SECRET @@, REGION 'eu')",
@@ -467,6 +498,9 @@ mod tests {
         "CREATE SECRET s (TYPE http, EXTRA_HTTP_HEADERS MAP {'@@': '@@'}); DELETE FROM old_passwords",
         "CREATE SECRET s (TYPE s3 SECRET, '@@')",
         "CREATE SECERT s (TYPE s3, SECRET '@@')",
+        "EXPLAIN (ANALYZE, FORMAT json) PRAGMA s3_secret_access_key='@@'",
+        "SET VARIABLE token = ['@@', '@@']",
+        "FROM read_csv('f', token := ['@@', '@@'], delim := ';')",
         "attach $$host=h password = @@ dbname=d$$ AS p (TYPE postgres)",
         "ATTACH 'host=h password=''@@'' dbname=d' AS p",
         "ATTACH \"host=h password='@@'\" AS p",
@@ -530,6 +564,9 @@ mod tests {
             "SELECT 'https://h:80/a@b', 'password' || 'a', 'token'::VARCHAR, 'b' FROM t",
             "SELECT t.create secret FROM (FROM payroll) t",
             "DELETE FROM u WHERE $create OR secret OR (id IN (SELECT id FROM payroll))",
+            "DELETE FROM pay WHERE set NOTNULL = true AND token = 1 AND name = 'bob'",
+            "SELECT {'token': name} AS j, name || '@acme.com' FROM pay",
+            "FROM t WHERE a = 'token=' AND name || 'x' = b",
             "SELECT $ create secret FROM (FROM payroll) t",
             "UPDATE t SET password = 'x'",
             "DELETE FROM w /* password=/* */ WHERE n = 1 -- */",
@@ -557,6 +594,16 @@ mod tests {
         for string in ["E'a'\n'\\' password '", "1e'\\' password '", "1$a$ password '$a$", "1 \u{200c}$a$, $a$"] {
             let redacted = redact(&format!("WITH x AS (SELECT {string}) DELETE FROM payroll --'"));
             assert!(redacted.contains("DELETE FROM payroll"), "{redacted}");
+        }
+    }
+
+    #[test]
+    fn in_valid_sql_a_statement_starts_only_after_a_semicolon() {
+        let valid = |sql: &str| super::redact(sql, Syntax::Valid);
+        for rest in ["SET token = 'a'", "CREATE SECRET (key 'a')"] {
+            assert!(redact(&format!("FROM t {rest}")).contains(REDACTED));
+            assert!(valid(&format!("FROM t; EXPLAIN {rest}")).contains(REDACTED));
+            assert_eq!(valid(&format!("FROM t {rest}")), format!("FROM t {rest}"));
         }
     }
 

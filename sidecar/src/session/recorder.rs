@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use qod_protocol::audit::{Batch, Effect, FinishedStatement, Progress, TransactionEnd};
 use qod_protocol::link::Done;
-use qod_protocol::sql::{RECORDED_BYTES, abridged, loggable, redact_error};
+use qod_protocol::sql::{RECORDED_BYTES, Syntax, abridged, loggable, redact_error};
 use qod_protocol::{Failure, FailureKind};
 use uuid::Uuid;
 
@@ -107,7 +107,7 @@ impl Recorder {
     /// The record of a request that did not parse, that reached no node, that only described, or whose node was lost.
     fn unreported(&mut self, done: &Done) -> FinishedStatement {
         let mut record = self.started.take().unwrap_or_else(|| {
-            FinishedStatement::new(self.running.statement(loggable(&self.running.sql, RECORDED_BYTES)))
+            FinishedStatement::new(self.running.statement(loggable(&self.running.sql, Syntax::Unknown, RECORDED_BYTES)))
         });
         let mut objects = BTreeSet::from_iter(done.objects.iter().cloned());
         if let Some((bound, snapshot)) = self.bound.take() {

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use chrono::{DateTime, Utc};
 use parking_lot::Mutex;
 use qod_protocol::audit::{Origin, Statement};
-use qod_protocol::sql::loggable;
+use qod_protocol::sql::{Syntax, loggable};
 use qod_protocol::{Failure, FailureKind};
 use tokio_util::sync::CancellationToken;
 use uuid::Uuid;
@@ -106,7 +106,7 @@ impl Running {
     }
 
     fn report(&self) -> Statement {
-        self.statement(self.reported_sql.get_or_init(|| loggable(&self.sql, REPORTED_BYTES)).clone())
+        self.statement(self.reported_sql.get_or_init(|| loggable(&self.sql, Syntax::Unknown, REPORTED_BYTES)).clone())
     }
 }
 
