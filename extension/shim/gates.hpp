@@ -361,6 +361,8 @@ void RequireNewName(const Session &session, BoundCreateTableInfo &created);
 
 // native_tables.cpp
 void BindStoredIndexes(Session &session);
+// The columns that each check, generated column and index on an expression reads, if the table is a native one.
+vector<case_insensitive_set_t> InputsOfDefinitions(TableCatalogEntry &table);
 // Refuses a table with an index that BindStoredIndexes has passed over.
 void RequireBoundIndexes(Session &session, TableCatalogEntry &table);
 // Runs `start`, in which the listing of constraints would bind every table's checks, with that left out.

@@ -8,7 +8,9 @@
 #include "duckdb/main/attached_database.hpp"
 #include "duckdb/main/client_data.hpp"
 #include "duckdb/main/database_manager.hpp"
-#include "duckdb/parser/constraint.hpp"
+#include "duckdb/parser/constraints/check_constraint.hpp"
+#include "duckdb/parser/expression/columnref_expression.hpp"
+#include "duckdb/parser/parsed_expression_iterator.hpp"
 #include "duckdb/planner/binder.hpp"
 #include "duckdb/planner/expression_binder/index_binder.hpp"
 #include "duckdb/storage/data_table.hpp"
@@ -46,6 +48,17 @@ vector<unique_ptr<ParsedExpression>> UnboundKeys(TableCatalogEntry &table) {
 		}
 	}
 	return keys;
+}
+
+// Any part of a name may be the column, as in `t.c.field`.
+void AddInputs(const ColumnList &columns, const ParsedExpression &expression, case_insensitive_set_t &inputs) {
+	ParsedExpressionIterator::VisitExpression<ColumnRefExpression>(expression, [&](const ColumnRefExpression &name) {
+		for (auto &part : name.column_names) {
+			if (columns.ColumnExists(part) && inputs.insert(part).second && columns.GetColumn(part).Generated()) {
+				AddInputs(columns, columns.GetColumn(part).GeneratedExpression(), inputs);
+			}
+		}
+	});
 }
 
 // This is a trial, since an index that has failed to bind makes everyone who needs it wait for ever.
@@ -102,6 +115,35 @@ void BindStoredIndexes(Session &session) {
 			}
 		}
 	}
+}
+
+vector<case_insensitive_set_t> InputsOfDefinitions(TableCatalogEntry &table) {
+	vector<case_insensitive_set_t> all;
+	if (!table.IsDuckTable()) {
+		return all;
+	}
+	auto &columns = table.GetColumns();
+	for (auto &constraint : table.GetConstraints()) {
+		if (constraint->type == ConstraintType::CHECK) {
+			AddInputs(columns, *constraint->Cast<CheckConstraint>().expression, all.emplace_back());
+		}
+	}
+	for (auto &column : columns.Logical()) {
+		if (column.Generated()) {
+			AddInputs(columns, column.GeneratedExpression(), all.emplace_back());
+		}
+	}
+	auto is_column = [](auto &key) { return key->GetExpressionClass() == ExpressionClass::BOUND_COLUMN_REF; };
+	for (auto &index : table.GetStorage().GetDataTableInfo()->GetIndexes().Indexes()) {
+		auto keys = index.IsBound() ? &index.Cast<BoundIndex>().unbound_expressions : nullptr;
+		if (!keys || !std::all_of(keys->begin(), keys->end(), is_column)) {
+			auto &inputs = all.emplace_back();
+			for (auto column : index.GetColumnIds()) {
+				inputs.insert(columns.GetColumn(PhysicalIndex(column)).Name());
+			}
+		}
+	}
+	return all;
 }
 
 void RequireBoundIndexes(Session &session, TableCatalogEntry &table) {

@@ -222,12 +222,14 @@ private:
 		return inputs;
 	}
 
-	// Whoever keeps a hidden value, and sets what its mask reads or what a filter compares it with, can find it out.
+	// Whoever keeps a hidden value, and sets what its mask reads or what a filter or a check compares it with, can find
+	// it out.
 	void RefuseTiedColumns(const case_insensitive_set_t &assigned) {
 		for (auto &name : protection.withheld.empty() ? case_insensitive_set_t() : assigned) {
 			session.Ask(QOD_ASSIGN, {protection.handle, name});
 		}
 		vector<string> filtered;
+		auto definitions = InputsOfDefinitions(table);
 		for (auto &column : table.GetColumns().Physical()) {
 			if (!protection.Covers(column.Name()) || assigned.count(column.Name())) {
 				continue;
@@ -238,6 +240,11 @@ private:
 			auto tied = protection.masks.count(column.Name()) ? InputsOf(&column) : vector<string>();
 			if (std::count(filtered.begin(), filtered.end(), column.Name())) {
 				tied.insert(tied.end(), filtered.begin(), filtered.end());
+			}
+			for (auto &inputs : definitions) {
+				if (inputs.count(column.Name())) {
+					tied.insert(tied.end(), inputs.begin(), inputs.end());
+				}
 			}
 			for (auto &name : tied) {
 				if (assigned.count(name)) {

@@ -616,7 +616,7 @@ def test_no_update_lifts_a_mask_while_its_column_is_withheld(lake, changes, upda
     masks = {"t": "CASE WHEN owner = ${user} THEN phone END", "*": "NULL"}
     lake.set_policies(columnPolicies=[on(it, column="phone", action="mask", transformSql=masks[it]) for it in masks])
     lake.sql("etl", f"CREATE TABLE t AS {ROWS}", *changes)
-    assert "a policy ties" in lake.outcome("alice", f"UPDATE t SET {update}")
+    assert "a policy or the table ties" in lake.outcome("alice", f"UPDATE t SET {update}")
     assert lake.sql("alice", "UPDATE t SET id = id + 2", "SELECT min(id) FROM t") == [(3,)]
 
 

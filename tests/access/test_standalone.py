@@ -554,3 +554,26 @@ def test_a_transaction_reads_nothing_past_a_policy_that_has_moved(tmp_path, is_l
         deny(table, column)
         with pytest.raises(duckdb.Error, match="since this transaction began"):
             alice.execute("FROM t")
+
+
+@pytest.mark.parametrize("policy", [{"action": "deny"}, {"action": "mask", "transformSql": "NULL"}])
+@pytest.mark.parametrize(
+    "rest",
+    [
+        ", CHECK (cap >= pay))",
+        ", over AS (pay - cap), twice AS (over * 2))",
+        "); CREATE INDEX i ON t ((CASE WHEN cap > 0 THEN pay::TINYINT END))",
+    ],
+)
+def test_an_update_does_not_probe_a_hidden_column_through_the_tables_definition(tmp_path, policy, rest):
+    with contextlib.closing(embedded()) as database:
+        attach(database, "db")
+        database.execute(f"CREATE TABLE t (id INT PRIMARY KEY, n INT, cap INT, pay INT{rest}")
+        database.execute("CREATE INDEX plain ON t (n, pay); INSERT INTO t VALUES (1, 1, 0, -4711)")
+        role = {"permissions": [on("db", "t", verb="RW")], "columnPolicies": [on("db", "t", column="pay", **policy)]}
+        govern(database, tmp_path, {"alice": role})
+        alice = login(database, "alice", "db")
+        for sql in ("UPDATE t", "MERGE INTO t USING range(1) ON true WHEN MATCHED THEN UPDATE"):
+            with pytest.raises(duckdb.Error, match="hidden from you, to cap"):
+                alice.execute(f"{sql} SET cap = 1")
+        assert alice.execute("UPDATE t SET n = 2").fetchall() == [(1,)]
