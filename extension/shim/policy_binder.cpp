@@ -62,6 +62,21 @@ private:
 	BoundParameterMap parameters;
 };
 
+// DuckDB prints it in the zone that the session has as the statement runs. Other casts keep the one of their binding.
+void RefuseTimestampInJSON(const Expression &expression) {
+	auto is_json = [](const LogicalType &type) { return type.IsJSONType(); };
+	auto converts = expression.GetExpressionClass() == ExpressionClass::BOUND_CAST ||
+	                (expression.GetExpressionClass() == ExpressionClass::BOUND_FUNCTION &&
+	                 StringUtil::Contains(expression.Cast<BoundFunctionExpression>().function.name, "json"));
+	if (converts && TypeVisitor::Contains(expression.return_type, is_json)) {
+		ExpressionIterator::EnumerateChildren(expression, [](const Expression &child) {
+			if (TypeVisitor::Contains(child.return_type, LogicalTypeId::TIMESTAMP_TZ)) {
+				throw BinderException("A TIMESTAMPTZ in JSON follows the reader's time zone: cast it to VARCHAR first");
+			}
+		});
+	}
+}
+
 // Makes the plan that the binder put over a source into one that no session and no stored value can bend.
 class Hardener {
 public:
@@ -113,6 +128,7 @@ private:
 			return;
 		}
 		ExpressionIterator::EnumerateChildren(*expression, [&](unique_ptr<Expression> &child) { Fold(child); });
+		RefuseTimestampInJSON(*expression);
 		if (expression->GetExpressionClass() == ExpressionClass::BOUND_FUNCTION) {
 			auto &call = expression->Cast<BoundFunctionExpression>();
 			auto lambda = dynamic_cast<ListLambdaBindData *>(call.bind_info.get());

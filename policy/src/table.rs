@@ -51,6 +51,8 @@ pub struct Column {
     pub lost_names: Vec<Name>,
     /// The names that its fields have given up.
     pub former_fields: Vec<Name>,
+    /// It or a field has been given a type with a time zone. DuckLake casts the older values in the reader's.
+    pub depends_on_zone: bool,
     /// As for a table.
     pub is_name_recorded: bool,
     pub has_default: bool,

@@ -183,3 +183,34 @@ def test_a_table_is_not_dropped_by_one_who_has_meanwhile_come_to_hold_a_policy_o
     lake.sql("etl", f"ALTER TABLE s.t {change}")
     assert "conflict" in lake.outcome("alice", "COMMIT")
     assert lake.sql("etl", "SELECT id FROM s.t") == [(1,)]
+
+
+@pytest.mark.parametrize(
+    "json", ["to_json(ts)", "ts::JSON", "json_object('a', [ts])", "([ts]::JSON[])[1]", "[to_json(x) FOR x IN [ts]][1]"]
+)
+def test_no_policy_prints_a_timestamp_in_the_readers_zone(lake, json):
+    lake.set_policies(rowPolicies=[on("t", predicateSql=f"{json} LIKE '%-01-02%'")])
+    lake.sql("etl", "CREATE TABLE t AS SELECT TIMESTAMPTZ '2020-01-01 20:00:00+00' AS ts")
+    lake.sql("alice", "SET TimeZone = 'Asia/Tokyo'")
+    assert "access denied" in lake.outcome("alice", "SELECT 1 FROM t")
+    role = {"rowPolicies": [on("t", predicateSql=f"{json} IS NULL")]}
+    saved = lake.server.api("PATCH", f"/api/tenants/{lake.name}/roles/alice", json=role)
+    assert "follows the reader's time zone" in saved.text
+    lake.set_policies(rowPolicies=[on("t", predicateSql="to_json(ts::VARCHAR) LIKE '%-01-01%'")])
+    wait_until(lambda: lake.outcome("alice", "SELECT 1 FROM t") == ["(1,)"])
+
+
+@pytest.mark.parametrize(
+    ("protected", "predicate"),
+    [("t", "ts >= '2020-01-02'"), ("u", "id IN (SELECT t.id FROM t WHERE t.ts >= '2020-01-02')")],
+)
+def test_no_policy_reads_a_column_that_is_cast_in_the_readers_zone(lake, protected, predicate):
+    lake.set_policies(rowPolicies=[on(protected, predicateSql=predicate)])
+    lake.outside().execute(
+        """CREATE TABLE t AS SELECT 1 AS id, TIMESTAMP '2020-01-01 20:00:00' AS ts; CREATE TABLE u AS SELECT 1 AS id;
+        ALTER TABLE t ALTER ts TYPE TIMESTAMPTZ"""
+    )
+    lake.sql("alice", "SET TimeZone = 'America/Los_Angeles'")
+    assert "access denied" in lake.outcome("alice", f"SELECT id FROM {protected}")
+    lake.sql("etl", "SET TimeZone = 'UTC'", "CREATE OR REPLACE TABLE t AS FROM t")
+    assert lake.sql("alice", f"SELECT id FROM {protected}") == []

@@ -473,6 +473,9 @@ impl Guard {
 
     fn protection(&self, table: Arc<Table>, asker: Asker) -> Result<Option<Protection>, Failure> {
         let previewed = self.state.lock().previewed.clone();
+        if let Some(column) = table.columns.iter().find(|it| it.depends_on_zone && asker == Asker::Policy) {
+            return Err(denied(Refusal::ZoneDependent(table.name.clone(), column.name.clone())));
+        }
         if asker == Asker::Policy && previewed.is_none() {
             return Ok(None);
         }

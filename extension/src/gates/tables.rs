@@ -70,6 +70,7 @@ impl FoundTable {
             other_names.extend(own.names.iter().filter(|name| **name != self.name.table).cloned());
             originals_under_this_name = originals_under(&self.name.table, &own.names);
             let mut former_fields = own.fields.former_fields();
+            let with_added_zone = own.fields.with_added_zone();
             let present: HashSet<_> = self.columns.iter().filter_map(|(_, field)| *field).collect();
             let absent = own.columns.keys().filter(|field| !present.contains(field));
             absent_columns
@@ -78,6 +79,7 @@ impl FoundTable {
                 let names = field.map(|field| own.column_names(field));
                 column.lost_names = field.iter().flat_map(|field| own.lost_names(*field)).collect();
                 column.former_fields = field.and_then(|field| former_fields.remove(&field)).unwrap_or_default();
+                column.depends_on_zone = field.is_some_and(|field| with_added_zone.contains(&field));
                 column.inherited_names = own.inherited_names(*field, &column.name);
                 column.is_name_recorded = names.as_ref().is_some_and(|names| names.contains(&column.name));
                 column.history = names.filter(|names| *names != [column.name.clone()]).unwrap_or_default();

@@ -82,6 +82,14 @@ impl Fields {
         former.into_iter().map(|(column, names)| (column, sorted(names))).collect()
     }
 
+    /// The columns that have, or hold a field that has, been changed to a type with a time zone.
+    pub fn with_added_zone(&self) -> HashSet<u64> {
+        let has_added_zone = |all: &&Vec<FieldVersion>| {
+            all[0].kind.ends_with("tz") && all.iter().any(|earlier| earlier.kind != all[0].kind)
+        };
+        self.versions.values().filter(has_added_zone).map(|all| self.column_of(all[0].id)).collect()
+    }
+
     /// The columns in which a field has been renamed from this snapshot on, by their ids in [`Self::shape_at`]. No shape shows
     /// a rename in the transaction that created the field.
     pub fn with_renamed_fields(&self, since: u64) -> HashSet<u64> {

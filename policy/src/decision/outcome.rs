@@ -50,6 +50,10 @@ pub enum Refusal {
     DeniedColumn(TableName, Name),
     #[error("column {1} of {0} is denied: its mask may be older than the rename of a column or a field that it reads")]
     OutdatedMask(TableName, Name),
+    #[error(
+        "column {1} of {0} was given a type with a time zone, so a policy would read it in yours; rebuild the table"
+    )]
+    ZoneDependent(TableName, Name),
     #[error("column {1} of {0} has two different masks; ask an administrator to remove one")]
     RivalMasks(TableName, Name),
     #[error("{1} cannot be read from {0}, which is under a policy")]
@@ -180,7 +184,7 @@ pub enum Refusal {
     #[error("an error from this write could quote a masked or denied column of {0}")]
     QuotingWrite(TableName),
     #[error(
-        "a policy ties {0}.{2}, which is hidden from you, to {1}, so you can update {1} only if you also overwrite {2}"
+        "a policy or the table ties {0}.{2}, which is hidden from you, to {1}, so you can update {1} only if you also overwrite {2}"
     )]
     TiedColumn(TableName, Name, Name),
     #[error("no file grant covers {0}")]

@@ -97,6 +97,11 @@ impl Verdict {
         let templates = all_sql.map(parse).collect::<Result<Vec<_>, _>>()?;
         let words: HashSet<Name> = templates.iter().flat_map(Template::uncalled_names).collect();
         let column_aliases = column_aliases(table, &words);
+        if let Some(read) =
+            table.columns.iter().find(|it| it.depends_on_zone && words.iter().any(|word| it.has_had(word)))
+        {
+            return Err(Refusal::ZoneDependent(table.name.clone(), read.name.clone()));
+        }
         // A column that comes or goes must not change what a word means.
         let mut unqualified = templates.iter().flat_map(Template::unqualified_names);
         let is_ambiguous = |(word, is_quoted): &(Name, bool)| {
