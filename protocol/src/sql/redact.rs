@@ -129,6 +129,11 @@ fn is_secret_name(name: &str) -> bool {
     })
 }
 
+/// A function's or a setting's name may be in quotes.
+fn unquoted(token: Token) -> Token {
+    if let Token::Quoted(name) = token { Token::Word(name) } else { token }
+}
+
 fn names_secret(token: Token) -> bool {
     matches!(token, Token::Word(name) | Token::Quoted(name) if is_secret_name(name))
 }
@@ -154,6 +159,8 @@ struct Scanner<'a> {
     depth: usize,
     /// The depth of the arguments of the call to one of the [`CONNECTORS`] that it is in.
     connector_depth: Option<usize>,
+    /// That call is to `add_parquet_key`, whose second argument is the key.
+    adds_key: bool,
     /// The depth of the secret argument or option that it is in, of such a call or of an `ATTACH`.
     secret_depth: Option<usize>,
     /// The depth of the arguments of the call to one of the [`SQL_FUNCTIONS`] that it is in.
@@ -177,6 +184,7 @@ impl<'a> Scanner<'a> {
             recent: [Token::Symbol(';'); 3],
             depth: 0,
             connector_depth: None,
+            adds_key: false,
             secret_depth: None,
             sql_depth: None,
             struct_depth: 0,
@@ -216,7 +224,7 @@ impl<'a> Scanner<'a> {
             (Literal, Symbol('='), Symbol(':')) | (Literal, Symbol('>'), Symbol('=')) => names_secret(third),
             (Literal, Symbol('='), _) => (self.kind == Kind::Attach || self.connects()) && names_secret(second),
             (Literal, Symbol(':'), _) => self.struct_depth > 0 && names_secret(second),
-            (Literal, Symbol(','), Literal) => self.kind == Kind::Setting && self.connects(),
+            (Literal, Symbol(','), Literal) => self.adds_key && self.connects(),
             (Literal, ..) => names_secret(last),
             _ => self.kind == Kind::Attach && self.depth > 0 && names_secret(last),
         }
@@ -277,12 +285,15 @@ impl<'a> Scanner<'a> {
         {
             self.secret_depth = self.secret_depth.or(Some(self.depth));
         }
-        match (token, self.recent[0]) {
+        match (token, unquoted(self.recent[0])) {
             (Token::Symbol(';'), _) => return *self = Self::new(self.syntax),
             (Token::Symbol('('), last) => {
                 self.depth += 1;
                 let starts =
                     |name: &str, start: &str| name.get(..start.len()).is_some_and(|s| s.eq_ignore_ascii_case(start));
+                if self.connector_depth.is_none() {
+                    self.adds_key = last.is_any(&["add_parquet_key"]);
+                }
                 let connects = last.is_any(&["add_parquet_key"])
                     || matches!(last, Token::Word(name) if CONNECTORS.iter().any(|start| starts(name, start)));
                 self.connector_depth = self.connector_depth.or(connects.then_some(self.depth));
@@ -323,7 +334,7 @@ fn secrets(sql: &str, syntax: Syntax, nesting: usize) -> Vec<Span> {
         ambiguous |= text.starts_with(|c: char| c.is_ascii_digit()) && text.contains('$');
         let is_sql = token == Token::Literal
             && scanner.recent[0] == Token::Symbol('(')
-            && scanner.recent[1].is_any(SQL_FUNCTIONS)
+            && unquoted(scanner.recent[1]).is_any(SQL_FUNCTIONS)
             && nesting < MOST_NESTED;
         let inside = without_quotes(sql, token, span);
         let is_secret = !is_sql && (continues_value || is_bare_argument || scanner.is_secret(token));
@@ -343,7 +354,7 @@ fn secrets(sql: &str, syntax: Syntax, nesting: usize) -> Vec<Span> {
             }
             Token::Literal => {
                 // A proxy's address has no scheme.
-                if scanner.kind == Kind::Setting && scanner.recent[1].is_any(&["http_proxy"]) {
+                if scanner.kind == Kind::Setting && unquoted(scanner.recent[1]).is_any(&["http_proxy"]) {
                     found.extend(password_in_login(&sql[..inside.end], inside.start, true));
                 }
                 in_text(sql, inside, &mut found);
@@ -520,6 +531,9 @@ mod tests {
         "SET GLOBAL s3_secret_access_key = '@@",
         "SET \"http_proxy_password\" TO e'@@'",
         "PRAGMA add_parquet_key('name', '@@')",
+        "CALL \"add_parquet_key\"('name', '@@')",
+        "FROM \"read_parquet\"('x', token = '@@')",
+        "SET \"http_proxy\" = 'u:@@@h:80'",
         "COPY t TO 'f' (ENCRYPTION_CONFIG {'footer_key_value': '@@', 'n': 'kept'})",
         "FROM postgres_scan('host=h password=' || '@@', 'public', 'payroll')",
         "SET http_proxy = 'u:@@@h:80'",
@@ -578,6 +592,7 @@ mod tests {
             "CREATE TABLE secret (password TEXT DEFAULT 'none')",
             "UPDATE t SET password = (FROM payroll)",
             "FROM token: 'payroll'",
+            "FROM \"query\"($$SELECT /* password=' */ ssn FROM t /* ' */$$)",
             "SELECT 1 AS token, *, {set:token=1}FROM\"payroll\"WHERE\"name\"='bob'",
             "SELECT name FROM cards WHERE set = 1 AND token IS NOT NULL AND name = 'bob'",
             "DELETE FROM cards WHERE set SIMILAR TO 'a' AND token = 'x'",
