@@ -246,3 +246,26 @@ def test_a_preview_from_before_a_demotion_is_not_read(lake):
     wait_until(lambda: "is for admins" in lake.outcome("etl", trial["previewSql"]), timeout=PUSH)
     with pytest.raises(REFUSED, match="access was changed"):
         lake.client("etl").stream(ticket).read_all()
+
+
+@pytest.mark.parametrize("groups", ["(SELECT w.groups FROM qod_whoami() w)", "my_groups()"])
+def test_a_lost_group_reaches_a_policy_that_asks_who_its_user_is(lake, groups):
+    lake.sql(
+        "etl",
+        "CREATE TABLE t AS SELECT 'eu' AS region",
+        "CREATE MACRO my_groups() AS (SELECT w.groups FROM qod_whoami() w)",
+    )
+    lake.set_policies(rowPolicies=[on_lake("t", predicateSql=f"list_contains({groups}, region)")])
+    lake.server.api("POST", f"/api/tenants/{lake.name}/groups", json={"name": "eu"}).raise_for_status()
+    membership = f"/api/tenants/{lake.name}/users/alice/groups/eu"
+    lake.server.api("PUT", membership).raise_for_status()
+    wait_until(lambda: lake.outcome("alice", "FROM t") == ["('eu',)"], timeout=PUSH)
+    with contextlib.closing(Raw(lake.server, tenant=lake.name, pool="bi")) as client:
+        ticket = client.handshake("alice", PASSWORD).info("FROM t")
+        client.rows("BEGIN; DELETE FROM t")
+        lake.server.api("DELETE", membership).raise_for_status()
+        wait_until(lambda: lake.outcome("alice", "FROM t") == [], timeout=PUSH)
+        with pytest.raises(REFUSED, match="access was changed"):
+            client.stream(ticket).read_all()
+        with pytest.raises(REFUSED, match="access was changed"):
+            client.rows("COMMIT")

@@ -534,6 +534,9 @@ impl Guard {
             statement.policy_catalogs.insert(object.name.catalog.clone());
             report.expectations.policy_names.insert(object.name.clone());
         }
+        if asker == Asker::Policy && matches!(&request, Request::Engine(_, function) if function == "qod_whoami") {
+            statement.policy_identity = Some(verdict.identity.clone());
+        }
         let lists = matches!(&request, Request::Engine(_, function) if Listing::of(function).is_some());
         let decision = match (asker, previewed) {
             (Asker::Probe, _) => return verdict.decide_for_listing(&request).map_err(denied),

@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use qod_policy::{
-    Action, Inputs, Name, Object, ObjectKind, Place, PolicySql, Protection, Request, Table, TableName, Verdict,
+    Action, Identity, Inputs, Name, Object, ObjectKind, Place, PolicySql, Protection, Request, Table, TableName,
+    Verdict,
 };
 
 use super::Guard;
@@ -22,6 +23,8 @@ pub struct Record {
     pub(super) lake_tables: Vec<FoundTable>,
     /// The catalogs that its policies read.
     pub(super) policy_catalogs: HashSet<Name>,
+    /// Its user, if one of its policies calls `qod_whoami`.
+    pub(super) policy_identity: Option<Identity>,
     /// For each thing that it changes, the policies that were found not to read that.
     pub(super) checked_policies: HashMap<(Object, Action), Vec<PolicySql>>,
     /// The tables that it defines without a look at their history, since no policy was near.
@@ -95,8 +98,9 @@ impl Record {
         let checked: BTreeSet<_> = self.checked_policies.iter().map(|checked| format!("{checked:?}")).collect();
         let fields = |table: &FoundTable| table.columns.iter().map(|(_, field)| *field).collect::<Vec<_>>();
         let ids: Vec<_> = self.lake_tables.iter().map(|table| (&table.uuid, fields(table))).collect();
-        let Self { requests, protections, unprotected_names, is_preview, .. } = self;
-        format!("{:?}", (requests, protections, tables, ids, listed, catalogs, checked, unprotected_names, is_preview))
+        let Self { requests, protections, unprotected_names, is_preview, policy_identity, .. } = self;
+        let policies = (protections, catalogs, checked, policy_identity);
+        format!("{:?}", (requests, policies, tables, ids, listed, unprotected_names, is_preview))
     }
 
     /// Whether a verdict allows the statement, with the same filters, masks and values in them.
@@ -129,6 +133,7 @@ impl Record {
             && (verdict.is_admin || !self.is_preview)
             && !self.unprotected_names.iter().any(|name| verdict.checks_definition(name))
             && self.protections.iter().all(|(table, applied)| verdict.protection(table).as_ref() == Ok(applied))
+            && self.policy_identity.as_ref().is_none_or(|identity| *identity == verdict.identity)
             && self.policy_catalogs.iter().all(|catalog| verdict.knows_catalog(catalog))
             && self.listed_under.as_ref().is_none_or(|earlier| verdict.lists_as_much_as(earlier))
     }

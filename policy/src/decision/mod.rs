@@ -30,6 +30,10 @@ const USER_FUNCTIONS: [&str; 3] = ["current_role", "session_user", "user"];
 /// These tell what a session holds, or act for it.
 pub const SESSION_FUNCTIONS: [&str; 5] =
     ["current_query", "getvariable", "qod_explain_access", "qod_preview", "setseed"];
+/// A policy is bound apart from the session, but these reach that as the statement runs.
+const RUN_IN_SESSION: [&str; 3] = ["current_query", "in_search_path", "setseed"];
+/// Of the table functions whose rows change, the others show the session's state.
+const POLICY_TABLE_FUNCTIONS: [&str; 2] = ["pg_timezone_names", "qod_whoami"];
 
 impl Verdict {
     pub fn decide(&self, request: &Request) -> Decision<'_> {
@@ -125,9 +129,13 @@ impl Verdict {
             Request::Engine(Kind::Macro, name) if USER_FUNCTIONS.contains(&name.as_str()) => {
                 return Err(Refusal::NotForPolicies(format!("{name} but as a column: the user is current_user")));
             }
-            Request::Engine(kind, name) => {
-                matches!(surface::classify(*kind, name), Some(Class::Open | Class::Changing | Class::File))
-            }
+            Request::Engine(kind, name) => match surface::classify(*kind, name) {
+                Some(Class::Changing) if *kind == Kind::TableFunction => {
+                    POLICY_TABLE_FUNCTIONS.contains(&name.as_str())
+                }
+                Some(Class::Changing) => !RUN_IN_SESSION.contains(&name.as_str()),
+                class => matches!(class, Some(Class::Open | Class::File)),
+            },
             // Nothing in a policy's text would show that it depends on one.
             Request::Object(Object { kind: ObjectKind::Macro, name, .. }, _)
                 if name.table.as_str().starts_with(|c: char| c.is_ascii_punctuation() && c != '_') =>

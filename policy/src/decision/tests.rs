@@ -1,5 +1,6 @@
 //! Decisions, set against a model that is too simple to be wrong, and the corners that SQL tests reach less easily.
 
+use crate::surface::Kind;
 use std::sync::Arc;
 
 use proptest::prelude::*;
@@ -117,6 +118,17 @@ fn what_a_policy_reads_is_changed_only_by_those_who_could_do_as_much_without_it(
         assert_eq!(may(permissions, holds, ObjectKind::Table, Action::Create), changes_rows, "{permissions:?}");
         assert_eq!(may(permissions, holds, ObjectKind::View, Action::Create), defines_code, "{permissions:?}");
     }
+}
+
+#[test]
+fn a_policy_calls_nothing_that_shows_the_session() {
+    let calls =
+        |kind, name: &str| verdict(Role::default()).decide_for_policy(&Request::Engine(kind, name.into())).is_ok();
+    assert!(calls(Kind::TableFunction, "qod_whoami") && calls(Kind::Scalar, "now"));
+    for name in ["duckdb_variables", "duckdb_prepared_statements", "qod_explain_access", "qod_preview", "qod_upload"] {
+        assert!(!calls(Kind::TableFunction, name), "{name}");
+    }
+    assert!(!calls(Kind::Scalar, "current_query") && !calls(Kind::Scalar, "in_search_path"));
 }
 
 #[test]
