@@ -162,6 +162,7 @@ public:
 			break;
 		case LogicalOperatorType::LOGICAL_MERGE_INTO:
 			Write(plan, op.Cast<LogicalMergeInto>());
+			RefuseUnreadColumns(op.Cast<LogicalMergeInto>());
 			break;
 		case LogicalOperatorType::LOGICAL_SET:
 			RefuseAmbiguousPath(session, op.Cast<LogicalSet>());
@@ -247,6 +248,19 @@ private:
 		if (protection && !protection->IsEmpty()) {
 			scans.push_back(&plan);
 			scan_protections.push_back(std::move(protection));
+		}
+	}
+
+	// DuckDB does not fetch the columns that such an update leaves, and returns whatever was in their memory.
+	static void RefuseUnreadColumns(LogicalMergeInto &merge) {
+		for (auto &[condition, actions] : merge.actions) {
+			for (auto &action : actions) {
+				if (merge.return_chunk && action->action_type == MergeActionType::MERGE_UPDATE &&
+				    action->columns.size() < merge.table.GetColumns().PhysicalColumnCount()) {
+					throw BinderException("DuckDB would return wrong values: with RETURNING, an UPDATE under WHEN NOT "
+					                      "MATCHED BY SOURCE must assign every column");
+				}
+			}
 		}
 	}
 
