@@ -14,7 +14,8 @@ use crate::sql;
 pub const OUTBOX: &str = "public.qod_audit_outbox";
 
 const OBJECT_BYTES: usize = 1 << 10;
-const MOST_OBJECTS: usize = 1000;
+/// What the names of one record's objects may take. A statement with more is refused, so that none can hide among them.
+pub const ALL_OBJECTS_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, utoipa::ToSchema)]
 #[serde(rename_all = "snake_case")]
@@ -129,6 +130,14 @@ pub struct Progress {
     pub transaction: Option<Uuid>,
 }
 
+/// The first of these objects, as far as a record has room for them.
+pub fn recordable<'a>(names: impl IntoIterator<Item = &'a String>) -> impl Iterator<Item = &'a String> {
+    names.into_iter().scan(0, |bytes, name| {
+        *bytes += name.len().min(OBJECT_BYTES);
+        (*bytes <= ALL_OBJECTS_BYTES).then_some(name)
+    })
+}
+
 impl FinishedStatement {
     pub fn new(statement: Statement) -> Self {
         Self {
@@ -145,12 +154,7 @@ impl FinishedStatement {
     }
 
     pub fn set_objects<'a>(&mut self, names: impl IntoIterator<Item = &'a String>) {
-        // A URL that no grant covers is refused as the name of a table.
-        let shown = |name: &String| match name.contains("://") || name.contains('?') {
-            true => sql::abridged(&sql::redact_text(name), OBJECT_BYTES),
-            false => sql::abridged(name, OBJECT_BYTES),
-        };
-        self.objects = names.into_iter().take(MOST_OBJECTS).map(shown).collect();
+        self.objects = recordable(names).map(|name| sql::abridged(name, OBJECT_BYTES)).collect();
     }
 
     pub fn add_time(&mut self, time: Duration) {

@@ -14,6 +14,7 @@ from chaos.faults import itself
 from flight.messages import pb
 from flight.raw import Raw
 from harness import wait_until
+from harness.server import ADMIN_PASSWORD
 from manager.rest import Tenant, on, store
 from node.tenants import catalog, processes
 
@@ -459,6 +460,42 @@ def test_the_record_of_added_files_or_an_option_names_their_table(tenants):
     for search in ("add_data_files", "set_option"):
         [entry] = wait_until(partial(tenant.root.items, "/api/history", tenant=tenant.name, search=search))
         assert entry["objects"] == ["sales.s.u"]
+
+
+def test_preparing_a_pivot_writes_nothing(tenants):
+    tenant = tenants(nodes=1)
+    tenant.sql("CREATE TABLE t AS SELECT 1 AS n", "INSERT INTO t VALUES (2)")
+    before = latest(tenant)
+    with closing(Raw(tenant.server, tenant=tenant.name, pool="bi", superuser="true")) as client:
+        client.handshake("admin", ADMIN_PASSWORD)
+        with pytest.raises(pa.ArrowInvalid, match="cannot be prepared"):
+            client.prepare("PIVOT (FROM ducklake_merge_adjacent_files('sales')) ON table_name USING count(*)")
+    assert latest(tenant) == before
+
+
+def test_a_tables_name_is_no_secret(tenants):
+    tenant = tenants(nodes=1)
+    tenant.sql('CREATE TABLE "a?token=b" (n INT)')
+    [entry] = wait_until(lambda: tenant.root.items("/api/history", tenant=tenant.name, search="CREATE TABLE"))
+    assert entry["objects"] == ["sales.main.a?token=b"]
+
+
+def test_no_table_hides_among_a_statements_files(tenants, tmp_path):
+    folder = tmp_path.joinpath("files", *["long" * 60] * 3)
+    folder.mkdir(parents=True)
+    tenant = tenants(nodes=1, database={"fileRoots": [str(tmp_path / "files")]})
+    tenant.sql("CREATE TABLE t (file TEXT)")
+
+    def insert(files):
+        return f"INSERT INTO t FROM glob(['{folder}/' || n FOR n IN range({files})]) UNION ALL SELECT 'one'"
+
+    tenant.sql(insert(1100))
+    [entry] = wait_until(lambda: tenant.root.items("/api/history", tenant=tenant.name, search="range(1100)"))
+    assert len(entry["objects"]) == 1101
+    assert "sales.main.t" in entry["objects"]
+    with pytest.raises(Exception, match="take over 1 MiB"):
+        tenant.sql(insert(1500))
+    assert tenant.sql("FROM t") == [("one",)]
 
 
 def test_a_call_that_no_rollback_undoes_is_not_recorded_as_rolled_back(tenants, tmp_path):

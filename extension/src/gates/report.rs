@@ -1,9 +1,12 @@
 //! What a connection's statements turned out to do, for routing, sessions and the audit log.
 
+use std::collections::BTreeSet;
+
 use qod_policy::surface::{self, Class as Surface};
 use qod_policy::{Action, FileUse, Name, ObjectKind, Place, Request, SettingUse};
 use qod_protocol::Failure;
 use qod_protocol::link::Class;
+use qod_protocol::sql::redact_text;
 
 use crate::lake::conflicts::Expectations;
 
@@ -14,7 +17,7 @@ const PIVOT_TYPES: &str = "__pivot_enum_";
 pub struct Report {
     pub class: Class,
     /// What was read, written or defined, or would have been.
-    pub objects: Vec<String>,
+    pub objects: BTreeSet<String>,
     /// Why the statement failed, if it did.
     pub refusal: Option<Failure>,
     /// Something was left on the connection that cannot follow the session.
@@ -102,7 +105,11 @@ impl Report {
             _ => {}
         }
         self.class = self.class.max(class);
-        self.objects.extend(object.filter(|object| !self.objects.contains(object)));
+        // A URL that no grant covers is refused as the name of a table.
+        let may_be_url = |name: &str| {
+            (!allowed || matches!(request, Request::File(..))) && (name.contains("://") || name.contains('?'))
+        };
+        self.objects.extend(object.map(|name| if may_be_url(&name) { redact_text(&name) } else { name }));
     }
 }
 

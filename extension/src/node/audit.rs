@@ -129,12 +129,17 @@ impl AuditTrail {
         self.progress(finished, current)
     }
 
-    pub fn note(&mut self, objects: &[String], snapshot: Option<u64>) {
+    pub fn note(&mut self, objects: &BTreeSet<String>, snapshot: Option<u64>) {
         let Some(entry) = self.open.get_mut(&self.current) else { return };
         entry.objects.extend(objects.iter().cloned());
         if entry.record.effect.is_none() {
             entry.record.snapshot = entry.record.snapshot.max(snapshot);
         }
+    }
+
+    /// Those of the current statement.
+    pub fn objects(&self) -> Option<&BTreeSet<String>> {
+        self.open.get(&self.current).map(|entry| &entry.objects)
     }
 
     /// `None` if the sidecar already knows all that the current statement touches.

@@ -122,6 +122,10 @@ impl Authority for Caller {
 
     fn start_write(&self, report: &Report) -> Result<bool, Failure> {
         let step = self.before_write.lock().take();
+        if step.is_some() && self.describing.load(Ordering::Relaxed) {
+            let message = "this PIVOT writes as it finds its values, so it cannot be prepared; list them with IN (...)";
+            return Err(Failure::new(FailureKind::Invalid, message));
+        }
         step.map_or(Ok(false), |step| step(report).map(|()| true))
     }
 }

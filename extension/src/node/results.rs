@@ -129,7 +129,7 @@ impl Session {
                 && self.pass_again(&entry.record)?
             {
                 (self.tally.rows, self.tally.cached) = (entry.rows, true);
-                self.trail.note(&[], Some(entry.snapshot));
+                self.trail.note(&Default::default(), Some(entry.snapshot));
                 self.trail.add_rows(entry.rows);
                 self.trail.report_objects().map_or(Ok(()), |objects| outbox.notify(objects))?;
                 self.send_receipt(outbox)?;

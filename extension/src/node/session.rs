@@ -5,7 +5,7 @@ use std::mem;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
-use qod_protocol::audit::Effect;
+use qod_protocol::audit::{ALL_OBJECTS_BYTES, Effect, recordable};
 use qod_protocol::link::{Class, Done, SessionState};
 use qod_protocol::{Failure, FailureKind};
 
@@ -184,6 +184,12 @@ impl Session {
         let bound = self.engine(call)?;
         let (seen, _) = self.take_report();
         self.control.check()?;
+        let objects = self.trail.objects().unwrap_or(&self.tally.objects);
+        if recordable(objects).count() < objects.len() {
+            let most = ALL_OBJECTS_BYTES >> 20;
+            let message = format!("the names of this statement's tables and files take over {most} MiB; use fewer");
+            return Err(errors::invalid(message));
+        }
         Ok((bound, seen))
     }
 

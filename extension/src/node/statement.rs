@@ -41,10 +41,12 @@ impl Session {
             let before_write = self.before_write();
             self.caller.set_before_write(before_write);
         }
-        self.bind(|connection| connection.start(statement, row)).inspect_err(|_| {
+        let mut has_started = false;
+        let started = self.bind(|connection| connection.start(statement, row).inspect(|_| has_started = true));
+        started.inspect_err(|_| {
             // DuckDB's own errors come before its first task. A change of a temporary table does not count as a write.
             let may_change = self.tally.is_mid_write || statement.kind == Kind::QOD_NODE_OTHER;
-            self.tally.is_mid_write = may_change && self.control.check().is_err();
+            self.tally.is_mid_write = may_change && (has_started || self.control.check().is_err());
         })
     }
 

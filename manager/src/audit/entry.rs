@@ -118,7 +118,10 @@ impl AuditEntry {
         for name in [&mut self.tenant, &mut self.username, &mut self.pool].into_iter().flatten() {
             *name = name[..name.floor_char_boundary(MAX_NAME)].replace('\0', "?");
         }
-        self.objects.truncate(1000);
+        // A node has limited a statement's.
+        if self.kind != Kind::Statement {
+            self.objects.truncate(1000);
+        }
         self.objects.iter_mut().chain(&mut self.error).for_each(storable);
         storable_within(&mut self.detail, if self.kind == Kind::Statement { RECORDED_BYTES } else { MAX_TEXT });
         self.rows = self.rows.map(|rows| rows.min(i64::MAX.unsigned_abs()));
