@@ -40,6 +40,9 @@ pub struct Hint {
     pub writes_after_end: bool,
     /// The last of its transaction statements so far ends one.
     has_ended: bool,
+    /// It ends in a statement that is no read, and that would wait until an earlier one's rows are fetched.
+    pub acts_after_rows: bool,
+    may_return_rows: bool,
     /// It does no more than choose the session's schema.
     pub chooses_schema: bool,
     /// Set when the SQL is one such statement and no more.
@@ -101,7 +104,10 @@ impl Hint {
         self.commits |= first.is_any(&["commit", "end"]);
         let ends = first.ends_transaction();
         self.ends_transaction |= ends;
-        self.has_ended &= !first.is_any(&["begin", "start"]);
+        let begins = first.is_any(&["begin", "start"]);
+        self.acts_after_rows = self.may_return_rows && class != Class::Read;
+        self.may_return_rows |= class == Class::Read || may_write && !begins && !ends;
+        self.has_ended &= !begins;
         self.writes_after_end |= self.has_ended && may_write && !ends;
         self.has_ended |= ends;
         self.chooses_schema =
@@ -181,6 +187,16 @@ mod tests {
         ] {
             let hint = Hint::of(sql);
             assert_eq!((hint.class, hint.may_write, hint.stateful), (class, may_write, stateful), "{sql}");
+        }
+    }
+
+    #[test]
+    fn knows_when_a_statement_waits_behind_rows() {
+        for sql in ["FROM t; COMMIT", "EXECUTE p; SET a = 1", "BEGIN; FROM t; CREATE TEMP TABLE u (a INT)"] {
+            assert!(Hint::of(sql).acts_after_rows, "{sql}");
+        }
+        for sql in ["FROM t", "COMMIT; BEGIN; USE s; EXECUTE p", "FROM t; COMMIT; FROM u"] {
+            assert!(!Hint::of(sql).acts_after_rows, "{sql}");
         }
     }
 

@@ -60,7 +60,7 @@ impl Statement {
     async fn send(&mut self, hint: &Hint, lane: &mut Lane) -> Result<Done, Loss> {
         let request = self.request();
         // A node does not announce a write to a temporary table.
-        self.outlet.must_finish = hint.class >= Class::Write;
+        self.outlet.must_finish = hint.class >= Class::Write || hint.acts_after_rows;
         let exchange =
             exchange(&mut lane.link, request, self.feed.as_mut(), &mut self.outlet, &mut self.recorder, &self.running)
                 .await;
