@@ -17,8 +17,8 @@ mod template;
 mod verdict;
 
 pub use decision::{
-    Basis, ColumnRule, Decision, KEY_HASH_MASK, Listing, PolicyExpression, PolicySql, Protection, Refusal,
-    SESSION_FUNCTIONS, Shown, within,
+    Basis, ColumnRule, Decision, KEY_HASH_MASK, Listing, PolicyExpression, PolicySql, Protection, RESERVED_SCHEMAS,
+    Refusal, SESSION_FUNCTIONS, Shown, within,
 };
 pub use inputs::Inputs;
 pub use name::{

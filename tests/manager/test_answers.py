@@ -413,3 +413,8 @@ def test_a_trial_stops_where_its_statement_would(tenants, tmp_path):
         assert [it["object"] for it in answer["objects"] if not it["allowed"]] == [refused]
         with pytest.raises(Exception, match="access denied"):
             acme.alice_sql(sql)
+
+
+def test_readers_is_not_asked_about_a_system_view(acme):
+    path = "databases/sales/readers?schema=information_schema&table=tables"
+    assert "needs no grant" in acme.boss.refusal(400, "GET", path)

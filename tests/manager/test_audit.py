@@ -1,6 +1,7 @@
 """The audit log, usage, running statements and metrics."""
 
 import itertools
+import re
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -138,3 +139,11 @@ def test_the_reports_of_one_statement_are_merged_in_any_order(acme, control):
         assert control.post("audit", batch(reports[2])).ok
         [entry] = acme.boss.items("/api/history", id=write["statement"]["id"])
         assert (entry["outcome"], entry["snapshot"]) == ("ok", 7)
+
+
+def test_the_record_of_a_large_change_is_whole(acme):
+    tables = [f"table_{n}" for n in range(500)]
+    acme.boss.patch("roles/analyst", {"permissions": [on(table, verb="RO") for table in tables]})
+    [listed] = acme.boss.items("/api/audit", kind="change", search="table_499")
+    [entry] = acme.boss.items("/api/audit", id=listed["id"])
+    assert re.findall(r"table_\d+", entry["detail"]) == tables

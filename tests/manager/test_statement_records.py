@@ -462,6 +462,25 @@ def test_the_record_of_added_files_or_an_option_names_their_table(tenants):
         assert entry["objects"] == ["sales.s.u"]
 
 
+@pytest.mark.parametrize("script", ["{read}; COMMIT", "COMMIT; {read}; EXECUTE w", "EXECUTE r; COMMIT; BEGIN"])
+def test_what_follows_a_read_has_run_when_its_call_returns(tenants, script):
+    tenant, read = with_writer(tenants(nodes=1)), "FROM range(5000000)"
+    tenant.sql("CREATE TABLE t (n INT)")
+    with closing(Session(tenant)) as session:
+        session.run(f"PREPARE r AS {read}; PREPARE w AS INSERT INTO t VALUES (2); BEGIN; INSERT INTO t VALUES (1)")
+        session.run(script.format(read=read))
+        assert tenant.sql("SELECT count(*) FROM t") == [(1 + script.endswith("w"),)]
+
+
+def test_a_read_whose_session_is_closed_is_cancelled_and_not_denied(tenants):
+    tenant = tenants(nodes=1)
+    with closing(Session(tenant)) as session:
+        id = session.run("FROM range(100000000)")
+        session.action("CloseSession")
+        [entry] = wait_until(lambda: tenant.root.items("/api/history", id=id))
+    assert entry["outcome"] == "cancelled"
+
+
 def test_preparing_a_pivot_writes_nothing(tenants):
     tenant = tenants(nodes=1)
     tenant.sql("CREATE TABLE t AS SELECT 1 AS n", "INSERT INTO t VALUES (2)")

@@ -3,7 +3,9 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use qod_policy::manifest::RoleEntry;
-use qod_policy::{Action, Basis, Grant, Identity, Object, ObjectKind, Request, Role, TableName, Verdict};
+use qod_policy::{
+    Action, Basis, Grant, Identity, Object, ObjectKind, RESERVED_SCHEMAS, Request, Role, TableName, Verdict,
+};
 use qod_protocol::node::NodeRole;
 use serde::{Deserialize, Serialize};
 use sqlx::PgConnection;
@@ -12,7 +14,7 @@ use utoipa::{IntoParams, ToSchema};
 use super::{in_default_schema, surroundings};
 use crate::auth::Permit;
 use crate::config;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::lake::{Job, Lake, json_value, text_value};
 use crate::page::{Page, Paging};
 use crate::service::Service;
@@ -130,6 +132,9 @@ impl Service {
         let name = TableName::new(table.catalog.as_deref().unwrap_or(database), &table.schema, &table.table);
         let mut snapshot = self.store.snapshot().await?;
         let around = surroundings(&mut snapshot, lake.id).await?;
+        if RESERVED_SCHEMAS.iter().any(|schema| name.schema.is(schema)) && !around.sources.contains(&name.catalog) {
+            return Err(Error::invalid("a system view needs no grant, and shows each user what they are granted"));
+        }
         let users = users_with_a_pool(&mut snapshot, &lake, None).await?;
         let roles = config::all::<RoleEntry>(&mut snapshot, permit.tenant()).await?;
         let roles: HashMap<_, _> = roles.into_iter().map(|role| (role.name.to_string(), Role::from(role))).collect();

@@ -123,7 +123,13 @@ impl AuditEntry {
             self.objects.truncate(1000);
         }
         self.objects.iter_mut().chain(&mut self.error).for_each(storable);
-        storable_within(&mut self.detail, if self.kind == Kind::Statement { RECORDED_BYTES } else { MAX_TEXT });
+        let most = match self.kind {
+            Kind::Statement => RECORDED_BYTES,
+            // Its request had a limit, and padding must not hide a grant.
+            Kind::Change => usize::MAX,
+            _ => MAX_TEXT,
+        };
+        storable_within(&mut self.detail, most);
         self.rows = self.rows.map(|rows| rows.min(i64::MAX.unsigned_abs()));
     }
 }

@@ -10,7 +10,7 @@ use crate::{
 };
 
 /// A schema with a built-in catalog's name would make `temp.t` ambiguous for everyone.
-const RESERVED_SCHEMAS: [&str; 2] = ["information_schema", "pg_catalog"];
+pub const RESERVED_SCHEMAS: [&str; 2] = ["information_schema", "pg_catalog"];
 /// DuckDB reads a name that has one of these as a file, unless a view has that name.
 const FILE_EXTENSIONS: [&str; 13] =
     ["avro", "csv", "db", "ddb", "duckdb", "gz", "json", "jsonl", "ndjson", "parquet", "tsv", "xlsx", "zst"];

@@ -14,6 +14,7 @@ mod sources;
 #[cfg(test)]
 mod tests;
 
+pub use definitions::RESERVED_SCHEMAS;
 pub use files::within;
 pub use listing::{Listing, Shown};
 pub use outcome::{Basis, Refusal};

@@ -7,12 +7,12 @@ use std::ops::Range;
 use super::tokens::{Token, spans};
 
 const REDACTED: &str = "<secret>";
-/// A name is that of a secret if it is one of these, or ends in one after `_` or `-` or in camel case.
+/// A name is that of a secret if it is one of these, or ends in one after `_` or `-` or in camel case. Anything
+/// may come before `password`.
 const SECRET_NAMES: &[&str] = &[
     "password",
     "passwd",
     "pwd",
-    "sslpassword",
     "secret",
     "secret_key",
     "token",
@@ -124,7 +124,7 @@ fn is_secret_name(name: &str) -> bool {
         name.len().checked_sub(secret.len()).map(|at| name.as_bytes().split_at(at)).is_some_and(|(prefix, end)| {
             let is_hump = |last: &u8| last.is_ascii_lowercase() && end[0].is_ascii_uppercase();
             end.eq_ignore_ascii_case(secret.as_bytes())
-                && prefix.last().is_none_or(|last| b"_-".contains(last) || is_hump(last))
+                && prefix.last().is_none_or(|last| b"_-".contains(last) || is_hump(last) || secret.starts_with("passw"))
         })
     })
 }
@@ -511,6 +511,8 @@ mod tests {
         "CREATE SECERT s (TYPE s3, SECRET '@@')",
         "EXPLAIN (ANALYZE, FORMAT json) PRAGMA s3_secret_access_key='@@'",
         "SET VARIABLE token = ['@@', '@@']",
+        "SET VARIABLE dbpassword = '@@'",
+        "SELECT 'PGPASSWORD=@@'",
         "FROM read_csv('f', token := ['@@', '@@'], delim := ';')",
         "attach $$host=h password = @@ dbname=d$$ AS p (TYPE postgres)",
         "ATTACH 'host=h password=''@@'' dbname=d' AS p",

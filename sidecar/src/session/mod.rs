@@ -130,7 +130,9 @@ impl Session {
 
     /// Ends its statements and rolls back its transaction.
     pub fn close(&self) {
-        self.terminate(Failure::new(FailureKind::Unauthenticated, "this session has been closed; log in again"));
+        let closed = Failure::new(FailureKind::Unauthenticated, "this session has been closed; log in again");
+        // Nothing was refused to the statements that it had begun.
+        self.terminate_with(closed, &running::cancelled());
     }
 
     /// Ends a statement of this session's user, and tells whether it was running.
@@ -140,11 +142,15 @@ impl Session {
     }
 
     fn terminate(&self, reason: Failure) {
-        if self.ended.set(reason.clone()).is_err() {
+        self.terminate_with(reason.clone(), &reason);
+    }
+
+    fn terminate_with(&self, for_later_calls: Failure, for_statements: &Failure) {
+        if self.ended.set(for_later_calls).is_err() {
             return;
         }
         self.gateway.forget(self);
-        self.cancel_all(&reason);
+        self.cancel_all(for_statements);
         drop(std::mem::take(&mut *self.wire_states.lock()));
         let turn = self.turn.clone();
         tokio::spawn(async move { drop(turn.lock().await.take()) });
