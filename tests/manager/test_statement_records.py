@@ -492,11 +492,12 @@ def test_preparing_a_pivot_writes_nothing(tenants):
     assert latest(tenant) == before
 
 
-def test_a_tables_name_is_no_secret(tenants):
+@pytest.mark.parametrize(("name", "recorded"), [("a?token=b", "a?token=b"), ("a.b", '"a.b"')])
+def test_a_record_names_a_table_whole_and_apart_from_others(tenants, name, recorded):
     tenant = tenants(nodes=1)
-    tenant.sql('CREATE TABLE "a?token=b" (n INT)')
+    tenant.sql(f'CREATE TABLE "{name}" (n INT)')
     [entry] = wait_until(lambda: tenant.root.items("/api/history", tenant=tenant.name, search="CREATE TABLE"))
-    assert entry["objects"] == ["sales.main.a?token=b"]
+    assert entry["objects"] == [f"sales.main.{recorded}"]
 
 
 def test_no_table_hides_among_a_statements_files(tenants, tmp_path):

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use qod_policy::surface::{self, Class as Surface};
-use qod_policy::{Action, FileUse, Name, ObjectKind, Place, Request, SettingUse};
+use qod_policy::{Action, FileUse, Name, ObjectKind, Place, Request, SettingUse, TableName, quote_identifier};
 use qod_protocol::Failure;
 use qod_protocol::link::Class;
 use qod_protocol::sql::redact_text;
@@ -88,9 +88,10 @@ impl Report {
                 }
                 (Place::Temporary | Place::BuiltIn, _) => return,
                 (_, Action::Describe) if allowed => return,
-                (_, Action::Describe | Action::Read) => (Class::Read, Some(object.name.to_string())),
-                (_, Action::Write) => (Class::Write, Some(object.name.to_string())),
-                (_, Action::Create | Action::Alter) => (Class::Ddl, Some(object.name.to_string())),
+                (_, Action::Describe) => (Class::Read, Some(object.name.to_string())),
+                (_, Action::Read) => (Class::Read, Some(unambiguous(&object.name))),
+                (_, Action::Write) => (Class::Write, Some(unambiguous(&object.name))),
+                (_, Action::Create | Action::Alter) => (Class::Ddl, Some(unambiguous(&object.name))),
             },
             Request::File(path, FileUse::Write) => (Class::Write, Some(without_query(path))),
             Request::File(path, _) => (Class::Read, Some(without_query(path))),
@@ -111,6 +112,12 @@ impl Report {
         };
         self.objects.extend(object.map(|name| if may_be_url(&name) { redact_text(&name) } else { name }));
     }
+}
+
+/// A part with a dot is quoted, so that one object cannot pass for another.
+fn unambiguous(name: &TableName) -> String {
+    let parts = [&name.catalog, &name.schema, &name.table].map(Name::as_str).into_iter().filter(|it| !it.is_empty());
+    Vec::from_iter(parts.map(|it| if it.contains(['.', '"']) { quote_identifier(it) } else { it.into() })).join(".")
 }
 
 /// A URL's query can hold keys under any name.
