@@ -121,7 +121,7 @@ bool qod_parse_policy(qod_text sql, qod_answer *out) {
 bool qod_list_tables(qod_context *context, qod_text catalog, qod_answer *out) {
 	return AtBorder(out, [&] {
 		auto add = [&](CatalogEntry &entry) {
-			for (auto &part : NameOf(entry)) {
+			for (auto &part : With(NameOf(entry), entry.type == CatalogType::VIEW_ENTRY ? "view" : "table")) {
 				out->parts.emplace_back(QOD_TEXT, part);
 			}
 		};

@@ -248,7 +248,7 @@ bool qod_require_change(qod_instance *instance, const void *guard, qod_kind kind
                         qod_answer *out);
 /* Parses a policy's SQL. */
 bool qod_parse_policy(qod_text sql, qod_answer *out);
-/* Outputs the catalog, schema and name of each table and view of the catalogs called `catalog`, or of all for "*". */
+/* Outputs the catalog, schema, name and kind of each table and view in `catalog`, or in all for "*". */
 bool qod_list_tables(qod_context *context, qod_text catalog, qod_answer *out);
 /* Outputs the names of all the statement types or plan operators that the engine has. */
 bool qod_list_engine(qod_kind kind, qod_answer *out);

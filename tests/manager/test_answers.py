@@ -2,6 +2,8 @@
 
 import contextlib
 import random
+import select
+import socket
 import sqlite3
 
 import pytest
@@ -418,3 +420,23 @@ def test_a_trial_stops_where_its_statement_would(tenants, tmp_path):
 def test_readers_is_not_asked_about_a_system_view(acme):
     path = "databases/sales/readers?schema=information_schema&table=tables"
     assert "needs no grant" in acme.boss.refusal(400, "GET", path)
+
+
+def test_readers_binds_no_view_as_a_superuser(tenants):
+    acme = tenants(nodes=1)
+    acme.root.put("roles/analyst", {"name": "analyst", "permissions": [on("*", verb="ALL")]})
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        scan = f"FROM postgres_scan('host=127.0.0.1 port={listener.getsockname()[1]} connect_timeout=2', 's', 't')"
+        acme.alice_sql(f"CREATE VIEW v AS FROM query(if(current_user = 'admin', $${scan}$$, 'SELECT 1'))")
+        readers = acme.boss.items("databases/sales/readers", schema="main", table="v")
+        assert {"admin", "alice"} <= {it["username"] for it in readers}
+        assert select.select([listener], [], [], 0)[0] == []
+
+
+def test_saving_a_wildcard_policy_binds_no_view(tenants):
+    acme = tenants(nodes=1)
+    acme.root.put("roles/analyst", {"name": "analyst", "permissions": [on("*", verb="ALL")]})
+    wait = "sleep_ms(if(current_user = 'alice', 0, 600000))::VARCHAR"
+    acme.alice_sql(f"CREATE VIEW a AS FROM query(coalesce({wait}, 'SELECT 1 n'))", "CREATE TABLE t (n INT)")
+    assert "typo" in acme.boss.refusal(400, "POST", "roles/analyst/row-policies", on("*", predicateSql="typo = 3"))
+    assert "view" in acme.boss.refusal(400, "POST", "roles/analyst/row-policies", on("a", predicateSql="n = 3"))

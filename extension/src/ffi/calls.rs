@@ -140,10 +140,14 @@ impl Context<'_> {
     }
 
     /// The tables and views of one catalog, or of all for `*`.
-    pub fn tables(self, catalog: &str) -> Result<Vec<TableName>, String> {
+    pub fn tables(self, catalog: &str) -> Result<Vec<Object>, String> {
         // SAFETY: the connection is alive.
         let parts = call(|out| unsafe { qod_list_tables(self.0, lend(catalog), out) })?;
-        Ok(parts.as_chunks().0.iter().map(|[catalog, schema, table]| TableName::new(catalog, schema, table)).collect())
+        let object = |[catalog, schema, table, kind]: &[String; 4]| {
+            let kind = if kind == "view" { ObjectKind::View } else { ObjectKind::Table };
+            Object::stored(kind, TableName::new(catalog, schema, table))
+        };
+        Ok(parts.as_chunks().0.iter().map(object).collect())
     }
 }
 

@@ -56,8 +56,13 @@ fn binds(
     mut role: Role,
     column: Option<&Name>,
 ) -> Result<(), String> {
-    let mut covered = caller.tables(tables.catalog.as_str())?;
-    covered.retain(|table| tables.matches(table) && !(tables.table.is_any() && original_of(&table.table).is_some()));
+    // Binding runs parts of a view. One that a policy names is refused before that.
+    let is_tried = |Object { kind, name, .. }: &Object| {
+        let is_table = *kind == ObjectKind::Table || like.file_tables.iter().any(|it| it.name == *name);
+        tables.matches(name) && (!tables.table.is_any() || is_table && original_of(&name.table).is_none())
+    };
+    let covered =
+        Vec::from_iter(caller.tables(tables.catalog.as_str())?.into_iter().filter(is_tried).map(|it| it.name));
     let catalogs = like.databases.iter().chain(&like.sources).chain(covered.iter().map(|table| &table.catalog));
     for catalog in catalogs {
         let grant =
@@ -87,7 +92,7 @@ fn binds(
         let refusal = || rehearsal.requests.iter().find_map(|asked| Some(reader.decide(asked).err()?.to_string()));
         let read = Request::Object(Object::stored(ObjectKind::Table, table.clone()), Action::Read);
         if tables.table.is_any() && !rehearsal.requests.contains(&read) {
-            continue; // a view, or a table that lacks the column
+            continue; // it lacks the column
         }
         match rehearsal.broken_policy.map(|(_, error)| error).or(rehearsal.error).or_else(refusal) {
             Some(error) => first_error = first_error.or(Some(format!("on {table}: {error}"))),

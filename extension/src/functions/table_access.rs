@@ -20,10 +20,12 @@ struct Access {
 
 /// One row for each verdict, in order.
 pub fn rows(caller: Context<'_>, verdicts: Vec<Verdict>, name: &TableName) -> Result<Rows, String> {
-    let exists = caller.tables(name.catalog.as_str())?.contains(name);
+    let exists = caller.tables(name.catalog.as_str())?.iter().any(|object| object.name == *name);
     let of_one = |verdict: Verdict| {
+        // Binding runs parts of a view, and no superuser has named this one.
+        let binds = exists && !verdict.identity.superuser;
         let Access { readable, filtered, masked, denied, by_user } =
-            if exists { observe(caller, &Arc::new(verdict), name)? } else { predict(&verdict, name) };
+            if binds { observe(caller, &Arc::new(verdict), name)? } else { predict(&verdict, name) };
         Ok(row([&readable.to_string(), &filtered.to_string(), &list(&masked), &list(&denied), &by_user.to_string()]))
     };
     verdicts.into_iter().map(of_one).collect()
