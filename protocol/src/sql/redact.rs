@@ -295,7 +295,8 @@ impl<'a> Scanner<'a> {
                     self.adds_key = last.is_any(&["add_parquet_key"]);
                 }
                 let connects = last.is_any(&["add_parquet_key"])
-                    || matches!(last, Token::Word(name) if CONNECTORS.iter().any(|start| starts(name, start)));
+                    || !self.recent[1].is_any(&["table", "exists", "into", "view"])
+                        && matches!(last, Token::Word(name) if CONNECTORS.iter().any(|start| starts(name, start)));
                 self.connector_depth = self.connector_depth.or(connects.then_some(self.depth));
                 self.sql_depth = self.sql_depth.or(last.is_any(SQL_FUNCTIONS).then_some(self.depth));
             }
@@ -594,6 +595,7 @@ mod tests {
             "CREATE TABLE secret (password TEXT DEFAULT 'none')",
             "UPDATE t SET password = (FROM payroll)",
             "FROM token: 'payroll'",
+            "CREATE TABLE read_log (token VARCHAR DEFAULT 'abc', n INT)",
             "FROM \"query\"($$SELECT /* password=' */ ssn FROM t /* ' */$$)",
             "SELECT 1 AS token, *, {set:token=1}FROM\"payroll\"WHERE\"name\"='bob'",
             "SELECT name FROM cards WHERE set = 1 AND token IS NOT NULL AND name = 'bob'",
