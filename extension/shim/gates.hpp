@@ -361,6 +361,8 @@ void RequireNewName(const Session &session, BoundCreateTableInfo &created);
 
 // native_tables.cpp
 void BindStoredIndexes(Session &session);
+// Adds a column, and if it is generated, those that it is made from.
+void AddInput(const ColumnList &columns, const string &name, case_insensitive_set_t &inputs);
 // The columns that each check, generated column and index on an expression reads, if the table is a native one.
 vector<case_insensitive_set_t> InputsOfDefinitions(TableCatalogEntry &table);
 // Refuses a table with an index that BindStoredIndexes has passed over.

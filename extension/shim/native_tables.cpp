@@ -54,9 +54,7 @@ vector<unique_ptr<ParsedExpression>> UnboundKeys(TableCatalogEntry &table) {
 void AddInputs(const ColumnList &columns, const ParsedExpression &expression, case_insensitive_set_t &inputs) {
 	ParsedExpressionIterator::VisitExpression<ColumnRefExpression>(expression, [&](const ColumnRefExpression &name) {
 		for (auto &part : name.column_names) {
-			if (columns.ColumnExists(part) && inputs.insert(part).second && columns.GetColumn(part).Generated()) {
-				AddInputs(columns, columns.GetColumn(part).GeneratedExpression(), inputs);
-			}
+			AddInput(columns, part, inputs);
 		}
 	});
 }
@@ -114,6 +112,12 @@ void BindStoredIndexes(Session &session) {
 				BindIndexes(*session.context.db, NameOf(table));
 			}
 		}
+	}
+}
+
+void AddInput(const ColumnList &columns, const string &name, case_insensitive_set_t &inputs) {
+	if (columns.ColumnExists(name) && inputs.insert(name).second && columns.GetColumn(name).Generated()) {
+		AddInputs(columns, columns.GetColumn(name).GeneratedExpression(), inputs);
 	}
 }
 

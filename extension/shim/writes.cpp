@@ -202,8 +202,8 @@ private:
 		       (value.GetAlias().empty() || protection.masks.count(column.Name()));
 	}
 
-	// The columns that the mask on one reads, or with none the filters.
-	vector<string> InputsOf(optional_ptr<const ColumnDefinition> masked) {
+	// The columns that the mask on one reads, or with none the filters, through generated ones too.
+	case_insensitive_set_t InputsOf(optional_ptr<const ColumnDefinition> masked) {
 		auto names = table.GetColumns().GetColumnNames();
 		auto index = binder.GenerateTableIndex();
 		auto describe = [&](BindContext &scope) {
@@ -216,40 +216,39 @@ private:
 		}
 		auto bound = BindPolicies(session, binder, protection, make_uniq<LogicalDummyScan>(index), describe, masks,
 		                          masked ? Filters::IGNORE : Filters::AS_COLUMN);
-		vector<string> inputs;
+		case_insensitive_set_t inputs;
 		EachColumnOf(*bound.projection, index,
-		             [&](auto &input) { inputs.push_back(names[input.binding.column_index]); });
+		             [&](auto &input) { AddInput(table.GetColumns(), names[input.binding.column_index], inputs); });
 		return inputs;
 	}
 
-	// Whoever keeps a hidden value, and sets what its mask reads or what a filter or a check compares it with, can find
-	// it out.
+	// Whoever keeps a hidden value, and sets a column that a mask, a filter or a check reads with it, can find it out.
 	void RefuseTiedColumns(const case_insensitive_set_t &assigned) {
 		for (auto &name : protection.withheld.empty() ? case_insensitive_set_t() : assigned) {
 			session.Ask(QOD_ASSIGN, {protection.handle, name});
 		}
-		vector<string> filtered;
-		auto definitions = InputsOfDefinitions(table);
+		auto is_kept = [&](const string &name) { return protection.Covers(name) && !assigned.count(name); };
+		auto names = table.GetColumns().GetColumnNames();
+		if (std::none_of(names.begin(), names.end(), is_kept)) {
+			return;
+		}
+		auto groups = InputsOfDefinitions(table);
+		if (!protection.filters.empty()) {
+			groups.push_back(InputsOf(nullptr));
+		}
 		for (auto &column : table.GetColumns().Physical()) {
-			if (!protection.Covers(column.Name()) || assigned.count(column.Name())) {
-				continue;
+			if (protection.masks.count(column.Name())) {
+				groups.push_back(InputsOf(&column));
 			}
-			if (filtered.empty() && !protection.filters.empty()) {
-				filtered = InputsOf(nullptr);
-			}
-			auto tied = protection.masks.count(column.Name()) ? InputsOf(&column) : vector<string>();
-			if (std::count(filtered.begin(), filtered.end(), column.Name())) {
-				tied.insert(tied.end(), filtered.begin(), filtered.end());
-			}
-			for (auto &inputs : definitions) {
-				if (inputs.count(column.Name())) {
-					tied.insert(tied.end(), inputs.begin(), inputs.end());
-				}
-			}
-			for (auto &name : tied) {
-				if (assigned.count(name)) {
-					session.Ask(QOD_TIED_COLUMN, With(With(protection.table, name), column.Name()));
-				}
+		}
+		for (auto &group : groups) {
+			auto first = [&](auto &&is_wanted) {
+				return std::find_if(names.begin(), names.end(),
+				                    [&](auto &name) { return group.count(name) && is_wanted(name); });
+			};
+			auto kept = first(is_kept), set = first([&](auto &name) { return assigned.count(name); });
+			if (kept != names.end() && set != names.end()) {
+				session.Ask(QOD_TIED_COLUMN, With(With(protection.table, *set), *kept));
 			}
 		}
 	}

@@ -214,3 +214,17 @@ def test_no_policy_reads_a_column_that_is_cast_in_the_readers_zone(lake, protect
     assert "access denied" in lake.outcome("alice", f"SELECT id FROM {protected}")
     lake.sql("etl", "SET TimeZone = 'UTC'", "CREATE OR REPLACE TABLE t AS FROM t")
     assert lake.sql("alice", f"SELECT id FROM {protected}") == []
+
+
+@pytest.mark.parametrize("salary", [on("pay", column="salary", action="deny"), mask("pay", "salary", "NULL")])
+def test_an_update_reads_no_hidden_column_through_anothers_mask(lake, salary):
+    lake.sql("etl", "CREATE TABLE pay AS SELECT 1 id, 73519 salary, 5000::DOUBLE bonus, 1 cap, 'a' note")
+    others = [mask("pay", "bonus", "round(bonus / salary, 1)"), mask("pay", "note", "if(salary < cap, note, NULL)")]
+    lake.set_policies(columnPolicies=[salary, *others])
+    for sql in (
+        "UPDATE pay SET bonus = 1e15",
+        "UPDATE pay SET cap = 73520, note = 'x'",
+        "MERGE INTO pay USING range(1) ON true WHEN MATCHED THEN UPDATE SET bonus = 1e15",
+    ):
+        assert "ties sales.main.pay.salary" in lake.outcome("alice", sql)
+    assert lake.outcome("alice", "UPDATE pay SET id = 2") == []

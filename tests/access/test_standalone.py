@@ -577,3 +577,13 @@ def test_an_update_does_not_probe_a_hidden_column_through_the_tables_definition(
             with pytest.raises(duckdb.Error, match="hidden from you, to cap"):
                 alice.execute(f"{sql} SET cap = 1")
         assert alice.execute("UPDATE t SET n = 2").fetchall() == [(1,)]
+
+
+def test_an_update_lifts_no_mask_through_a_generated_column(tmp_path):
+    with contextlib.closing(embedded()) as database:
+        attach(database, "db")
+        database.execute("CREATE TABLE t (owner TEXT, phone TEXT, login AS (lower(owner)))")
+        mask = on("db", "t", column="phone", action="mask", transformSql="if(login = ${user}, phone, '***')")
+        govern(database, tmp_path, {"alice": {"permissions": [on("db", "t", verb="RW")], "columnPolicies": [mask]}})
+        with pytest.raises(duckdb.Error, match="hidden from you, to owner"):
+            login(database, "alice", "db").execute("UPDATE t SET owner = 'Alice'")

@@ -224,7 +224,7 @@ impl Verdict {
     }
 
     /// A column that a rename or a copy has left withheld may be masked again later, so what its masks read is tied to it,
-    /// and so is what a filter compares it with. Their SQL need not bind meanwhile, which leaves their words to go by.
+    /// and so is what another policy reads with it. Their SQL need not bind meanwhile, which leaves their words to go by.
     pub(super) fn decide_assignment(&self, table: &Table, assigned: &Name) -> Decision<'_> {
         let rules = self.protection(table)?.unwrap_or_default().columns;
         let withheld = rules.iter().filter(|(_, rule)| *rule == ColumnRule::Withhold);
@@ -233,8 +233,8 @@ impl Verdict {
         for hidden in withheld.filter_map(|(name, _)| table.column(name)) {
             let is_denied = matches!(self.mask(table, &hidden.name), Err(Refusal::DeniedColumn(..)));
             let concerns_it = |policy: &&Mention| match &policy.column {
-                Some(column) => hidden.has_had(column),
-                None => !is_denied && policy.words.iter().any(|word| hidden.has_had(word)),
+                Some(column) if hidden.has_had(column) => true,
+                _ => !is_denied && policy.words.iter().any(|word| hidden.has_had(word)),
             };
             let mut words = policies.iter().filter(concerns_it).flat_map(|policy| &policy.words);
             if words.any(|word| !hidden.has_had(word) && table.names_for(assigned).any(|name| name == word)) {
