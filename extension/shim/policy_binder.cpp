@@ -62,7 +62,7 @@ private:
 	BoundParameterMap parameters;
 };
 
-// DuckDB prints it in the zone that the session has as the statement runs. Other casts keep the one of their binding.
+// DuckDB prints a TIMESTAMPTZ into JSON in the zone that the session has at run time. Other casts keep that of binding.
 void RefuseTimestampInJSON(const Expression &expression) {
 	auto is_json = [](const LogicalType &type) { return type.IsJSONType(); };
 	auto converts = expression.GetExpressionClass() == ExpressionClass::BOUND_CAST ||

@@ -551,7 +551,7 @@ impl Guard {
         if lists || matches!(&request, Request::Engine(_, function) if function == "qod_explain_access") {
             statement.listed_under.clone_from(in_use);
         }
-        // Binding works out constant arguments, so `nextval` would change its sequence. It would show what a view names.
+        // To bind on would show what a view names, and would draw from a sequence in a constant `nextval`.
         let inert =
             !matches!(&request, Request::Object(Object { kind: ObjectKind::Sequence | ObjectKind::View, .. }, _));
         let constant = decision.is_ok() && matches!(request, Request::Engine(..) | Request::Setting(..));

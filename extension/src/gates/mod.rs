@@ -142,7 +142,7 @@ pub enum Asker {
 pub enum Answer {
     Yes,
     Restricted,
-    /// Restricted, and otherwise than earlier in the transaction.
+    /// Restricted, with access that has changed during the transaction.
     ChangedAccess,
     Texts(Vec<String>),
     Protection(Protection),

@@ -82,7 +82,7 @@ impl Fields {
         former.into_iter().map(|(column, names)| (column, sorted(names))).collect()
     }
 
-    /// The columns that have, or hold a field that has, been changed to a type with a time zone.
+    /// The columns whose type, or that of a field in them, has been changed to one with a time zone.
     pub fn with_added_zone(&self) -> HashSet<u64> {
         let has_added_zone = |all: &&Vec<FieldVersion>| {
             all[0].kind.ends_with("tz") && all.iter().any(|earlier| earlier.kind != all[0].kind)
