@@ -21,7 +21,7 @@ PROMISES = [
     (REFUSED, "object store is away"),
     # The client's own words for a server that is gone.
     (UNKNOWN, "error reading from server|connection error|connection reset|broken pipe|error for HTTP POST"),
-    (UNKNOWN, "Connection refused|Connection aborted"),
+    (UNKNOWN, "Connection refused|Connection aborted|transport is closing"),
     (REFUSED, "rolled back|changed nothing|Transaction conflict"),
     (REFUSED, "try again|no manager|control store did not answer|has no node ready|session has expired"),
 ]
