@@ -61,9 +61,9 @@ impl Transaction {
         let is_stale = |(catalog, is_lake): &(&Name, &bool)| {
             let earlier = &self.opened_under[*catalog];
             let (name, kind) = match request {
-                Request::Engine(_, function) => {
+                Request::Engine(_, function) if Listing::of(function).is_some() => {
                     let lists_the_same = verdict.lists_as_much_as(earlier) && earlier.lists_as_much_as(verdict);
-                    return Listing::of(function).is_some() && verdict.has_grant_in(catalog) && !lists_the_same;
+                    return verdict.has_grant_in(catalog) && !lists_the_same;
                 }
                 // To hide a schema would give its names to the next one on the path.
                 Request::Object(Object { kind: ObjectKind::Schema, .. }, Action::Describe) => return false,

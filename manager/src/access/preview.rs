@@ -32,12 +32,12 @@ impl Service {
         verdict: &Verdict,
     ) -> Result<Option<String>> {
         let _turn = self.searches.enter(permit.tenant().id).await;
-        // The node would refuse a faulty policy too, but would not say what is wrong with it.
         let (name, mut roles) = (TableName::new(&table.catalog, &table.schema, &table.table), verdict.roles.clone());
         for role in &mut roles {
             role.row_policies.retain(|policy| policy.tables().matches(&name));
             role.column_policies.retain(|policy| policy.tables().matches(&name));
         }
+        // The node would refuse a faulty policy too, but would not say what is wrong with it.
         let check = self.check_policies(&mut *self.store.slow.acquire().await?, permit.tenant(), roles).await?;
         if let Some(fault) = check.faults.first() {
             return Err(Error::invalid(fault));
